@@ -1,0 +1,24 @@
+package store
+
+import (
+	"path"
+
+	"golang.org/x/sys/unix"
+)
+
+func renameNoReplace(fromDir int, from string, toDir int, to string) error {
+	return unix.RenameatxNp(fromDir, from, toDir, to, unix.RENAME_EXCL)
+}
+
+// cloneFile makes an APFS clone, and reports whether the disk could.
+func (d *Dir) cloneFile(src *File, to string) bool {
+	if _, err := d.changing("create", to); err != nil {
+		return false
+	}
+	parent, err := d.Open(path.Dir(to))
+	if err != nil {
+		return false
+	}
+	defer parent.Close()
+	return unix.Fclonefileat(int(src.Fd()), int(parent.Fd()), path.Base(to), 0) == nil
+}

@@ -1,0 +1,10 @@
+package store
+
+import "golang.org/x/sys/unix"
+
+func renameNoReplace(fromDir int, from string, toDir int, to string) error {
+	return unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
+}
+
+// cloneFile has nothing to add on Linux, where copy_file_range shares blocks.
+func (*Dir) cloneFile(*File, string) bool { return false }
