@@ -1,0 +1,102 @@
+// Package blobstore keeps content under its SHA-256, once.
+//
+// A blob has its name only when it is whole. Storing does not wait for the
+// disk, so after a power cut a blob may be short or wrong: storing its content
+// again compares the bytes and repairs it.
+package blobstore
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"sync/atomic"
+	"syscall"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"agentfs/core/store"
+)
+
+// filesDir holds the blobs of the files/ tree. oh-my-pi's gc does not know what
+// names them, and would delete them from blobs/.
+const filesDir = "files-blobs"
+
+// Store is a directory of blobs. It is safe for concurrent use, also beside
+// other processes.
+type Store struct {
+	store *store.Store
+	dir   *store.Dir
+	sub   string
+
+	recent  *lru.Cache[sample, Hash]
+	repairs atomic.Uint64
+}
+
+// New returns the blobs that sessions name, in blobs/.
+func New(st *store.Store) *Store { return newStore(st, st.Blobs(), ".") }
+
+// NewForFiles returns the blobs that the files/ tree names, in a directory that
+// is created on first use.
+func NewForFiles(st *store.Store) *Store { return newStore(st, st.State(), filesDir) }
+
+func newStore(st *store.Store, dir *store.Dir, sub string) *Store {
+	recent, _ := lru.New[sample, Hash](recentBlobs) // fails only for a size below 1
+	return &Store{store: st, dir: dir, sub: sub, recent: recent}
+}
+
+// Location returns the directory that holds the blobs.
+func (s *Store) Location() (dir *store.Dir, name string) { return s.dir, s.sub }
+
+func (s *Store) name(h Hash) string { return path.Join(s.sub, h.String()) }
+
+// Stat describes a blob without reading it.
+func (s *Store) Stat(h Hash) (fs.FileInfo, error) {
+	info, err := s.dir.Stat(s.name(h))
+	if err == nil && !info.Mode().IsRegular() {
+		return nil, store.Errorf(syscall.ENOENT, "blob %s is not a regular file", h)
+	}
+	return info, err
+}
+
+// Open opens a blob for reading.
+func (s *Store) Open(h Hash) (*store.File, error) { return s.dir.Open(s.name(h)) }
+
+// List returns the hashes of all blobs, in no particular order.
+func (s *Store) List() ([]Hash, error) {
+	entries, err := s.dir.ReadDir(s.sub)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	hashes := make([]Hash, 0, len(entries))
+	for _, e := range entries {
+		if h, ok := ParseHash(e.Name); ok && e.Type.IsRegular() {
+			hashes = append(hashes, h)
+		}
+	}
+	return hashes, nil
+}
+
+// Sync flushes the given blobs, then their directory, to the disk. A missing
+// blob is passed over.
+func (s *Store) Sync(hashes []Hash) error {
+	done := make(map[Hash]bool, len(hashes))
+	for _, h := range hashes {
+		if done[h] {
+			continue
+		}
+		if err := s.dir.Sync(s.name(h)); errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		done[h] = true
+	}
+	if len(done) == 0 {
+		return nil
+	}
+	return s.dir.Sync(s.sub)
+}
+
+// Repairs counts the damaged blobs that this Store has replaced. When it
+// changes, sizes that were noted earlier may be wrong.
+func (s *Store) Repairs() uint64 { return s.repairs.Load() }
