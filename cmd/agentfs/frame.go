@@ -1,0 +1,162 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/store"
+)
+
+// A command is a cli.Command with a Name, a Usage, a Description made by
+// describe, and an Action or Subcommands. The frame gives it --store, checks
+// the number of its arguments against ArgsUsage ("ID [NEW]", "FILE..."), and
+// prints the error that it returns. That exits with 1, or with 2 if it came
+// from usageErrorf.
+
+// errReported ends a command with exit code 1 and no further message.
+var errReported = errors.New("the failure has been reported")
+
+type usageError struct{ error }
+
+// usageErrorf reports a command line that is wrong whatever the store holds.
+func usageErrorf(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+// describe makes a command's Description.
+func describe(text string, examples ...string) string {
+	return text + "\n\nExample:\n  " + strings.Join(examples, "\n  ")
+}
+
+func storeFlag() *cli.StringFlag {
+	return &cli.StringFlag{
+		Name:        "store",
+		Usage:       "use the store in `DIR`",
+		DefaultText: "$AGENTFS_STORE, else $XDG_DATA_HOME/agentfs, else ~/.local/share/agentfs",
+		TakesFile:   true,
+	}
+}
+
+// ignoredStoreFlag is for commands that use no store, so that an alias for
+// `agentfs --store DIR` works with them too.
+func ignoredStoreFlag() cli.Flag { return &cli.StringFlag{Name: "store", Hidden: true} }
+
+// storeDir returns the directory that --store or the environment names.
+func storeDir(c *cli.Context) (string, error) {
+	if !c.IsSet("store") {
+		return store.DefaultDir()
+	}
+	if c.String("store") == "" { // an unset shell variable must not mean the default store
+		return "", usageErrorf("--store is empty")
+	}
+	return c.String("store"), nil
+}
+
+// openStore opens the command's store, with its warnings going to standard
+// error. Unless readOnly is set, it creates a store that is missing.
+func openStore(c *cli.Context, readOnly bool) (*store.Store, error) {
+	dir, err := storeDir(c)
+	if err != nil {
+		return nil, err
+	}
+	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}
+	log := slog.New(slog.NewTextHandler(c.App.ErrWriter, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
+	return store.Open(dir, store.Options{ReadOnly: readOnly, Log: log})
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:  "agentfs",
+		Usage: "a filesystem for what coding agents store",
+		Description: describe("Flags go before or after a command and its arguments; -- ends them.\n"+
+			"The exit code is 0, 1 for a failure, or 2 for misuse.",
+			"agentfs mount --daemon ~/agentfs", "agentfs help mount"),
+		Flags:                     []cli.Flag{storeFlag()},
+		Commands:                  commands(),
+		HideHelpCommand:           true,
+		DisableSliceFlagSeparator: true,
+		OnUsageError:              onUsageError,
+		ExitErrHandler:            func(*cli.Context, error) {}, // main exits
+		Action:                    needCommand,
+	}
+	for _, cmd := range app.Commands {
+		equip(cmd)
+	}
+	return app
+}
+
+func run(args []string) error {
+	app := newApp()
+	line := parseLine(app, args)
+	if line.pending != "" {
+		return usageErrorf("%s needs a value", line.pending)
+	}
+	return app.Run(line.canonical())
+}
+
+func equip(cmd *cli.Command) {
+	cmd.OnUsageError = onUsageError
+	cmd.HideHelpCommand = true // or an argument "help" or "h" would be taken for it
+	if findFlag(cmd.Flags, "store") == nil {
+		cmd.Flags = append(cmd.Flags, storeFlag())
+	}
+	for _, sub := range cmd.Subcommands {
+		equip(sub)
+	}
+	action := cmd.Action
+	if action == nil {
+		cmd.Action = needCommand
+		return
+	}
+	cmd.CustomHelpTemplate = cli.CommandHelpTemplate
+	cmd.Action = func(c *cli.Context) error {
+		if err := checkArgs(c); err != nil {
+			return err
+		}
+		return action(c)
+	}
+}
+
+func checkArgs(c *cli.Context) error {
+	names := strings.Fields(c.Command.ArgsUsage)
+	required := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name[0] == '[' })
+	most := len(names)
+	if strings.Contains(c.Command.ArgsUsage, "...") {
+		most = math.MaxInt
+	}
+	switch n := c.NArg(); {
+	case n < len(required):
+		return misuse(c, "missing "+required[n])
+	case n > most:
+		return misuse(c, fmt.Sprintf("unexpected argument %q", c.Args().Get(most)))
+	}
+	return nil
+}
+
+func needCommand(c *cli.Context) error {
+	if c.Args().Present() {
+		return misuse(c, fmt.Sprintf("unknown command %q", c.Args().First()))
+	}
+	var names []string
+	for _, cmd := range c.Command.VisibleCommands() {
+		names = append(names, cmd.Name)
+	}
+	return misuse(c, "missing a command: "+strings.Join(names, ", "))
+}
+
+func onUsageError(c *cli.Context, err error, _ bool) error { return misuse(c, err.Error()) }
+
+func misuse(c *cli.Context, problem string) error {
+	return usageErrorf("%s\nSee '%s --help'.", problem, c.Command.HelpName)
+}

@@ -1,0 +1,35 @@
+// Command agentfs mounts and maintains a store of coding agents' sessions.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+)
+
+// commands lists the commands in the order of the help. See frame.go for what
+// each one gets without asking.
+func commands() []*cli.Command {
+	return []*cli.Command{
+		mountCommand(),
+		unmountCommand(),
+
+		versionCommand(),
+	}
+}
+
+func main() {
+	err := run(os.Args[1:])
+	if err == nil {
+		return
+	}
+	if !errors.Is(err, errReported) {
+		fmt.Fprintln(os.Stderr, "agentfs:", printableLines(err.Error()))
+	}
+	if errors.As(err, new(usageError)) {
+		os.Exit(2)
+	}
+	os.Exit(1)
+}

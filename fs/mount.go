@@ -1,0 +1,121 @@
+// Package fs mounts a store, and finds and removes mounts.
+package fs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+
+	"agentfs/fs/nodes"
+)
+
+// gracePeriod is how long programs may go on using a mount that is shutting down.
+const gracePeriod = 2 * time.Second
+
+// Server is a running mount.
+type Server struct {
+	info  Info
+	root  *nodes.Root
+	ended chan struct{} // closed when the kernel has let go
+}
+
+// Mount mounts a store and returns once the mount is usable. It creates the
+// store and the mountpoint if need be, and clears a dead agentfs mount from the
+// mountpoint. The caller must then call Wait.
+func Mount(mountpoint string, opts Options) (_ *Server, err error) {
+	opts = opts.withDefaults()
+	if mountpoint, opts.Store, err = CheckPaths(mountpoint, opts.Store); err != nil {
+		return nil, err
+	}
+	if err := checkFUSE(); err != nil {
+		return nil, err
+	}
+	removeCreated, err := makeMountpoint(mountpoint)
+	if err != nil {
+		return nil, err
+	}
+	defer lockParent(mountpoint)()
+	if err := vacate(mountpoint, opts.Log); err != nil {
+		return nil, err
+	}
+	s, err := serve(mountpoint, opts)
+	if err != nil {
+		removeCreated()
+	}
+	return s, err
+}
+
+func serve(mountpoint string, opts Options) (*Server, error) {
+	root, err := nodes.NewRoot(nodes.Config{
+		StoreDir: opts.Store,
+		Session:  opts.Session,
+		ReadOnly: opts.ReadOnly,
+		Portable: opts.Portable,
+		Version:  opts.Version,
+		Log:      opts.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	server, err := gofs.Mount(mountpoint, root, opts.fuseOptions(mountpoint, root.Log()))
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", mountpoint, explainMountError(err)), root.Close())
+	}
+	s := &Server{root: root, ended: make(chan struct{})}
+	if s.info, err = find(mountpoint); err != nil {
+		return nil, errors.Join(err, server.Unmount(), root.Close())
+	}
+	s.info.Live = true
+	go func() {
+		server.Wait()
+		close(s.ended)
+	}()
+	return s, nil
+}
+
+// Info describes the mount.
+func (s *Server) Info() Info { return s.info }
+
+// Wait serves until the mount is removed from outside or ctx ends, then closes
+// the store. When ctx ends, Wait unmounts even a busy mount. The process should
+// exit afterwards, which cuts off the programs that still hold files.
+func (s *Server) Wait(ctx context.Context) error {
+	var err error
+	select {
+	case <-s.ended:
+	case <-ctx.Done():
+		err = s.shutDown()
+	}
+	return errors.Join(err, s.root.Close())
+}
+
+func (s *Server) shutDown() error {
+	// After a forced unmount, the mountpoint may hold another process's mount.
+	if now, err := find(s.info.Mountpoint); err == nil && now.device == s.info.device {
+		err := unmount(now.Mountpoint, false)
+		if errors.Is(err, ErrBusy) {
+			s.root.Log().Warn("the mount is busy: detaching it", slog.String("mountpoint", now.Mountpoint))
+			err = unmount(now.Mountpoint, true)
+		}
+		if err != nil && !s.endsWithin(gracePeriod) {
+			return err
+		}
+	}
+	if !s.endsWithin(gracePeriod) {
+		s.root.Log().Warn("stopping while programs still have files open in the mount")
+	}
+	return nil
+}
+
+func (s *Server) endsWithin(d time.Duration) bool {
+	select {
+	case <-s.ended:
+		return true
+	case <-time.After(d):
+		return false
+	}
+}

@@ -1,0 +1,59 @@
+package fs
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+)
+
+// Options adjust Mount. Only Store is required.
+type Options struct {
+	// Store is the store's directory.
+	Store string
+	// Session, if set, is the session whose outputs the top-level agent/ shows.
+	Session string
+	// ReadOnly refuses every change, and leaves the store as it is.
+	ReadOnly bool
+	// Portable keeps to the settings that macOS uses. It is always on there,
+	// and on Linux also when the environment has AGENTFS_PORTABLE=1.
+	Portable bool
+	// Version is shown in .status.
+	Version string
+	// Log receives warnings and refusals. If nil, they reach only .status.
+	Log *slog.Logger
+}
+
+func (o Options) withDefaults() Options {
+	o.Portable = o.Portable || runtime.GOOS == "darwin" || os.Getenv("AGENTFS_PORTABLE") == "1"
+	if o.Log == nil {
+		o.Log = slog.New(slog.DiscardHandler)
+	}
+	return o
+}
+
+// fuseOptions leaves the three timeouts nil: go-fuse would put them in place
+// of the zero that a node gives for a name that changes on creation.
+func (o Options) fuseOptions(mountpoint string, log *slog.Logger) *gofs.Options {
+	libraryLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	mount := fuse.MountOptions{
+		Name:     "agentfs",
+		FsName:   sourceName(o.Store),
+		MaxWrite: 1 << 20,
+		// With xattrs, the kernel asks for one before every write.
+		DisableXAttrs: true,
+		// A listing must not index every transcript to learn its size.
+		DisableReadDirPlus: true,
+		Logger:             libraryLog,
+		PanicHandler: func(cause any) fuse.Status {
+			log.Error("panic in a request", slog.String("cause", fmt.Sprint(cause)), slog.String("stack", string(debug.Stack())))
+			return fuse.EIO
+		},
+	}
+	o.addPlatformOptions(&mount, mountpoint)
+	return &gofs.Options{MountOptions: mount, NullPermissions: true, Logger: libraryLog}
+}

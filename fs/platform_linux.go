@@ -1,0 +1,89 @@
+package fs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+)
+
+const device = "/dev/fuse"
+
+func isRoot() bool { return os.Geteuid() == 0 }
+
+func (o Options) addPlatformOptions(m *fuse.MountOptions, _ string) {
+	m.DirectMountStrict = isRoot()
+	m.DirectMountFlags = syscall.MS_NOSUID | syscall.MS_NODEV
+	if o.ReadOnly {
+		m.Options = append(m.Options, "ro")
+		m.DirectMountFlags |= syscall.MS_RDONLY
+	}
+	if !o.Portable {
+		m.ExtraCapabilities = fuse.CAP_ATOMIC_O_TRUNC | fuse.CAP_DIRECT_IO_ALLOW_MMAP
+	}
+}
+
+// checkFUSE says what the machine lacks for mounting.
+func checkFUSE() error {
+	if !isRoot() {
+		if _, err := fusermount(); err != nil {
+			return err
+		}
+	}
+	// fusermount3 too opens the device with the user's own rights.
+	dev, err := os.OpenFile(device, os.O_RDWR, 0)
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return fmt.Errorf("%w: FUSE needs it open to this user (the usual mode is 0666)", err)
+	case err != nil:
+		return fmt.Errorf("%w: load FUSE with `modprobe fuse`, or start the container with `--device %s`", err, device)
+	}
+	return dev.Close()
+}
+
+// fusermount looks where go-fuse does.
+func fusermount() (string, error) {
+	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("fusermount3 is not installed: install the fuse3 package (`sudo apt install fuse3` or `sudo dnf install fuse3`)")
+}
+
+func explainMountError(err error) error {
+	if errors.Is(err, syscall.EPERM) {
+		return fmt.Errorf("%w (a container needs `--cap-add SYS_ADMIN`)", err)
+	}
+	return errors.New(strings.TrimSpace(err.Error())) // fusermount3 has printed its reason
+}
+
+func platformUnmount(mountpoint string, force bool) error {
+	flags, args := 0, []string{"-u"}
+	if force {
+		flags, args = syscall.MNT_DETACH, []string{"-u", "-z"}
+	}
+	if isRoot() {
+		return syscall.Unmount(mountpoint, flags)
+	}
+	helper, err := fusermount()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(helper, append(args, mountpoint)...)
+	cmd.Env = []string{"LC_ALL=C"}
+	out, err := cmd.CombinedOutput()
+	message := strings.TrimSpace(string(out))
+	switch {
+	case err == nil:
+		return nil
+	case strings.HasSuffix(message, " busy"): // its exit code is 1 whatever the cause
+		return syscall.EBUSY
+	default:
+		return fmt.Errorf("%s (%w)", message, err)
+	}
+}
