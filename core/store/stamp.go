@@ -13,14 +13,14 @@ type Stamp struct {
 	Size  int64
 	// Modified and Changed are the mtime and the ctime, in Unix nanoseconds.
 	Modified, Changed int64
-	Mode              uint32 // as in stat(2)
+	Mode, Links       uint32 // as in stat(2)
 }
 
 // Regular reports whether the stamp is a regular file's.
 func (s Stamp) Regular() bool { return s.Mode&unix.S_IFMT == unix.S_IFREG }
 
 func stampOf(st *unix.Stat_t) Stamp {
-	return Stamp{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano(), uint32(st.Mode)} //nolint:unconvert // uint16 on macOS
+	return Stamp{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano(), uint32(st.Mode), uint32(st.Nlink)} //nolint:unconvert // uint16 on macOS
 }
 
 // Stamp returns the stamp of name itself in one system call. That call follows

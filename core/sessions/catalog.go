@@ -1,0 +1,157 @@
+// Package sessions finds, reads, writes, forks and moves a store's sessions.
+//
+// A Catalog lists the sessions. A session's Transcript is its JSONL file as
+// programs see it: images are taken out to blobs on the way in, and put back on
+// the way out.
+package sessions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/store"
+)
+
+// Catalog is the set of a store's sessions. It is safe for concurrent use. It
+// sees at once what other agentfs processes do, and what other programs do
+// within a quarter of a second.
+type Catalog struct {
+	store *store.Store
+	dir   *store.Dir
+	blobs *blobstore.Store
+
+	held   atomic.Int64 // bytes of unfinished lines
+	warned sync.Map     // references that were reported
+
+	mu       sync.Mutex // guards the rest; taken after the lock on sessions/
+	projects map[string]*project
+	byID     map[string][]*Session // oldest first
+	checked  time.Time
+	epoch    int64 // the mtime of sessions/, which every agentfs process sets after a change
+	version  uint64
+}
+
+// NewCatalog returns the catalog of st. It reads nothing until it is asked.
+func NewCatalog(st *store.Store, blobs *blobstore.Store) *Catalog {
+	return &Catalog{
+		store: st, dir: st.Sessions(), blobs: blobs,
+		projects: map[string]*project{}, byID: map[string][]*Session{},
+	}
+}
+
+// Entry is a session under its unique name: its id or, where several have one
+// id, <id>~2 and so on for the newer ones.
+type Entry struct {
+	Name string
+	*Session
+}
+
+// List returns all sessions, the most recently created first.
+func (c *Catalog) List() ([]Entry, error) {
+	if err := c.refresh(false); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	entries := make([]Entry, 0, len(c.byID))
+	for id := range c.byID {
+		entries = c.appendEntries(entries, id)
+	}
+	c.mu.Unlock()
+	slices.SortFunc(entries, func(a, b Entry) int {
+		if byAge := b.created.Compare(a.created); byAge != 0 {
+			return byAge
+		}
+		return cmp.Compare(b.Name, a.Name)
+	})
+	return entries, nil
+}
+
+// Version returns a number that changes when a session comes, goes or moves.
+func (c *Catalog) Version() (uint64, error) {
+	err := c.refresh(false)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.version, err
+}
+
+func (c *Catalog) appendEntries(entries []Entry, id string) []Entry {
+	name, n := id, 1
+	for i, s := range c.byID[id] {
+		for i > 0 {
+			n++
+			if name = id + "~" + strconv.Itoa(n); c.byID[name] == nil {
+				break
+			}
+		}
+		entries = append(entries, Entry{name, s})
+	}
+	return entries
+}
+
+func (c *Catalog) find(name string) *Session {
+	if same := c.byID[name]; same != nil {
+		return same[0]
+	}
+	for _, e := range c.appendEntries(nil, name[:max(0, strings.LastIndexByte(name, '~'))]) {
+		if e.Name == name {
+			return e.Session
+		}
+	}
+	return nil
+}
+
+// Get returns the session with exactly this name, or an error that matches ENOENT.
+func (c *Catalog) Get(name string) (*Session, error) {
+	if err := c.refresh(false); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.find(name); s != nil {
+		return s, nil
+	}
+	return nil, store.Errorf(syscall.ENOENT, "no session %q", name)
+}
+
+// Resolve is Get for people: it also takes a unique start or end of a name.
+func (c *Catalog) Resolve(short string) (Entry, error) {
+	entries, err := c.List()
+	if err != nil {
+		return Entry{}, err
+	}
+	var matches []Entry
+	for _, e := range entries {
+		if e.Name == short {
+			return e, nil
+		}
+		if short != "" && (strings.HasPrefix(e.Name, short) || strings.HasSuffix(e.Name, short)) {
+			matches = append(matches, e)
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return Entry{}, store.Errorf(syscall.ENOENT, "no session %q", short)
+	case 1:
+		return matches[0], nil
+	}
+	const shown = 5
+	var names []string
+	for _, e := range matches[:min(shown, len(matches))] {
+		names = append(names, e.Name)
+	}
+	if len(matches) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(matches)-shown))
+	}
+	return Entry{}, store.Errorf(syscall.EINVAL, "%q is ambiguous: it matches %s", short, strings.Join(names, ", "))
+}
+
+// Unfinished returns the bytes that are held for lines with no LF yet.
+func (c *Catalog) Unfinished() int64 { return c.held.Load() }

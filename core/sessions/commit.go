@@ -1,0 +1,202 @@
+package sessions
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"sync"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/internal/persist"
+	"agentfs/core/store"
+)
+
+// truncatedDir, in the artifact directory, holds the whole text of cut strings.
+const truncatedDir = "truncated"
+
+var persisters = sync.Pool{New: func() any { return new(persist.Persister) }}
+
+// batch persists lines, and keeps their blobs from being swept until it ends.
+type batch struct {
+	catalog   *Catalog
+	persister *persist.Persister
+	unpin     func()
+}
+
+func (c *Catalog) newBatch() *batch {
+	return &batch{catalog: c, persister: persisters.Get().(*persist.Persister)}
+}
+
+// pin must come before the transcript's lock.
+func (b *batch) pin() (err error) {
+	if b.unpin == nil {
+		b.unpin, err = b.catalog.store.Pin()
+	}
+	return err
+}
+
+func (b *batch) persist(lines []byte) (persist.Result, error) {
+	return b.persister.Lines(lines, func(data []byte) (blobstore.Hash, error) {
+		if err := b.pin(); err != nil {
+			return blobstore.Hash{}, err
+		}
+		return b.catalog.blobs.Put(data)
+	})
+}
+
+func (b *batch) end() {
+	if b.unpin != nil {
+		b.unpin()
+	}
+	b.persister.Trim()
+	persisters.Put(b.persister)
+}
+
+// appendClean appends persisted lines if the file ends with a whole line, and
+// reports whether it does.
+func (t *Transcript) appendClean(res persist.Result) (clean bool, err error) {
+	stamp, err := t.lock(forWriting)
+	if err != nil {
+		return false, err
+	}
+	defer t.unlock()
+	if stamp.Size != 0 && stamp.Size != t.cleanSize {
+		var last [1]byte
+		if _, err := t.file.ReadAt(last[:], stamp.Size-1); err != nil || last[0] != '\n' {
+			return false, ignoreEOF(err)
+		}
+	}
+	if err := t.saveCutsAt(res.Cuts, stamp, stamp.Size, 0); err != nil {
+		return true, err
+	}
+	if err := t.appendAt(stamp.Size, res.Stored); err != nil {
+		return true, err
+	}
+	t.cleanSize = stamp.Size + int64(len(res.Stored))
+	return true, nil
+}
+
+// appendAt appends all of p to the locked file, which has the given size, or none.
+func (t *Transcript) appendAt(size int64, p []byte) error {
+	n, err := t.file.Write(p)
+	if err != nil && n > 0 {
+		return errors.Join(err, t.file.Truncate(size))
+	}
+	return err
+}
+
+// saveCutsAt saves the cuts of lines that will stand skip lines after a stored
+// offset of the locked file.
+func (t *Transcript) saveCutsAt(cuts []persist.Cut, stamp store.Stamp, off int64, skip int) error {
+	if len(cuts) == 0 {
+		return nil
+	}
+	if err := t.index.update(t.file, stamp, t.catalog); err != nil {
+		return err
+	}
+	line, err := t.index.lineAt(t.file, off)
+	if err != nil {
+		return err
+	}
+	names, err := t.saveCuts(cuts, line+int64(skip))
+	t.unsynced = append(t.unsynced, names...)
+	return err
+}
+
+// saveCuts writes each cut string's whole text, and returns the files' names.
+func (t *Transcript) saveCuts(cuts []persist.Cut, firstLine int64) (names []string, err error) {
+	for _, cut := range cuts {
+		name := fmt.Sprintf("%d.%s.txt", firstLine+int64(cut.Line), blobstore.Sum(cut.Text).String()[:12])
+		if err := t.saveText(name, cut.Text); err != nil {
+			return names, fmt.Errorf("saving the whole text of a long string: %w", err)
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+func (t *Transcript) saveText(name string, text []byte) error {
+	dir, err := t.session.ArtifactDir(true)
+	if err != nil {
+		return err
+	}
+	dir = path.Join(dir, truncatedDir)
+	if err := t.catalog.dir.MkdirAll(dir); err != nil {
+		return err
+	}
+	temp, err := t.catalog.dir.CreateTemp(dir)
+	if err != nil {
+		return err
+	}
+	defer temp.Discard()
+	if _, err := temp.Write(text); err != nil {
+		return err
+	}
+	// One that is there has the same text, and may be on the disk already.
+	if old, err := t.catalog.dir.Stamp(path.Join(dir, name)); err == nil && old.Size == int64(len(text)) {
+		return nil
+	}
+	return t.catalog.dir.Rename(temp.Name(), path.Join(dir, name))
+}
+
+// syncTexts flushes files from saveCuts, and the directories that lead to them.
+func (t *Transcript) syncTexts(names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	dir, err := t.session.ArtifactDir(false)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Concat(names, []string{".", "..", "../.."}) {
+		if err := t.catalog.dir.Sync(path.Join(dir, truncatedDir, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// syncBlobs flushes the blobs that the file names, and the texts of its cuts.
+func (t *Transcript) syncBlobs() error {
+	var hashes []blobstore.Hash
+	var texts []string
+	var before index
+	err := t.view(func() error {
+		before, hashes, texts = t.index, t.index.Hashes(t.index.synced), slices.Clone(t.unsynced)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(t.catalog.blobs.Sync(hashes), t.syncTexts(texts)); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.index.describes(before.stamp, t.catalog) && t.index.repairs == before.repairs && len(before.missing) == 0 {
+		t.index.synced = before.whole
+	}
+	t.unsynced = slices.DeleteFunc(t.unsynced, func(name string) bool { return slices.Contains(texts, name) })
+	return nil
+}
+
+// sync flushes what the file depends on, then the file, then its name.
+func (t *Transcript) sync() error {
+	if err := t.syncBlobs(); err != nil {
+		return err
+	}
+	for {
+		name, _, err := t.locate()
+		if err != nil {
+			return ignoreMissing(err)
+		}
+		for dir := ""; err == nil && dir != "."; name = path.Dir(name) {
+			dir, err = name, t.catalog.dir.Sync(name)
+		}
+		if !errors.Is(err, os.ErrNotExist) { // else it moved just now
+			return err
+		}
+	}
+}

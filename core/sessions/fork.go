@@ -1,0 +1,132 @@
+package sessions
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"time"
+
+	"agentfs/core/store"
+)
+
+// Fork makes a new session with the same entries and a copy of the artifacts.
+// An empty id stands for a new UUIDv7. No blob is read or copied.
+func (s *Session) Fork(id string) (*Session, error) {
+	c := s.catalog
+	id, err := orNewID(id)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.Get(id); err == nil {
+		return nil, errTaken(id)
+	}
+	unpin, err := c.store.Pin()
+	if err != nil {
+		return nil, err
+	}
+	defer unpin()
+
+	now := time.Now()
+	file, artifacts, err := s.snapshot(field{"id", id}, field{"timestamp", formatTime(now)}, field{"parentSession", s.id})
+	if err != nil {
+		return nil, err
+	}
+	defer file.Discard()
+	defer func() { _ = c.dir.RemoveAll(artifacts) }()
+
+	// The file's name is what makes a session, so it comes last.
+	return c.publish(id, path.Dir(file.Name()), now, func(name string) error {
+		if err := c.dir.RenameNew(artifacts, artifactDir(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			c.store.Log().Warn("the fork has no artifacts", "session", id, "error", err)
+		}
+		if err := c.dir.RenameNew(file.Name(), name); err != nil {
+			_ = c.dir.RenameNew(artifactDir(name), artifacts)
+			return err
+		}
+		c.syncDirs(path.Dir(name))
+		return nil
+	})
+}
+
+// snapshot copies the session and its artifacts to temporary names. Appends and
+// moves wait for it, so that the copy has every artifact that its lines name.
+func (s *Session) snapshot(fields ...field) (file *store.File, artifacts string, err error) {
+	t := s.Transcript()
+	if err := t.syncBlobs(); err != nil {
+		return nil, "", err
+	}
+	stamp, err := t.lock(forReading)
+	if err != nil {
+		return nil, "", err
+	}
+	defer t.unlock()
+	if file, err = t.copyWith(s.project(), stamp, fields...); err != nil {
+		return nil, "", err
+	}
+	artifacts = path.Join(s.project(), store.TempName())
+	s.catalog.copyTree(artifactDir(s.File()), artifacts)
+	return file, artifacts, nil
+}
+
+// copyWith writes the locked transcript's stored bytes, with some fields of its
+// header set, to a temporary file in dir, and syncs that.
+func (t *Transcript) copyWith(dir string, stamp store.Stamp, fields ...field) (*store.File, error) {
+	h, err := readHead(t.file, stamp.Size)
+	if err != nil {
+		return nil, err
+	}
+	temp, err := t.catalog.dir.CreateTemp(dir)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = temp.Write(h.rewritten(t.session, fields...)); err == nil {
+		err = temp.CopyFrom(t.file, h.size(), stamp.Size-h.size())
+	}
+	if err == nil {
+		err = temp.Sync()
+	}
+	if err != nil {
+		temp.Discard()
+		return nil, err
+	}
+	return temp, nil
+}
+
+// copyTree copies what it can, and warns of the rest.
+func (c *Catalog) copyTree(from, to string) {
+	warn := func(name string, err error) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			c.store.Log().Warn("an artifact was not copied to the fork", "path", name, "error", err)
+		}
+	}
+	entries, err := c.dir.ReadDir(from)
+	if err == nil {
+		err = c.dir.Mkdir(to)
+	}
+	if err != nil {
+		warn(from, err)
+		return
+	}
+	for _, e := range entries {
+		src, dst := path.Join(from, e.Name), path.Join(to, e.Name)
+		switch {
+		case store.IsTemp(e.Name):
+		case e.Type.IsDir():
+			c.copyTree(src, dst)
+		case e.Type.IsRegular():
+			warn(src, c.dir.Clone(src, dst))
+		default:
+			warn(src, errors.New("it is not a regular file"))
+		}
+	}
+	warn(from, c.dir.Sync(to))
+}
+
+// syncDirs makes renames last. They have happened, so a failure is only a warning.
+func (c *Catalog) syncDirs(dirs ...string) {
+	for _, dir := range dirs {
+		if err := c.dir.Sync(dir); err != nil {
+			c.store.Log().Warn("cannot sync a directory", "error", err)
+		}
+	}
+}

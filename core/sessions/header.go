@@ -1,0 +1,139 @@
+package sessions
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agentfs/core/internal/persist"
+)
+
+// headLimit is how far into a file its title and header are looked for.
+const headLimit = 1 << 20
+
+const bom = "\ufeff"
+
+// Header is what the first lines of a session say about it. Any of it may be
+// missing.
+type Header struct {
+	// Found says that there is a header line. oh-my-pi resumes no session without.
+	Found  bool
+	Title  string
+	Cwd    string
+	Parent string
+	Time   time.Time
+}
+
+// Header reads the session's title line and header.
+func (s *Session) Header() (Header, error) {
+	t := s.Transcript()
+	stamp, err := t.lock(forReading)
+	if err != nil {
+		return Header{}, err
+	}
+	defer t.unlock()
+	h, err := readHead(t.file, stamp.Size)
+	return h.Header, err
+}
+
+// head is the start of a session's file.
+type head struct {
+	Header
+	before []byte // a BOM, the title line and empty lines
+	line   []byte // the header, if there is one
+}
+
+func (h head) size() int64 { return int64(len(h.before) + len(h.line)) }
+
+func readHead(file io.ReaderAt, size int64) (head, error) {
+	var h head
+	lines := bufio.NewReaderSize(io.NewSectionReader(file, 0, min(size, headLimit)), 1024)
+	if start, _ := lines.Peek(len(bom)); string(start) == bom {
+		h.before = []byte(bom)
+		_, _ = lines.Discard(len(bom))
+	}
+	for {
+		line, err := lines.ReadBytes('\n')
+		if err != nil && !errors.Is(err, io.EOF) || len(line) == 0 {
+			return h, ignoreEOF(err)
+		}
+		var entry struct{ Type, Title, Cwd, ParentSession, Timestamp string }
+		_ = json.Unmarshal(line, &entry) // a field of another type stays empty
+		switch {
+		case entry.Type == "session":
+			h.line, h.Found, h.Cwd, h.Parent = line, true, entry.Cwd, entry.ParentSession
+			h.Title = cmp.Or(h.Title, entry.Title)
+			h.Time, _ = time.Parse(time.RFC3339, entry.Timestamp)
+			return h, nil
+		case entry.Type == "title":
+			h.Title = entry.Title
+		case !isBlank(line):
+			return h, nil
+		}
+		h.before = append(h.before, line...)
+	}
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func isBlank(line []byte) bool { return len(bytes.TrimSpace(line)) == 0 }
+
+func formatTime(t time.Time) string { return t.UTC().Format(timeLayout) }
+
+func newHeader(id string, created time.Time, cwd string) []byte {
+	return setFields([]byte(`{"type":"session","version":3}`+"\n"),
+		field{"id", id}, field{"timestamp", formatTime(created)}, field{"cwd", cwd})
+}
+
+// rewritten returns the head with some fields of its header set. A session
+// without a header gets one.
+func (h head) rewritten(s *Session, fields ...field) []byte {
+	if h.Found {
+		return slices.Concat(h.before, setFields(h.line, fields...))
+	}
+	before := h.before
+	if persist.Valid(before[lastLineStart(before):]) { // a title line with no LF
+		before = slices.Concat(before, []byte("\n"))
+	}
+	return slices.Concat(before, setFields(newHeader(s.id, s.created, ""), fields...))
+}
+
+type field struct{ key, value string }
+
+// setFields sets string members of a JSON object that has at least one member,
+// and keeps every other byte.
+func setFields(object []byte, fields ...field) []byte {
+	for _, f := range fields {
+		value, _ := jsontext.AppendQuote(nil, f.value)
+		dec := jsontext.NewDecoder(bytes.NewReader(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		_, err := dec.ReadToken()
+		start, end := -1, 0
+		for err == nil && dec.PeekKind() == '"' {
+			name, _ := dec.ReadToken()
+			wanted := name.String() == f.key
+			var old jsontext.Value
+			if old, err = dec.ReadValue(); wanted {
+				end = int(dec.InputOffset())
+				start = end - len(old)
+			}
+		}
+		if start < 0 {
+			start, end = int(dec.InputOffset()), int(dec.InputOffset())
+			value = slices.Concat([]byte(`,"`+f.key+`":`), value)
+		}
+		object = slices.Concat(object[:start], value, object[end:])
+	}
+	return object
+}

@@ -1,0 +1,167 @@
+package sessions
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"syscall"
+	"time"
+
+	"agentfs/core/store"
+)
+
+// moveJournal, in .agentfs/, exists while a move is under way. A move holds the
+// catalog's lock, so whoever finds the journal under that lock knows that the
+// mover has died.
+const moveJournal = "move.json"
+
+// move renames the artifact directory, then the file, then Temp over the file.
+// That last rename is the moment at which it has happened.
+type move struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	Temp string `json:"temp"`
+}
+
+// Move gives the session another working directory: it rewrites the header, and
+// renames the file and the artifacts into that directory's project. It happens
+// whole or not at all, and those who have the session open follow it.
+func (s *Session) Move(cwd string) error {
+	c, t := s.catalog, s.Transcript()
+	cwd, err := cleanCwd(cwd)
+	if err != nil {
+		return err
+	}
+	unpin, err := c.store.Pin()
+	if err != nil {
+		return err
+	}
+	defer unpin()
+	if err := t.syncBlobs(); err != nil {
+		return err
+	}
+	stamp, err := t.lock(forWriting)
+	if err != nil {
+		return err
+	}
+	defer t.unlock()
+
+	project := projectName(cwd)
+	if err := c.dir.MkdirAll(project); err != nil {
+		return err
+	}
+	temp, err := t.copyWith(project, stamp, field{"cwd", cwd})
+	if err != nil {
+		return err
+	}
+	_ = temp.Close() // synced already
+	err = errors.Join(
+		c.dir.Chmod(temp.Name(), fs.FileMode(stamp.Mode).Perm()),
+		c.dir.Chtimes(temp.Name(), time.Time{}, time.Unix(0, stamp.Modified)))
+	if err != nil {
+		temp.Discard()
+		return err
+	}
+	return c.commitMove(s, stamp, move{s.File(), path.Join(project, s.base+fileSuffix), temp.Name()})
+}
+
+func (c *Catalog) commitMove(s *Session, copied store.Stamp, m move) error {
+	unlock, err := c.lock(true)
+	if err == nil {
+		defer unlock()
+		err = c.beginMove(m, copied)
+	}
+	if err != nil {
+		_ = c.dir.Remove(m.Temp)
+		return err
+	}
+	if err := c.runMove(m); err != nil {
+		if undoErr := c.recoverMove(); undoErr != nil {
+			c.checked = time.Time{} // the next look tries again
+			return fmt.Errorf("%w; undoing the move failed too: %w", err, undoErr)
+		}
+		return err
+	}
+	c.relocate(s, path.Dir(m.To))
+	c.syncDirs(path.Dir(m.To), path.Dir(m.From), ".")
+	_ = c.store.State().Remove(moveJournal) // if it stays, recovery finds nothing to undo
+	return nil
+}
+
+func (c *Catalog) beginMove(m move, copied store.Stamp) error {
+	if now, err := c.dir.Stamp(m.From); err != nil || now != copied {
+		return store.Errorf(syscall.EBUSY, "another program is writing %s", c.dir.Path(m.From))
+	}
+	for _, taken := range []string{m.To, artifactDir(m.To)} {
+		if _, err := c.dir.Lstat(taken); err == nil && m.From != m.To {
+			return store.Errorf(syscall.EEXIST, "%s exists already", c.dir.Path(taken))
+		}
+	}
+	journal, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	// Recovery goes by whether Temp exists, so its name must last first.
+	if err := c.dir.Sync(path.Dir(m.Temp)); err != nil {
+		return err
+	}
+	c.announce()
+	return c.store.State().WriteNew(moveJournal, journal)
+}
+
+func (c *Catalog) runMove(m move) error {
+	if err := c.store.State().Sync("."); err != nil {
+		return err
+	}
+	if m.From != m.To {
+		if err := ignoreMissing(c.dir.RenameNew(artifactDir(m.From), artifactDir(m.To))); err != nil {
+			return err
+		}
+		if err := c.dir.RenameNew(m.From, m.To); err != nil {
+			return err
+		}
+	}
+	return c.dir.Rename(m.Temp, m.To)
+}
+
+// recoverMove undoes a move that did not reach its last step. The caller holds
+// the catalog's lock.
+func (c *Catalog) recoverMove() error {
+	if c.store.ReadOnly() {
+		return nil
+	}
+	journal, err := c.store.State().ReadFile(moveJournal)
+	if err != nil {
+		return ignoreMissing(err)
+	}
+	var m move
+	if err := json.Unmarshal(journal, &m); err != nil || !store.IsTemp(path.Base(m.Temp)) {
+		return fmt.Errorf("%s is damaged", c.store.State().Path(moveJournal))
+	}
+	if _, err := c.dir.Lstat(m.Temp); errors.Is(err, fs.ErrNotExist) {
+		return c.store.State().Remove(moveJournal)
+	} else if err != nil {
+		return err
+	}
+	if m.From != m.To {
+		if err := ignoreMissing(c.dir.RenameNew(m.To, m.From)); err != nil {
+			return err
+		}
+		if err := ignoreMissing(c.dir.RenameNew(artifactDir(m.To), artifactDir(m.From))); err != nil {
+			return err
+		}
+	}
+	if err := c.dir.Remove(m.Temp); err != nil {
+		return err
+	}
+	return c.store.State().Remove(moveJournal)
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,208 @@
+package sessions
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"agentfs/core/internal/persist"
+	"agentfs/core/store"
+)
+
+// The kernel reports a file's last close only after close has returned, so the
+// owner of a fresh tail may be gone already. Others wait this long after its
+// latest flush to learn that. What cannot start a record waits longer: it is
+// probably the rest of that tail.
+const (
+	recordWait       = 100 * time.Millisecond
+	continuationWait = time.Second
+)
+
+// claim is a handle's hold on its unfinished line at the end of the file.
+type claim struct {
+	owner  string
+	ledger *store.File
+	// adopted is a fragment that an earlier writer left and that the tail stands
+	// in for. Whether the line goes on from it is settled when the line is whole.
+	adopted []byte
+}
+
+func (c *claim) drop() {
+	if c.ledger != nil {
+		c.ledger.Unlock()
+		_ = c.ledger.Close()
+	}
+	*c = claim{}
+}
+
+// awaitRelease gives other handles' fresh tails a moment to be released.
+func (t *Transcript) awaitRelease(next []byte) error {
+	wait := continuationWait
+	if persist.StartsObject(next) {
+		wait = recordWait
+	}
+	for began := time.Now(); time.Since(began) < wait; time.Sleep(time.Millisecond) {
+		if _, err := t.lock(forWriting); err != nil {
+			return err
+		}
+		l, flushed, err := t.readLedger()
+		t.unlock()
+		if err != nil || time.Since(flushed) > wait || !slices.ContainsFunc(l.Tails, func(tl ledgerTail) bool { return tl.Owner != "" }) {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeAroundTails stores data, which is whole lines or one unfinished line, in
+// a file that may end in unfinished lines. Whole lines go before the tails of
+// open handles, an unfinished one becomes the claim's tail, and either replaces
+// the tail that the claim had.
+func (t *Transcript) writeAroundTails(c *claim, b *batch, data []byte) (res persist.Result, err error) {
+	if c.owner == "" {
+		if err := t.awaitRelease(data); err != nil {
+			return res, err
+		}
+	}
+	if err := b.pin(); err != nil {
+		return res, err
+	}
+	stamp, err := t.lock(forWriting)
+	if err != nil {
+		return res, err
+	}
+	defer t.unlock()
+	oldLedger, _, err := t.readLedger()
+	if err != nil {
+		return res, err
+	}
+	end, err := readEnd(t.file, stamp.Size, oldLedger)
+	if err != nil {
+		return res, err
+	}
+
+	whole := data[len(data)-1] == '\n'
+	settled, fragment, others := end.sort(c)
+	first, _, _ := bytes.Cut(data, []byte("\n"))
+	switch {
+	case len(fragment) == 0:
+	case isBlank(first) || !persist.Valid(fragment) && !persist.IsObject(first):
+		data = slices.Concat(fragment, data)
+	case whole || persist.Valid(fragment):
+		settled, fragment = append(append(settled, fragment...), '\n'), nil
+	default:
+		data = slices.Concat(fragment, []byte("\n"), data)
+	}
+	if res, err = b.persist(data); err != nil {
+		return res, err
+	}
+	if err := t.saveCutsAt(res.Cuts, stamp, end.start, bytes.Count(settled, []byte("\n"))); err != nil {
+		return res, err
+	}
+
+	hadClaim, lines := c.owner != "", res.Stored
+	if !whole {
+		if !hadClaim {
+			if c.ledger, err = t.holdLedger(); err != nil {
+				return res, err
+			}
+			c.owner = rand.Text()
+		}
+		others, lines = append(others, tail{c.owner, res.Stored}), nil
+	}
+	tails, newLedger := joinTails(others)
+	if !whole || !slices.Equal(oldLedger.Tails, newLedger.Tails) {
+		err = t.writeLedger(newLedger)
+	}
+	if err == nil {
+		err = t.replaceEnd(end, settled, lines, tails)
+	}
+	if err != nil {
+		_ = t.writeLedger(oldLedger)
+	}
+	if err == nil && !whole {
+		c.adopted = bytes.Clone(fragment)
+	} else if err == nil || !hadClaim {
+		c.drop()
+		_, _, _ = t.readLedger() // removes it if that was the last claim
+	}
+	return res, err
+}
+
+// sort divides the end into what is final now, the fragment that the claim's
+// next line may go on from, and the tails of other open handles.
+func (end fileEnd) sort(c *claim) (settled, fragment []byte, others []tail) {
+	if end.unended {
+		settled = []byte("\n")
+	}
+	own := false
+	for _, tl := range end.tails {
+		switch tl.owner {
+		case "":
+			if len(fragment) > 0 {
+				settled = append(append(settled, fragment...), '\n')
+			}
+			n := lastLineStart(tl.text)
+			settled, fragment = append(settled, tl.text[:n]...), tl.text[n:]
+		case c.owner:
+			own = true
+		default:
+			others = append(others, tl)
+		}
+	}
+	if own {
+		if len(fragment) > 0 {
+			settled = append(append(settled, fragment...), '\n')
+		}
+		fragment = c.adopted
+	}
+	return settled, fragment, others
+}
+
+// replaceEnd writes parts in place of the locked file's end, or leaves it as it
+// is. Bytes that stay the same are not touched, so that followers see no
+// truncation when a line just goes on.
+func (t *Transcript) replaceEnd(end fileEnd, parts ...[]byte) error {
+	text := slices.Concat(parts...)
+	same := 0
+	for same < len(text) && same < len(end.text) && text[same] == end.text[same] {
+		same++
+	}
+	t.cleanSize = 0
+	at, old := end.start+int64(same), end.text[same:]
+	if len(old) > 0 {
+		if err := t.file.Truncate(at); err != nil {
+			return err
+		}
+	}
+	err := t.appendAt(at, text[same:])
+	if err != nil && len(old) > 0 {
+		return errors.Join(err, t.appendAt(at, old))
+	}
+	return err
+}
+
+// renewClaim notes a flush that had nothing new, since a release may follow it.
+func (t *Transcript) renewClaim() {
+	_ = t.catalog.store.State().Chtimes(t.ledgerName(), time.Time{}, time.Now())
+}
+
+// releaseClaim leaves the claim's tail in the file for the next writer.
+func (t *Transcript) releaseClaim(c *claim) {
+	owner := c.owner
+	if owner == "" {
+		return
+	}
+	_, err := t.lock(forWriting)
+	c.drop()
+	if err == nil {
+		defer t.unlock()
+	}
+	l, _, ledgerErr := t.readLedger()
+	if i := slices.IndexFunc(l.Tails, func(tl ledgerTail) bool { return tl.Owner == owner }); i >= 0 && err == nil && ledgerErr == nil {
+		l.Tails[i].Owner = ""
+		_ = t.writeLedger(l) // if not, the tail stays last until the other claims end
+	}
+}
