@@ -101,16 +101,20 @@ func (d *Dir) change(op, name string, do func(*os.Root) error) error {
 // Open opens a file or a directory for reading.
 func (d *Dir) Open(name string) (*File, error) { return d.OpenFile(name, os.O_RDONLY) }
 
+// opening starts the operation that an open with these flags is.
+func (d *Dir) opening(name string, flag int) (*openDir, error) {
+	switch {
+	case flag&os.O_CREATE != 0:
+		return d.changing("create", name)
+	case flag&(os.O_WRONLY|os.O_RDWR|os.O_TRUNC) != 0:
+		return d.changing("open", name)
+	}
+	return d.reading("open", name)
+}
+
 // OpenFile opens name with the flags of os.OpenFile.
 func (d *Dir) OpenFile(name string, flag int) (*File, error) {
-	start, op := d.reading, "open"
-	if flag&(os.O_WRONLY|os.O_RDWR|os.O_CREATE|os.O_TRUNC) != 0 {
-		start = d.changing
-	}
-	if flag&os.O_CREATE != 0 {
-		op = "create"
-	}
-	o, err := start(op, name)
+	o, err := d.opening(name, flag)
 	if err != nil {
 		return nil, err
 	}
