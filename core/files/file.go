@@ -1,0 +1,243 @@
+package files
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"agentfs/core/files/internal/journal"
+	"agentfs/core/internal/extent"
+	"agentfs/core/store"
+)
+
+// File is an open regular file. It is safe for concurrent use. Each call sees
+// all that was written before it, through any File in any process.
+type File struct {
+	tree   *Tree
+	stored *store.File
+	inode  *inode
+	flag   int
+	blobs  extent.Reader
+}
+
+// locked runs do with the content lock, as unix.F_RDLCK or F_WRLCK.
+func (f *File) locked(kind int16, do func() error) error {
+	f.inode.mu.Lock()
+	defer f.inode.mu.Unlock()
+	if err := f.stored.LockByte(contentLock, kind, true); err != nil {
+		return err
+	}
+	defer func() { _ = f.stored.LockByte(contentLock, unix.F_UNLCK, false) }()
+	return do()
+}
+
+// with is locked, with the journal brought up to date. For an ordinary file the
+// journal is nil.
+func (f *File) with(kind int16, do func(*journal.Journal) error) error {
+	return f.locked(kind, func() error {
+		j := &f.inode.journal
+		if err := j.Refresh(f.stored); errors.Is(err, journal.ErrOrdinary) {
+			j = nil
+		} else if err != nil {
+			return err
+		}
+		return do(j)
+	})
+}
+
+// changing is with, for a change of the content.
+func (f *File) changing(do func(*journal.Journal) error) error {
+	if !writes(f.flag) {
+		return store.Errorf(syscall.EBADF, "%s is not open for writing", f.stored.Name())
+	}
+	return f.with(unix.F_WRLCK, do)
+}
+
+// Inode returns the file's inode number.
+func (f *File) Inode() uint64 { return f.inode.number }
+
+// ReadAt implements io.ReaderAt. A missing blob is an error that matches EIO.
+func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
+	if off < 0 {
+		return 0, store.Errorf(syscall.EINVAL, "negative offset %d", off)
+	}
+	err = f.with(unix.F_RDLCK, func(j *journal.Journal) error {
+		if j == nil {
+			n, err = f.stored.ReadAt(p, off)
+		} else if n, err = j.ReadAt(f.stored, &f.blobs, p, off); err == nil && n < len(p) {
+			err = io.EOF
+		}
+		return err
+	})
+	return n, err
+}
+
+// WriteAt implements io.WriterAt. If it fails, the file has not grown, and a
+// transcript is as it was.
+func (f *File) WriteAt(p []byte, off int64) (int, error) {
+	return f.write(p, func(int64) int64 { return off })
+}
+
+// Append is WriteAt at the end of the file, wherever other writers have left that.
+func (f *File) Append(p []byte) (int, error) {
+	return f.write(p, func(size int64) int64 { return size })
+}
+
+func (f *File) write(p []byte, offset func(size int64) int64) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	var chunk *journal.Chunk
+	try := func(pinned bool) error {
+		return f.changing(func(j *journal.Journal) (err error) {
+			if j == nil {
+				if j, err = f.writeOrdinary(p, offset); j == nil {
+					return err
+				}
+			}
+			if chunk == nil {
+				chunk = journal.Scan(p)
+			}
+			return j.Write(f.stored, f.tree.keeper, chunk, offset(j.Summary().Size), pinned)
+		})
+	}
+	err := try(false)
+	if errors.Is(err, journal.ErrPin) {
+		err = f.tree.pinned(func() error { return try(true) })
+	}
+	if err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// writeOrdinary writes to an ordinary file, unless that would then pass for a
+// journal. In that case it makes the file one, and returns it for the write.
+func (f *File) writeOrdinary(p []byte, offset func(size int64) int64) (*journal.Journal, error) {
+	stamp, err := f.stored.Stamp()
+	if err != nil {
+		return nil, err
+	}
+	off := offset(stamp.Size)
+	if off >= 0 && off < int64(len(journal.Magic)) {
+		var start [len(journal.Magic)]byte
+		if _, err := f.stored.ReadAt(start[:], 0); err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		if copy(start[off:], p); string(start[:]) == journal.Magic {
+			return f.wrap(stamp)
+		}
+	}
+	if err = f.stored.WriteAllAt(p, off); err != nil {
+		_ = f.stored.Truncate(stamp.Size)
+	}
+	return nil, err
+}
+
+func (f *File) wrap(stamp store.Stamp) (*journal.Journal, error) {
+	if err := journal.Wrap(f.stored, stamp.Size, stamp.Mode&permissionBits); err != nil {
+		return nil, err
+	}
+	j := &f.inode.journal
+	if err := errors.Join(f.stored.Chmod(journalMode), j.Refresh(f.stored)); err != nil {
+		return nil, err
+	}
+	return j, nil
+}
+
+// Truncate sets the file's size.
+func (f *File) Truncate(size int64) error {
+	return f.changing(func(j *journal.Journal) error { return f.resize(j, size) })
+}
+
+// Grow extends the file to size, unless it is that long already.
+func (f *File) Grow(size int64) error {
+	return f.changing(func(j *journal.Journal) error {
+		if now, err := f.size(j); err != nil || now >= size {
+			return err
+		}
+		return f.resize(j, size)
+	})
+}
+
+func (f *File) resize(j *journal.Journal, size int64) error {
+	if j == nil {
+		return f.stored.Truncate(size)
+	}
+	return j.Truncate(f.stored, f.tree.keeper, size)
+}
+
+func (f *File) size(j *journal.Journal) (int64, error) {
+	if j != nil {
+		return j.Summary().Size, nil
+	}
+	stamp, err := f.stored.Stamp()
+	return stamp.Size, err
+}
+
+// Find is lseek(2) with unix.SEEK_DATA or unix.SEEK_HOLE.
+func (f *File) Find(off int64, whence int) (found int64, err error) {
+	err = f.with(unix.F_RDLCK, func(j *journal.Journal) error {
+		if j == nil {
+			found, err = f.stored.Seek(off, whence)
+			return err
+		}
+		size := j.Summary().Size
+		if found = j.NextHole(off); whence == unix.SEEK_DATA {
+			found = j.NextData(off)
+		}
+		if off < 0 || off >= size || whence == unix.SEEK_DATA && found >= size {
+			return syscall.ENXIO
+		}
+		return nil
+	})
+	return found, err
+}
+
+// Sync flushes the blobs that the file names, their directory, and then the file.
+func (f *File) Sync() error {
+	if f.tree.store.ReadOnly() {
+		return nil
+	}
+	var exposed bool
+	syncBlobs := func(j *journal.Journal) (err error) {
+		if j == nil {
+			return nil
+		}
+		if exposed, err = j.Exposed(f.stored); err != nil {
+			return err
+		}
+		return j.SyncBlobs(f.tree.blobs)
+	}
+	// The shared lock is all that an ordinary read-only file can take.
+	err := f.with(unix.F_RDLCK, syncBlobs)
+	if err == nil && exposed {
+		err = f.with(unix.F_WRLCK, func(j *journal.Journal) error {
+			if err := syncBlobs(j); err != nil || j == nil {
+				return err
+			}
+			return f.keepingTimes(func() error { return j.Protect(f.stored) })
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return f.stored.Sync()
+}
+
+// Close releases the file. It must be the last call.
+func (f *File) Close() error {
+	f.blobs.Close()
+	// A child between fork and exec shares the descriptor, so closing is not enough.
+	_ = f.stored.LockByte(openLock, unix.F_UNLCK, false)
+	err := f.stored.Close()
+	if errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	f.tree.release(f.inode)
+	f.tree.reap(parkedName(f.inode.number))
+	return err
+}

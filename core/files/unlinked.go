@@ -1,0 +1,88 @@
+package files
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"agentfs/core/files/internal/journal"
+	"agentfs/core/store"
+)
+
+// A transcript that loses its last name while it is open is parked: it gets a
+// name in unlinkedDir, where a sweep in any process finds its blobs. Whoever
+// closes it last removes that name.
+
+func parkedName(inode uint64) string { return unlinkedDir + "/" + strconv.FormatUint(inode, 10) }
+
+func (t *Tree) parked(inode uint64) bool {
+	stamp, err := t.dir.Stamp(parkedName(inode))
+	return err == nil && stamp.Inode == inode
+}
+
+// dropName runs drop, which takes the name p from its file. The caller holds the pin.
+func (t *Tree) dropName(p *store.Place, drop func() error) error {
+	if st, err := p.Stat(); err != nil || !infoOf(&st).mayBeJournal() {
+		return drop()
+	}
+	stored, err := p.Open(os.O_RDWR)
+	if errors.Is(err, fs.ErrPermission) {
+		return drop()
+	} else if err != nil {
+		return err
+	}
+	defer stored.Close()
+	if isJournal, err := journal.Is(stored); err != nil || !isJournal {
+		return drop()
+	}
+	// With this lock nobody has the file open, or opens it before its name is gone.
+	if stored.LockByte(openLock, unix.F_WRLCK, false) == nil {
+		defer func() { _ = stored.LockByte(openLock, unix.F_UNLCK, false) }()
+		return drop()
+	}
+	// It is parked even if it has other names, since those may be going too.
+	stamp, err := stored.Stamp()
+	if err != nil {
+		return err
+	}
+	name := parkedName(stamp.Inode)
+	spot, err := t.dir.Locate(name)
+	if err != nil {
+		return err
+	}
+	defer spot.Close()
+	// On a full disk, removing files has to work.
+	if err := p.Link(spot); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	defer t.reap(name)
+	return drop()
+}
+
+// reap removes a parked name, unless its file is open.
+func (t *Tree) reap(name string) {
+	if _, err := t.dir.Stamp(name); err != nil {
+		return
+	}
+	stored, err := t.dir.OpenFile(name, os.O_RDWR)
+	if err != nil {
+		return
+	}
+	defer stored.Close()
+	if stored.LockByte(openLock, unix.F_WRLCK, false) == nil {
+		_ = t.dir.Remove(name) // what stays is removed by the next Open
+		_ = stored.LockByte(openLock, unix.F_UNLCK, false)
+	}
+}
+
+func (t *Tree) reapAll() error {
+	entries, err := t.dir.ReadDir(unlinkedDir)
+	for _, e := range entries {
+		t.reap(unlinkedDir + "/" + e.Name)
+	}
+	return err
+}
