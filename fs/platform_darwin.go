@@ -14,7 +14,9 @@ import (
 func (o Options) addPlatformOptions(m *fuse.MountOptions, mountpoint string) {
 	// A comma would end the option, and Finder shows a colon as a slash.
 	volume := strings.NewReplacer(",", "_", `\`, "_", ":", "_").Replace(filepath.Base(mountpoint))
-	m.Options = append(m.Options, "volname="+volume, "noappledouble")
+	// noappledouble keeps out .DS_Store and ._*. Without novncache the kernel
+	// keeps a name whatever its timeout, and a "+" name would be used twice.
+	m.Options = append(m.Options, "volname="+volume, "noappledouble", "novncache")
 	if o.ReadOnly {
 		m.Options = append(m.Options, "rdonly")
 	}

@@ -98,6 +98,9 @@ func newApp() *cli.App {
 
 func run(args []string) error {
 	app := newApp()
+	if len(args) > 1 && args[0] == completeWord {
+		return complete(app, args[1:len(args)-1], args[len(args)-1])
+	}
 	line := parseLine(app, args)
 	if line.pending != "" {
 		return usageErrorf("%s needs a value", line.pending)

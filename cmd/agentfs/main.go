@@ -15,7 +15,9 @@ func commands() []*cli.Command {
 	return []*cli.Command{
 		mountCommand(),
 		unmountCommand(),
+		serviceCommand(),
 
+		completionCommand(),
 		versionCommand(),
 	}
 }
