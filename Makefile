@@ -1,19 +1,68 @@
 PREFIX ?= /usr/local
+DIST ?= dist
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+SOURCES = go.mod go.sum $(shell find cmd core fs -name '*.go') $(wildcard cmd/agentfs/completions/*)
 TAGS = stress,interop
 LINT_VERSION = v2.15.0
 GOLANGCI_LINT ?= .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint vet
+BIN = $(DESTDIR)$(PREFIX)/bin
+BASH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+ZSH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/zsh/site-functions
+FISH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d
+
+.PHONY: build install uninstall dist demo tools test test-stress test-interop bench lint vet clean
 
 build:
 	$(BUILD) -o bin/agentfs ./cmd/agentfs
 
-test:
+# A file target, so that `make && sudo make install` needs no Go on root's PATH.
+bin/agentfs: $(SOURCES)
+	$(BUILD) -o $@ ./cmd/agentfs
+
+install: bin/agentfs
+	mkdir -p "$(BIN)" "$(BASH_COMPLETIONS)" "$(ZSH_COMPLETIONS)" "$(FISH_COMPLETIONS)"
+	install -m 755 bin/agentfs "$(BIN)/agentfs"
+	install -m 644 cmd/agentfs/completions/bash "$(BASH_COMPLETIONS)/agentfs"
+	install -m 644 cmd/agentfs/completions/zsh "$(ZSH_COMPLETIONS)/_agentfs"
+	install -m 644 cmd/agentfs/completions/fish "$(FISH_COMPLETIONS)/agentfs.fish"
+
+uninstall:
+	rm -f "$(BIN)/agentfs" "$(BASH_COMPLETIONS)/agentfs" "$(ZSH_COMPLETIONS)/_agentfs" "$(FISH_COMPLETIONS)/agentfs.fish"
+
+dist:
+	mkdir -p "$(DIST)"
+	set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; \
+	for platform in $(PLATFORMS); do \
+		name=agentfs-$(VERSION)-$$platform; \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o "$$stage/$$name/agentfs" ./cmd/agentfs; \
+		cp -R $(wildcard README.md) docs cmd/agentfs/completions "$$stage/$$name/"; \
+		tar -C "$$stage" -czf "$(DIST)/$$name.tar.gz" "$$name"; \
+	done
+	cd "$(DIST)" && $$(command -v sha256sum || echo shasum -a 256) agentfs-$(VERSION)-*.tar.gz > SHA256SUMS
+
+demo: build
+	@.ci/tools jq
+	@integration/demo.sh bin/agentfs
+
+tools:
+	@.ci/tools
+
+test: tools
 	go test -race -timeout 30m ./...
 	AGENTFS_PORTABLE=1 go test -race -timeout 30m -count=1 ./integration/
+
+test-stress: tools
+	go test -tags stress -timeout 2h -count=1 ./integration/ -run Stress
+
+test-interop: tools
+	go test -tags interop -timeout 1h -count=1 ./integration/interop/
+
+bench:
+	go run ./integration/bench $(BENCHFLAGS)
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
@@ -27,3 +76,6 @@ vet:
 		GOOS=darwin GOARCH=$$arch go vet -tags $(TAGS) ./... && \
 		GOOS=darwin GOARCH=$$arch $(BUILD) -o /dev/null ./cmd/agentfs || exit; \
 	done
+
+clean:
+	rm -rf bin dist .cache

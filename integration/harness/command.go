@@ -65,7 +65,7 @@ func (m *FS) Command(name string, args ...string) *exec.Cmd {
 	cmd.Dir = m.Work
 	cmd.SysProcAttr = processAttributes()
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "XDG_") || strings.HasPrefix(v, "DBUS_")
+		return strings.HasPrefix(v, "XDG_") || strings.HasPrefix(v, "DBUS_") || strings.HasPrefix(v, "NOTIFY_SOCKET=")
 	})
 	cmd.Env = slices.Concat(inherited, []string{
 		"PATH=" + filepath.Dir(Binary(m.t)) + ":" + os.Getenv("PATH"),
