@@ -33,6 +33,8 @@ func TestCompletionInRealShells(t *testing.T) {
 		{"mount m --read", "<mount><m><--read-only>"},
 		{"mount som", "<mount><some file>"},
 		{"mount --store som", "<mount><--store><some file>"},
+		{"fork fir", "<fork><first>"},
+		{"--store ~/s mount --session sec", "<--store><~/s><mount><--session><second>"},
 		{"completion z", "<completion><zsh>"},
 	}
 	var lines []string
@@ -50,7 +52,8 @@ func TestCompletionInRealShells(t *testing.T) {
 			m := harness.New(t, harness.Options{Env: []string{
 				"TERM=xterm", "TYPIST=" + typist, "LOAD=" + load, "LINES_TO_TYPE=" + strings.Join(lines, "\n"),
 			}})
-			assert.Equal(t, want, m.Sh(`touch "some file"; python3 -c "$TYPIST" `+shell+`; cat words`))
+			m.Sh(`touch "some file"; agentfs new first; agentfs new second --store ~/s`)
+			assert.Equal(t, want, m.Sh(`python3 -c "$TYPIST" `+shell+`; sed "s|$HOME|~|" words`))
 		})
 	}
 }

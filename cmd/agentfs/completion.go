@@ -4,10 +4,13 @@ import (
 	"embed"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"agentfs/core/store"
 )
 
 // completeWord starts the command line with which a shell asks for candidates:
@@ -77,4 +80,27 @@ func candidates(line commandLine, current string) []string {
 	return words
 }
 
-func sessionIDs(commandLine) []string { return nil }
+func sessionIDs(line commandLine) []string {
+	dir, _ := store.DefaultDir()
+	for i, word := range line.flags {
+		if value, ok := strings.CutPrefix(word, "--store="); ok {
+			dir = value
+		} else if word == "--store" && i+1 < len(line.flags) {
+			dir = line.flags[i+1]
+		}
+	}
+	if rest, ok := strings.CutPrefix(dir, "~/"); ok { // the shell has not expanded it yet
+		dir = filepath.Join(os.Getenv("HOME"), rest)
+	}
+	st, err := store.Open(dir, store.Options{ReadOnly: true})
+	if err != nil {
+		return nil
+	}
+	defer st.Close()
+	entries, _ := newCatalog(st).List()
+	var ids []string
+	for _, e := range entries {
+		ids = append(ids, e.Name)
+	}
+	return ids
+}

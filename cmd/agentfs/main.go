@@ -16,6 +16,10 @@ func commands() []*cli.Command {
 		mountCommand(),
 		unmountCommand(),
 		serviceCommand(),
+		newCommand(),
+		forkCommand(),
+		moveCommand(),
+		lsCommand(),
 
 		completionCommand(),
 		versionCommand(),

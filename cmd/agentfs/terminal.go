@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 )
@@ -22,9 +23,25 @@ func replaceControls(text, keep string) string {
 			return r
 		case r == '\n', r == '\r', r == '\t':
 			return ' '
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control):
+		case isControl(r):
 			return unicode.ReplacementChar
 		}
 		return r
 	}, text)
 }
+
+// printableJSON escapes the control codes that JSON may hold as they are. The
+// value stays the same.
+func printableJSON(text []byte) string {
+	var safe strings.Builder
+	for _, r := range string(text) {
+		if r > '~' && isControl(r) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String()
+}
+
+func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) }

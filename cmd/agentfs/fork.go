@@ -1,0 +1,26 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/sessions"
+)
+
+func forkCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "fork",
+		Usage:     "copy a session and its artifacts, and print the new id",
+		ArgsUsage: "ID [NEW]",
+		Description: describe("The two sessions share their images. The default for NEW is a new UUIDv7.\n"+idHelp,
+			"agentfs fork 7c1e second-try"),
+		Action: func(c *cli.Context) error {
+			return changeSession(c, func(s *sessions.Session) error {
+				fork, err := s.Fork(c.Args().Get(1))
+				if err != nil {
+					return err
+				}
+				return printID(c, fork)
+			})
+		},
+	}
+}

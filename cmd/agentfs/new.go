@@ -1,0 +1,34 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+)
+
+func newCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "new",
+		Usage:     "make a session, and print its id",
+		ArgsUsage: "[ID]",
+		Description: describe("The session has a header, so oh-my-pi can resume it. The default ID is a new UUIDv7.",
+			"id=$(agentfs new --cwd ~/src/app)"),
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "cwd", Usage: "the session's working directory, `DIR`", DefaultText: "the current one", TakesFile: true},
+		},
+		Action: func(c *cli.Context) error {
+			cwd, err := workingDir(c.String("cwd"))
+			if err != nil {
+				return err
+			}
+			st, err := openStore(c, false)
+			if err != nil {
+				return err
+			}
+			defer st.Close()
+			session, err := newCatalog(st).New(c.Args().First(), cwd)
+			if err != nil {
+				return err
+			}
+			return printID(c, session)
+		},
+	}
+}
