@@ -18,7 +18,10 @@ const (
 	c1Lead      = 0xC2 // U+0080 to U+009F are this byte, then their own number
 )
 
-type scratch struct{ decoded, stripped []byte }
+type scratch struct {
+	decoded, stripped []byte
+	marks             []uint64
+}
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
@@ -92,20 +95,22 @@ func (c *cleaner) cleanBlock(p []byte, emit func([]byte)) {
 		buf.decoded = decode(buf.decoded, p)
 		p = buf.decoded
 	}
-	if !c.stripper.passes(p) {
-		buf.stripped = slices.Grow(buf.stripped[:0], len(p))[:len(p)]
-		p = buf.stripped[:c.stripper.strip(buf.stripped, p)]
+	buf.marks = resize(buf.marks, len(p)/groupSize+1)
+	if markControls(buf.marks, p) || !c.stripper.idle() {
+		buf.stripped = resize(buf.stripped, len(p)+stride)
+		p = buf.stripped[:c.stripper.strip(buf.stripped, p, buf.marks)]
 	}
 	if len(p) > 0 {
 		emit(p)
 	}
 }
 
+func resize[T byte | uint64](buf []T, n int) []T { return slices.Grow(buf[:0], n)[:n] }
+
 // decode rewrites p into buf as valid UTF-8. C1 controls become ASCII ones of
 // the same length and effect, so that the stripper need only know those.
 func decode(buf, p []byte) []byte {
-	room := len(p) * len(replacement)
-	buf = slices.Grow(buf[:0], room)[:room]
+	buf = resize(buf, len(p)*len(replacement))
 	n, _, _ := unicode.UTF8.NewDecoder().Transform(buf, p, true) // fails only for want of room
 	rest := buf[:n]
 	for i := indexC1(rest); i >= 0; i = indexC1(rest) {

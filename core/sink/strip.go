@@ -1,9 +1,6 @@
 package sink
 
-import (
-	"encoding/binary"
-	"math/bits"
-)
+import "math/bits"
 
 const (
 	bel = 0x07
@@ -62,105 +59,83 @@ type stripper struct {
 	afterCR bool // the last output was a CR's LF, which stands for an LF that follows too
 }
 
-// passes reports whether strip would change neither p nor the stripper.
-func (s *stripper) passes(p []byte) bool {
-	if *s != (stripper{}) {
-		return false
+func (s *stripper) idle() bool { return s.state == inText && !s.afterCR }
+
+// stride is how much strip copies for any short text, since a fixed copy of
+// up to 16 bytes is one load and one store.
+const stride = 32
+
+// strip writes the text of src to dst, which is stride bytes longer, and
+// returns its length. It visits only the controls, which marks locates.
+func (s *stripper) strip(dst, src []byte, marks []uint64) int {
+	i, n := 0, 0
+	if !s.idle() {
+		i, n = s.stripSlowly(dst, src)
 	}
-	for ; len(p) >= 32; p = p[32:] {
-		if controls(word(p))|controls(word(p[8:]))|controls(word(p[16:]))|controls(word(p[24:])) != 0 {
-			return false
+	for group, mark := range marks {
+		for ; mark != 0; mark &= mark - 1 {
+			at := group*groupSize + bits.TrailingZeros64(mark)
+			if at < i {
+				continue // inside a sequence that is already skipped
+			}
+			if at-i <= stride && i+stride <= len(src) {
+				to, from := (*[stride]byte)(dst[n:n+stride]), (*[stride]byte)(src[i:i+stride])
+				*(*[stride / 2]byte)(to[:]) = [stride / 2]byte(from[:])
+				*(*[stride / 2]byte)(to[stride/2:]) = [stride / 2]byte(from[stride/2:])
+			} else {
+				copy(dst[n:], src[i:at])
+			}
+			n += at - i
+			if i = skipCommon(src, at); i == at {
+				read, written := s.stripSlowly(dst[n:], src[i:])
+				i, n = i+read, n+written
+			}
 		}
 	}
-	for _, c := range p {
-		if isControl(c) {
-			return false
-		}
-	}
-	return true
+	return n + copy(dst[n:], src[i:])
 }
 
-// strip writes the text of src to dst, which is as long, and returns its length.
-func (s *stripper) strip(dst, src []byte) int {
-	n := 0
-	for i := 0; i < len(src); {
-		if *s == (stripper{}) {
-			read, written := stripCommon(dst[n:], src[i:])
-			if i, n = i+read, n+written; i == len(src) {
-				break
+// skipCommon returns the offset after a whole CSI sequence or a CRLF's CR at
+// p[at], or else at.
+func skipCommon(p []byte, at int) int {
+	if at+1 >= len(p) {
+		return at
+	}
+	if p[at] == esc && p[at+1] == '[' {
+		for end := at + 2; end < len(p) && p[end]-' ' < del-' '; end++ {
+			if p[end] >= '@' {
+				return end + 1
 			}
 		}
-		c := src[i]
-		i++
+	} else if p[at] == '\r' && p[at+1] == '\n' {
+		return at + 1
+	}
+	return at
+}
+
+// stripSlowly goes a byte at a time, until the stripper is idle or src ends.
+func (s *stripper) stripSlowly(dst, src []byte) (read, written int) {
+	for _, c := range src {
+		taken := false
 		if s.state != inText {
-			var taken bool
-			if s.state, taken = s.state.next(c); taken {
-				continue
-			}
+			s.state, taken = s.state.next(c)
 		}
 		switch {
+		case taken:
 		case c == esc:
 			s.state = inEscape
 		case c == '\r':
-			dst[n], s.afterCR = '\n', true
-			n++
+			dst[written], s.afterCR = '\n', true
+			written++
 		case c == '\n' && s.afterCR:
 			s.afterCR = false
 		case !isControl(c):
-			dst[n], s.afterCR = c, false
-			n++
+			dst[written], s.afterCR = c, false
+			written++
 		}
-	}
-	return n
-}
-
-// stripCommon is strip's fast path, for text, whole CSI sequences and CRLF. It
-// stops before anything else, and a little before the end of src.
-func stripCommon(dst, src []byte) (i, n int) {
-	for i+8 <= len(src) {
-		w := word(src[i : i+8])
-		switch uint16(w) {
-		case '['<<8 | esc:
-			end := i + 2
-			for end < len(src) && src[end]-' ' < '@'-' ' {
-				end++
-			}
-			if end == len(src) || src[end]-'@' >= del-'@' {
-				return i, n
-			}
-			i = end + 1
-			continue
-		case '\n'<<8 | '\r':
-			i++
-			continue
-		}
-		binary.LittleEndian.PutUint64(dst[n:n+8], w)
-		found := controls(w)
-		if found == 0 {
-			i, n = i+8, n+8
-			continue
-		}
-		text := bits.TrailingZeros64(found) / 8
-		if text == 0 {
+		if read++; s.idle() {
 			break
 		}
-		i, n = i+text, n+text
 	}
-	return i, n
-}
-
-func isControl(c byte) bool { return c < ' ' && c != '\t' && c != '\n' || c == del }
-
-func word(p []byte) uint64 { return binary.LittleEndian.Uint64(p) }
-
-// controls is isControl for eight bytes at once: it sets the top bit of each
-// that is one. No sum carries into the next byte.
-func controls(w uint64) uint64 {
-	const each = 0x0101010101010101
-	// Adding one wraps DEL to 0, next to the other controls, and makes tab and
-	// LF differ only in their lowest bit.
-	shifted := (w&(0x7F*each) + each) & (0x7F * each)
-	printable := shifted + (0x80-'!')*each
-	notTabOrLF := ((shifted | each) ^ ('\n'+1)*each) + 0x7F*each
-	return notTabOrLF &^ (printable | w) & (0x80 * each)
+	return read, written
 }
