@@ -48,7 +48,9 @@ func Parse(data []byte) (Value, error) {
 	if rest := closeFence(data[p.offset():], fence); len(rest) > 0 {
 		return Value{}, p.fault(len(data)-len(rest), errors.New("more text after the value"))
 	}
-	p.table = slices.Clone(p.table) // sheds the room left for growth
+	if cap(p.table)-len(p.table) > len(p.table)/8 {
+		p.table = slices.Clone(p.table)
+	}
 	return Value{p.document, ref}, nil
 }
 
@@ -120,7 +122,7 @@ func (p *parser) value(depth int) (uint32, error) {
 		if err != nil {
 			return 0, err
 		}
-		p.pending = append(p.pending, ref)
+		p.pending = append(grow(p.pending, 1), ref)
 	}
 	if _, err := p.decoder.ReadToken(); err != nil {
 		return 0, p.syntaxFault(err)
@@ -131,15 +133,24 @@ func (p *parser) value(depth int) (uint32, error) {
 		p.addObject(children)
 		return record | objectBit, nil
 	}
-	p.table = append(append(p.table, uint32(len(children))), children...)
+	p.table = append(append(grow(p.table, 1+len(children)), uint32(len(children))), children...)
 	return record | arrayBit, nil
+}
+
+// grow makes room for n more by doubling. The smaller steps of append leave
+// several times a large table's size as garbage.
+func grow(s []uint32, n int) []uint32 {
+	if len(s)+n <= cap(s) {
+		return s
+	}
+	return append(make([]uint32, 0, max(len(s)+n, 2*len(s))), s...)
 }
 
 // addObject writes an object's record. A repeated key keeps its first place
 // and takes its last value.
 func (p *parser) addObject(pairs []uint32) {
 	record, size := len(p.table), slots(len(pairs)/2)
-	p.table = append(append(p.table, 0), pairs...)
+	p.table = append(append(grow(p.table, 1+len(pairs)+size), 0), pairs...)
 	p.table = append(p.table, make([]uint32, size)...)
 	index := p.table[len(p.table)-size:]
 	unique := pairs[:0]
