@@ -36,7 +36,7 @@ type ledgerTail struct {
 const ledgerDir = "tails"
 
 func (t *Transcript) ledgerName() string {
-	return path.Join(ledgerDir, blobstore.Sum([]byte(t.session.base+"/"+t.subagent)).String()[:32])
+	return path.Join(ledgerDir, blobstore.Sum([]byte(t.session.base + "/" + t.subagent)).String()[:32])
 }
 
 // readLedger returns the ledger and the time of its latest flush. It removes

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 
 	"agentfs/core/blobstore"
@@ -143,4 +144,13 @@ func (t *Transcript) syncTemp(temp *store.File, from int64) (version, error) {
 		err = temp.Sync()
 	}
 	return version{stamp.Inode, stamp.Size, whole}, err
+}
+
+// Detach returns a handle that keeps reading today's content after a Replace,
+// as a file that is deleted while open does.
+func (t *Transcript) Detach() (*Handle, error) {
+	detached := &Transcript{session: t.session, catalog: t.catalog, subagent: t.subagent}
+	h, err := detached.Open(os.O_RDONLY)
+	detached.detached = true
+	return h, err
 }

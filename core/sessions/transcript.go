@@ -21,6 +21,7 @@ type Transcript struct {
 	session  *Session
 	catalog  *Catalog
 	subagent string // its file name, or "" for the session's own
+	detached bool   // it stays with the file that it has open
 
 	stats atomic.Uint64 // counts Stat calls; see Handle.isAppend
 
@@ -46,6 +47,9 @@ const (
 
 // locate returns the file's name below sessions/, and its stamp.
 func (t *Transcript) locate() (string, store.Stamp, error) {
+	if t.detached {
+		return "", store.Stamp{}, syscall.ENOENT
+	}
 	name, stamp, err := t.session.locate()
 	if err == nil && t.subagent != "" {
 		name = path.Join(artifactDir(name), t.subagent)

@@ -1,0 +1,170 @@
+package artifacts
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"agentfs/core/jsontree"
+	"agentfs/core/store"
+)
+
+// The cache keeps documents up to these totals, and always the latest one.
+const (
+	cachedBytes     = 32 << 20
+	cachedDocuments = 1024
+)
+
+// Document is an output that holds JSON.
+type Document struct {
+	jsontree.Value
+	Modified time.Time
+}
+
+// Document parses <id>.md or, if that is not JSON, its twin <id>.json. One parse
+// serves all calls until the file changes. With neither, the error matches ENOENT.
+func (l *Library) Document(f Folder, id string) (Document, error) {
+	dir, folder, err := f.Locate(false)
+	if err != nil {
+		return Document{}, err
+	}
+	doc, err := l.documents.get(dir, path.Join(folder, id+outputSuffix))
+	if err == nil {
+		return doc, nil
+	}
+	twin, twinErr := l.documents.get(dir, path.Join(folder, id+twinSuffix))
+	if twinErr == nil || isAbsent(err) && !isAbsent(twinErr) {
+		return twin, twinErr
+	}
+	return doc, err
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) && !errors.Is(err, jsontree.ErrNotJSON)
+}
+
+// LooksLikeJSON reports whether the output or its twin starts like an object or
+// an array. It parses nothing.
+func (f Folder) LooksLikeJSON(id string) bool {
+	dir, folder, err := f.Locate(false)
+	if err != nil {
+		return false
+	}
+	var head [512]byte
+	for _, suffix := range []string{outputSuffix, twinSuffix} {
+		if file, err := dir.Open(path.Join(folder, id+suffix)); err == nil {
+			n, _ := file.ReadAt(head[:], 0)
+			if _ = file.Close(); jsontree.StartsLikeJSON(head[:n]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Parses counts the documents that the library has parsed.
+func (l *Library) Parses() int64 {
+	l.documents.mu.Lock()
+	defer l.documents.mu.Unlock()
+	return l.documents.parses
+}
+
+type documentKey struct {
+	dir  *store.Dir
+	name string
+}
+
+type cachedDocument struct {
+	stamp store.Stamp
+	bytes int // guarded by the cache's mu
+	load  func() (Document, error)
+}
+
+type documentCache struct {
+	// parsing lets one parse run at a time, which bounds their memory.
+	parsing sync.Mutex
+
+	mu     sync.Mutex // guards the rest
+	recent *simplelru.LRU[documentKey, *cachedDocument]
+	bytes  int
+	parses int64
+}
+
+func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
+	stamp, err := dir.Stamp(name)
+	if err == nil && !stamp.Regular() || errors.Is(err, syscall.ENAMETOOLONG) {
+		err = store.Errorf(syscall.ENOENT, "%s is not a file", name)
+	}
+	if err != nil {
+		return Document{}, err
+	}
+	key := documentKey{dir, name}
+	c.mu.Lock()
+	if c.recent == nil {
+		c.recent, _ = simplelru.NewLRU(cachedDocuments, func(_ documentKey, d *cachedDocument) { c.bytes -= d.bytes })
+	}
+	entry, ok := c.recent.Get(key)
+	if !ok || entry.stamp != stamp {
+		c.recent.Remove(key)
+		entry = &cachedDocument{stamp: settled(stamp)}
+		entry.load = sync.OnceValues(func() (Document, error) { return c.load(key, entry) })
+		c.recent.Add(key, entry)
+	}
+	c.mu.Unlock()
+	return entry.load()
+}
+
+func (c *documentCache) load(key documentKey, entry *cachedDocument) (Document, error) {
+	c.parsing.Lock()
+	defer c.parsing.Unlock()
+	doc, err := parseFile(key.dir, key.name)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.parses++
+	if now, _ := c.recent.Peek(key); now != entry {
+		return doc, err
+	}
+	if err == nil {
+		entry.bytes = doc.Footprint()
+		c.bytes += entry.bytes
+		for c.recent.Get(key); c.bytes > cachedBytes && c.recent.Len() > 1; {
+			c.recent.RemoveOldest()
+		}
+	} else if !errors.Is(err, jsontree.ErrNotJSON) && !errors.Is(err, syscall.EFBIG) {
+		c.recent.Remove(key) // it may work the next time
+	}
+	return doc, err
+}
+
+func parseFile(dir *store.Dir, name string) (Document, error) {
+	f, err := dir.Open(name)
+	if err != nil {
+		return Document{}, err
+	}
+	defer f.Close()
+	stamp, err := f.Stamp()
+	if err != nil {
+		return Document{}, err
+	}
+	if stamp.Size > jsontree.MaxSize {
+		return Document{}, store.Errorf(syscall.EFBIG, "%s is over the limit of %d MiB for JSON extraction", path.Base(name), jsontree.MaxSize>>20)
+	}
+	data := make([]byte, stamp.Size)
+	n, err := f.ReadAt(data, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return Document{}, err
+	}
+	value, err := jsontree.Parse(data[:n])
+	if err != nil {
+		return Document{}, fmt.Errorf("%s: %w", path.Base(name), err)
+	}
+	return Document{value, time.Unix(0, stamp.Modified)}, nil
+}

@@ -1,0 +1,189 @@
+package artifacts
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"agentfs/core/store"
+)
+
+const (
+	logSuffix   = ".log"
+	maxToolName = 64
+)
+
+var unsafeInTool = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+func toolName(tool string) string {
+	tool = unsafeInTool.ReplaceAllString(tool, "_")
+	return cmp.Or(strings.Trim(tool[:min(len(tool), maxToolName)], "_"), "tool")
+}
+
+// IsNumber reports whether name is all digits, as an artifact's id is.
+func IsNumber(name string) bool { return name != "" && strings.Trim(name, "0123456789") == "" }
+
+// leadingNumber reads the digits before sep.
+func leadingNumber(name, sep string) (n int64, rest string, ok bool) {
+	digits, rest, found := strings.Cut(name, sep)
+	if !found || !IsNumber(digits) {
+		return 0, "", false
+	}
+	n, err := strconv.ParseInt(digits, 10, 63) // so that the next one has room
+	return n, rest, err == nil
+}
+
+// artifactNumber reads the n of <n>.<tool>.log.
+func artifactNumber(name string) (int64, bool) {
+	n, rest, ok := leadingNumber(name, ".")
+	return n, ok && strings.HasSuffix(rest, logSuffix)
+}
+
+// IsArtifact reports whether name has the form <n>.<tool>.log.
+func IsArtifact(name string) bool {
+	_, ok := artifactNumber(name)
+	return ok
+}
+
+// Pattern is a file name with a number still to be filled in.
+type Pattern struct {
+	before, after string
+	output        bool
+}
+
+// ForTool returns the pattern of a tool's artifacts, <n>.<tool>.log.
+func ForTool(tool string) Pattern { return Pattern{after: "." + toolName(tool) + logSuffix} }
+
+// ArtifactPattern reads a name like +.bash.log. ok is false for a name that does
+// not start with the plus.
+func ArtifactPattern(name string) (p Pattern, ok bool, err error) {
+	rest, ok := strings.CutPrefix(name, "+")
+	if !ok {
+		return p, false, nil
+	}
+	if !strings.HasPrefix(rest, ".") {
+		return p, true, store.Errorf(syscall.EINVAL, "a new artifact is named like +.bash.log")
+	}
+	if tool, isLog := strings.CutSuffix(rest, logSuffix); isLog {
+		return ForTool(tool), true, nil
+	}
+	return Pattern{after: rest}, true, nil
+}
+
+// OutputPattern reads a name like +Reviewer.md or 0-Plan.+Scout.md. ok is false
+// for a name with no plus at its start or after a dot.
+func OutputPattern(name string) (p Pattern, ok bool, err error) {
+	at := strings.Index("."+name, ".+")
+	if at < 0 {
+		return p, false, nil
+	}
+	rest := name[at+1:]
+	if rest == "" || rest[0] == '.' || strings.Contains(rest, ".+") || strings.Contains(name, "/") {
+		return p, true, store.Errorf(syscall.EINVAL, "a new output is named like +Reviewer.md or 0-Plan.+Scout.md")
+	}
+	return Pattern{before: name[:at], after: "-" + rest, output: true}, true, nil
+}
+
+// taken returns the number that an existing name uses up in the pattern's count.
+func (p Pattern) taken(name string) (int64, bool) {
+	if !p.output {
+		return artifactNumber(name)
+	}
+	rest, ok := strings.CutPrefix(name, p.before)
+	n, _, numbered := leadingNumber(rest, "-")
+	return n, ok && numbered
+}
+
+// Allocation is a new, empty file with the next number.
+type Allocation struct {
+	File   *store.File
+	Name   string
+	Number string
+}
+
+// Allocate creates the file with the pattern's next number, and opens it with the
+// flags of os.OpenFile. No two agentfs processes hand out one number.
+func (f Folder) Allocate(p Pattern, flag int) (Allocation, error) {
+	for failedIn := ""; ; {
+		dir, name, err := f.Locate(true)
+		if err != nil {
+			return Allocation{}, err
+		}
+		a, err := allocateIn(dir, name, p, flag)
+		if !errors.Is(err, fs.ErrNotExist) || name == failedIn {
+			return a, err
+		}
+		failedIn = name // the session moved just now
+	}
+}
+
+func allocateIn(dir *store.Dir, folder string, p Pattern, flag int) (Allocation, error) {
+	unlock, err := dir.Lock(folder)
+	if err != nil {
+		return Allocation{}, err
+	}
+	defer unlock()
+	entries, err := dir.ReadDir(folder)
+	if err != nil {
+		return Allocation{}, err
+	}
+	next := int64(0)
+	for _, e := range entries {
+		if n, ok := p.taken(e.Name); ok {
+			next = max(next, n+1)
+		}
+	}
+	for ; ; next++ {
+		a := Allocation{Number: strconv.FormatInt(next, 10)}
+		a.Name = p.before + a.Number + p.after
+		if a.File, err = dir.OpenFile(path.Join(folder, a.Name), flag|os.O_CREATE|os.O_EXCL); !errors.Is(err, fs.ErrExist) {
+			return a, err
+		}
+	}
+}
+
+// Artifact returns the name of the file behind artifact://<id>.
+func (f Folder) Artifact(id string) (string, error) {
+	if !IsNumber(id) {
+		return "", store.Errorf(syscall.EINVAL, "an artifact's id is numeric, and %q is not", id)
+	}
+	entries, err := f.entries()
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", errNoFolder
+	} else if err != nil {
+		return "", err
+	}
+	want, err := strconv.ParseInt(id, 10, 64)
+	var numbers []int64
+	for _, e := range entries {
+		if n, ok := artifactNumber(e.Name); ok && e.Type.IsRegular() {
+			if err == nil && n == want {
+				return e.Name, nil
+			}
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	var available []string
+	for _, n := range slices.Compact(numbers) {
+		available = append(available, strconv.FormatInt(n, 10))
+	}
+	return "", errNotFound(id, available)
+}
+
+var errNoFolder = store.Errorf(syscall.ENOENT, "No artifacts directory found")
+
+func errNotFound(id string, available []string) error {
+	const shown = 50
+	if more := len(available) - shown; more > 0 {
+		available = append(available[:shown:shown], "and "+strconv.Itoa(more)+" more")
+	}
+	return store.Errorf(syscall.ENOENT, "Not found: %s (available: %s)", id, cmp.Or(strings.Join(available, ", "), "none"))
+}

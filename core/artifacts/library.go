@@ -1,0 +1,135 @@
+package artifacts
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"agentfs/core/sessions"
+	"agentfs/core/store"
+)
+
+const (
+	// recheckAfter is how long the library goes without looking for other
+	// processes' outputs.
+	recheckAfter = 500 * time.Millisecond
+	// A file or directory that was this young when it was read may change again
+	// and keep its stamp.
+	clockTick = 20 * time.Millisecond
+)
+
+// Library finds outputs across sessions, and keeps parsed ones for extraction.
+// It is safe for concurrent use.
+type Library struct {
+	store   *store.Store
+	catalog *sessions.Catalog
+
+	documents documentCache
+	changed   atomic.Bool
+
+	mu      sync.Mutex // guards the rest
+	checked time.Time
+	version uint64
+	listed  map[*sessions.Session]listedOutputs
+	owners  map[string]Folder // is replaced, never changed
+}
+
+type listedOutputs struct {
+	stamp store.Stamp
+	names []string
+}
+
+// NewLibrary returns the library of a store. It reads nothing until it is asked.
+func NewLibrary(st *store.Store, catalog *sessions.Catalog) *Library {
+	return &Library{store: st, catalog: catalog}
+}
+
+// Changed tells the library that this process has added, renamed or removed an
+// output, so that it shows at once.
+func (l *Library) Changed() { l.changed.Store(true) }
+
+// Outputs returns the file names of all sessions' outputs, each with its folder.
+// Of two with one name, the newer session's is there.
+func (l *Library) Outputs() (map[string]Folder, error) {
+	owners, err := l.index()
+	return maps.Clone(owners), err
+}
+
+// Find returns the folder with the file name: the shared one, else the newest
+// session's.
+func (l *Library) Find(name string) (Folder, bool, error) {
+	if info, err := l.store.Root().Lstat(path.Join(sharedDir, name)); err == nil && info.Mode().IsRegular() {
+		return Shared(l.store), true, nil
+	}
+	owners, err := l.index()
+	f, ok := owners[name]
+	return f, ok, err
+}
+
+// FindOutput is Find for an output's id.
+func (l *Library) FindOutput(id string) (Folder, bool, error) {
+	f, ok, err := l.Find(id + outputSuffix)
+	if ok || err != nil {
+		return f, ok, err
+	}
+	return l.Find(id + twinSuffix)
+}
+
+func (l *Library) index() (map[string]Folder, error) {
+	version, err := l.catalog.Version()
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.changed.Swap(false) && version == l.version && time.Since(l.checked) < recheckAfter {
+		return l.owners, nil
+	}
+	entries, err := l.catalog.List()
+	if err != nil {
+		l.Changed()
+		return nil, err
+	}
+	listed, owners := map[*sessions.Session]listedOutputs{}, map[string]Folder{}
+	for _, e := range entries {
+		outputs, ok := l.list(e.Session)
+		if !ok {
+			continue
+		}
+		listed[e.Session] = outputs
+		f := Of(l.store, e.Session)
+		for _, name := range slices.Backward(outputs.names) { // x.md before x.json
+			id, twin := strings.CutSuffix(name, twinSuffix)
+			if _, taken := owners[name]; !taken && (!twin || owners[id+outputSuffix] == f) {
+				owners[name] = f
+			}
+		}
+	}
+	l.listed, l.owners, l.version, l.checked = listed, owners, version, time.Now()
+	return owners, nil
+}
+
+func (l *Library) list(s *sessions.Session) (listedOutputs, bool) {
+	stamp, err := l.store.Sessions().Stamp(strings.TrimSuffix(s.File(), transcriptSuffix))
+	if err != nil {
+		return listedOutputs{}, false
+	}
+	if old := l.listed[s]; old.stamp == stamp {
+		return old, true
+	}
+	stamp = settled(stamp)
+	listing, err := Of(l.store, s).List()
+	return listedOutputs{stamp, listing.Outputs}, err == nil
+}
+
+// settled returns a stamp that matches nothing if this one is too young to trust.
+func settled(stamp store.Stamp) store.Stamp {
+	if age := time.Since(time.Unix(0, stamp.Changed)); age.Abs() < clockTick {
+		return store.Stamp{}
+	}
+	return stamp
+}

@@ -1,0 +1,153 @@
+package artifacts
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"agentfs/core/sessions"
+	"agentfs/core/store"
+)
+
+// ReadOptions adjust Library.Read.
+type ReadOptions struct {
+	// Session is where to look. Without one, an artifact is the newest session's,
+	// and an output is found as Library.Find does.
+	Session *sessions.Session
+	// Offset is the first line, counting from 1, and Limit the number of lines.
+	// Zero stands for neither.
+	Offset, Limit int
+}
+
+// Read writes the content behind artifact://<n>, agent://<id>,
+// agent://<id>/<path> or agent://<id>?q=<query>. An error that matches EINVAL
+// says that the request itself is wrong.
+func (l *Library) Read(w io.Writer, url string, opts ReadOptions) error {
+	a, err := parseURL(url)
+	if err != nil {
+		return err
+	}
+	if a.extracts() && (opts.Offset != 0 || opts.Limit != 0) {
+		return store.Errorf(syscall.EINVAL, "an offset or a limit cannot be combined with JSON extraction")
+	}
+	var at located
+	if a.artifact {
+		at, err = l.locateArtifact(a.id, opts.Session)
+	} else {
+		at, err = eitherSpelling(a.id, func(id string) (located, error) { return l.locateOutput(id, opts.Session, a.extracts()) })
+	}
+	if err != nil {
+		return err
+	}
+	if !a.extracts() {
+		return at.page(w, opts)
+	}
+	doc, err := l.Document(at.folder, strings.TrimSuffix(at.name, path.Ext(at.name)))
+	if err != nil {
+		return err
+	}
+	content, err := a.extract(doc.Value)
+	if err == nil {
+		_, err = w.Write(content)
+	}
+	return err
+}
+
+type located struct {
+	folder Folder
+	name   string
+}
+
+func (l *Library) locateArtifact(id string, s *sessions.Session) (located, error) {
+	if s == nil && IsNumber(id) {
+		entries, err := l.catalog.List()
+		if err != nil {
+			return located{}, err
+		}
+		if len(entries) == 0 {
+			return located{}, errNoFolder
+		}
+		s = entries[0].Session
+	}
+	f := Of(l.store, s)
+	name, err := f.Artifact(id)
+	return located{f, name}, err
+}
+
+func (l *Library) locateOutput(id string, s *sessions.Session, twinWillDo bool) (located, error) {
+	f, owners := Of(l.store, s), map[string]Folder{}
+	var err error
+	if s == nil {
+		f = Shared(l.store)
+		if owners, err = l.Outputs(); err != nil {
+			return located{}, err
+		}
+	}
+	entries, err := f.entries()
+	if errors.Is(err, fs.ErrNotExist) && (s != nil || !l.hasFolders()) {
+		return located{}, errNoFolder
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return located{}, err
+	}
+	for _, e := range entries {
+		if e.Type.IsRegular() {
+			owners[e.Name] = f
+		}
+	}
+	if f, ok := owners[id+outputSuffix]; ok {
+		return located{f, id + outputSuffix}, nil
+	}
+	if f, ok := owners[id+twinSuffix]; ok && twinWillDo {
+		return located{f, id + twinSuffix}, nil
+	}
+	var available []string
+	for _, name := range slices.Sorted(maps.Keys(owners)) {
+		if id, ok := OutputID(name); ok {
+			available = append(available, id)
+		}
+	}
+	return located{}, errNotFound(id, available)
+}
+
+func (l *Library) hasFolders() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.listed) > 0
+}
+
+// page copies a range of lines, of any length, in bounded memory.
+func (at located) page(w io.Writer, opts ReadOptions) error {
+	dir, folder, err := at.folder.Locate(false)
+	if err != nil {
+		return err
+	}
+	f, err := dir.Open(path.Join(folder, at.name))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	in, out := bufio.NewReaderSize(f, 64<<10), bufio.NewWriter(w)
+	first := max(1, opts.Offset)
+	for line := 1; opts.Limit == 0 || line-first < opts.Limit; {
+		piece, err := in.ReadSlice('\n')
+		if line >= first {
+			if _, err := out.Write(piece); err != nil {
+				return err
+			}
+		}
+		if err == nil {
+			line++
+		} else if errors.Is(err, io.EOF) {
+			break
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+	}
+	return out.Flush()
+}
