@@ -32,7 +32,8 @@ func (i Info) Type() uint32 { return i.Mode & unix.S_IFMT }
 
 func (i Info) regular() bool { return i.Type() == unix.S_IFREG }
 
-func infoOf(st *unix.Stat_t) Info {
+// InfoOf converts the result of stat(2).
+func InfoOf(st *unix.Stat_t) Info {
 	return Info{
 		Inode: st.Ino, Mode: uint32(st.Mode), Links: uint32(st.Nlink), //nolint:unconvert // the types differ by system
 		UID: st.Uid, GID: st.Gid, Size: st.Size, Blocks: st.Blocks,
@@ -51,7 +52,7 @@ func (i Info) mayBeJournal() bool {
 func (t *Tree) Stat(name string) (info Info, err error) {
 	err = t.at(name, func(p *store.Place) error {
 		st, err := p.Stat()
-		if info = infoOf(&st); err != nil || !info.mayBeJournal() {
+		if info = InfoOf(&st); err != nil || !info.mayBeJournal() {
 			return err
 		}
 		stored, err := p.Open(os.O_RDONLY)
@@ -86,7 +87,7 @@ func (f *File) fstat() (st unix.Stat_t, err error) {
 func (f *File) Stat() (info Info, err error) {
 	err = f.locked(unix.F_RDLCK, func() error {
 		st, err := f.fstat()
-		if info = infoOf(&st); err != nil {
+		if info = InfoOf(&st); err != nil {
 			return err
 		}
 		summary, err := f.inode.journal.Peek(f.stored, st.Size)
@@ -141,7 +142,7 @@ func (t *Tree) SetAttr(name string, c Change) error {
 		if err != nil {
 			return err
 		}
-		info := infoOf(&st)
+		info := InfoOf(&st)
 		if !info.mayBeJournal() {
 			return c.apply(p, info, p.Chmod)
 		}
@@ -168,7 +169,7 @@ func (f *File) SetAttr(c Change) error {
 		if err != nil {
 			return err
 		}
-		return c.apply(f.stored, infoOf(&st), chmod)
+		return c.apply(f.stored, InfoOf(&st), chmod)
 	}
 	if !isJournal {
 		return apply(func(mode uint32) error { return os.NewSyscallError("chmod", unix.Fchmod(int(f.stored.Fd()), mode)) })
@@ -189,6 +190,6 @@ func (f *File) keepingTimes(write func() error) error {
 	if err := write(); err != nil {
 		return err
 	}
-	info := infoOf(&st)
+	info := InfoOf(&st)
 	return f.stored.SetTimes(info.Atime, info.Mtime)
 }

@@ -27,6 +27,11 @@ func openTree(t testing.TB, dir string, opts store.Options) fixture {
 	st, err := store.Open(dir, opts)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = st.Close() })
+	return treeIn(t, st)
+}
+
+func treeIn(t testing.TB, st *store.Store) fixture {
+	t.Helper()
 	tree, err := files.Open(st)
 	require.NoError(t, err)
 	return fixture{tree, t, st}

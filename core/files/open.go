@@ -43,6 +43,15 @@ func (t *Tree) OpenFile(name string, flag int, mode uint32) (f *File, err error)
 	return f, err
 }
 
+// Export opens a file for reading, and a transcript also if its mode forbids that.
+func (t *Tree) Export(name string) (f *File, err error) {
+	err = t.at(name, func(p *store.Place) error {
+		f, err = t.open(p, os.O_RDONLY)
+		return err
+	})
+	return f, err
+}
+
 func writes(flag int) bool { return flag&(os.O_WRONLY|os.O_RDWR|os.O_TRUNC) != 0 }
 
 func (t *Tree) openExisting(p *store.Place, flag int) (*File, error) {
@@ -144,7 +153,7 @@ func (t *Tree) openStored(p *store.Place, flag int) (*store.File, error) {
 		return nil, err
 	}
 	st, statErr := p.Stat()
-	mode := infoOf(&st).Mode & permissionBits
+	mode := InfoOf(&st).Mode & permissionBits
 	if statErr != nil || mode&(unix.S_IRUSR|unix.S_IWUSR) != unix.S_IWUSR || p.Chmod(mode|unix.S_IRUSR) != nil {
 		return nil, err
 	}

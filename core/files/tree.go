@@ -128,7 +128,7 @@ func list(p *store.Place) ([]Entry, error) {
 		// A directory that can be read and not searched still lists its names.
 		var st unix.Stat_t
 		if err := unix.Fstatat(int(dir.Fd()), name, &st, unix.AT_SYMLINK_NOFOLLOW); !errors.Is(err, fs.ErrNotExist) {
-			info := infoOf(&st)
+			info := InfoOf(&st)
 			entries = append(entries, Entry{name, info.Inode, info.Type()})
 		}
 	}
@@ -188,7 +188,7 @@ func (t *Tree) Link(from, to string) error { return t.move(from, to, (*store.Pla
 func (t *Tree) Rename(from, to string, mode store.RenameMode) error {
 	return t.move(from, to, func(src, dst *store.Place) error {
 		rename := func() error { return src.Rename(dst, mode) }
-		if st, err := dst.Stat(); mode == store.NoReplace || err != nil || !infoOf(&st).regular() {
+		if st, err := dst.Stat(); mode == store.NoReplace || err != nil || !InfoOf(&st).regular() {
 			return rename()
 		}
 		if err := t.syncPlace(src); err != nil {
@@ -202,7 +202,7 @@ func (t *Tree) Rename(from, to string, mode store.RenameMode) error {
 }
 
 func (t *Tree) syncPlace(p *store.Place) error {
-	if st, err := p.Stat(); err != nil || !infoOf(&st).regular() {
+	if st, err := p.Stat(); err != nil || !InfoOf(&st).regular() {
 		return err
 	}
 	f, err := t.open(p, os.O_RDONLY)

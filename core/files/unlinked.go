@@ -26,7 +26,7 @@ func (t *Tree) parked(inode uint64) bool {
 
 // dropName runs drop, which takes the name p from its file. The caller holds the pin.
 func (t *Tree) dropName(p *store.Place, drop func() error) error {
-	if st, err := p.Stat(); err != nil || !infoOf(&st).mayBeJournal() {
+	if st, err := p.Stat(); err != nil || !InfoOf(&st).mayBeJournal() {
 		return drop()
 	}
 	stored, err := p.Open(os.O_RDWR)

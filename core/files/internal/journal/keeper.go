@@ -98,7 +98,7 @@ func (w *workspace) decode(text io.Reader, length int64) (data []byte, ok bool) 
 // pays reports whether a blob takes less disk than the text. One that fills its
 // last block badly pays once the string's copies together are larger.
 func (k *Keeper) pays(data []byte, length int64) bool {
-	cost := (int64(len(data))+block-1)/block*block + recordSize
+	cost := OnDisk(int64(len(data))) + recordSize
 	if cost <= length {
 		return true
 	}
