@@ -20,6 +20,8 @@ func commands() []*cli.Command {
 		forkCommand(),
 		moveCommand(),
 		lsCommand(),
+		adoptCommand(),
+		restoreCommand(),
 
 		completionCommand(),
 		versionCommand(),

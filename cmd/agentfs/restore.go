@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/adopt"
+)
+
+func restoreCommand() *cli.Command {
+	flag := storeFlag()
+	flag.DefaultText = "the one that DIR was adopted into"
+	return &cli.Command{
+		Name:      "restore",
+		Usage:     "put plain files back in an adopted directory's place",
+		ArgsUsage: "DIR",
+		Description: describe("Reads the store directly, so it needs neither a mount nor FUSE, and leaves the store as\n"+
+			"it is. DIR is a path, or codex, claude or pi. If it is interrupted, run it again.",
+			"agentfs restore codex"),
+		Flags:  []cli.Flag{flag},
+		Action: restoreDirs,
+	}
+}
+
+func restoreDirs(c *cli.Context) error {
+	if _, err := storeDir(c); err != nil && c.IsSet("store") {
+		return err
+	}
+	dirs, err := adopt.Dirs(c.Args().First())
+	if err != nil {
+		return err
+	}
+	meter := byteMeter{label: "restoring"}
+	for _, dir := range dirs {
+		result, err := adopt.Restore(dir, c.String("store"), adoptOptions(c, &meter))
+		if meter.end(); err != nil {
+			return err
+		}
+		if result.Already {
+			fmt.Fprintf(c.App.Writer, "%s is not adopted: nothing to restore.\n", printable(dir.Path))
+			continue
+		}
+		fmt.Fprintf(c.App.Writer, "Restored %s: %s.\n", printable(dir.Path), amount(result.Files, result.Bytes))
+		fmt.Fprintf(c.App.Writer, "  The store keeps its copy. To free it, remove files/%s in the mount and run 'agentfs gc --apply'.\n",
+			printable(result.Name))
+	}
+	return nil
+}
