@@ -3,6 +3,7 @@ package sink
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -31,6 +32,16 @@ type cleaner struct {
 	stripper stripper
 	partial  [utf8.UTFMax]byte // the start of a character that the next write may finish
 	held     int
+}
+
+// Clean returns text as a Sink would keep it.
+func Clean(text string) string {
+	var c cleaner
+	var out strings.Builder
+	out.Grow(len(text))
+	c.clean([]byte(text), func(p []byte) { out.Write(p) })
+	out.WriteString(c.ending())
+	return out.String()
 }
 
 // clean passes the text in p to emit, in pieces that are valid only during the
