@@ -29,7 +29,8 @@ type Catalog struct {
 	blobs *blobstore.Store
 
 	held   atomic.Int64 // bytes of unfinished lines
-	warned sync.Map     // references that were reported
+	writes atomic.Uint64
+	warned sync.Map // references that were reported
 
 	mu       sync.Mutex // guards the rest; taken after the lock on sessions/
 	projects map[string]*project
@@ -81,6 +82,10 @@ func (c *Catalog) Version() (uint64, error) {
 	defer c.mu.Unlock()
 	return c.version, err
 }
+
+// Writes returns a number that changes after each write to a transcript through
+// this catalog.
+func (c *Catalog) Writes() uint64 { return c.writes.Load() }
 
 func (c *Catalog) appendEntries(entries []Entry, id string) []Entry {
 	name, n := id, 1

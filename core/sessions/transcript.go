@@ -31,6 +31,7 @@ type Transcript struct {
 	file     *store.File // open while there are handles, or under lock
 	inode    uint64
 	writable bool
+	writing  bool // the lock is held for writing
 	index    index
 	// cleanSize is a size at which file is known to end with an LF.
 	cleanSize int64
@@ -76,6 +77,7 @@ func (t *Transcript) current() (string, store.Stamp, error) {
 // name now. Whoever replaces the file holds the old one's lock to do so.
 func (t *Transcript) lock(want access) (store.Stamp, error) {
 	t.mu.Lock()
+	t.writing = want == forWriting
 	for {
 		if t.file == nil || want == forWriting && !t.writable {
 			if err := t.open(want); err != nil {
@@ -109,6 +111,9 @@ func (t *Transcript) lock(want access) (store.Stamp, error) {
 }
 
 func (t *Transcript) unlock() {
+	if t.writing {
+		t.catalog.writes.Add(1)
+	}
 	if t.file != nil {
 		t.file.Unlock()
 	}
@@ -242,6 +247,7 @@ func (t *Transcript) Chtimes(atime, mtime time.Time) error {
 	if err != nil {
 		return err
 	}
+	defer t.catalog.writes.Add(1)
 	return t.catalog.dir.Chtimes(name, atime, mtime)
 }
 
