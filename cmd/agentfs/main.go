@@ -22,6 +22,7 @@ func commands() []*cli.Command {
 		lsCommand(),
 		adoptCommand(),
 		restoreCommand(),
+		showCommand(),
 
 		completionCommand(),
 		versionCommand(),

@@ -1,0 +1,160 @@
+package history
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func randomSession(r *rand.Rand, size int) string {
+	var out strings.Builder
+	out.WriteString(titleLine("T") + header)
+	for n := 0; out.Len() < size; n++ {
+		switch r.IntN(6) {
+		case 0:
+			out.WriteString([]string{"\n", "torn\n", "{}{}x\n", "\r\n"}[r.IntN(4)])
+		case 1:
+			fmt.Fprintf(&out, `{"type":"model_change","model":"m%d","id":"%d","parentId":"%d"}`+"\n", n, r.IntN(3), r.IntN(3))
+		case 2:
+			out.WriteString(message("assistant", fmt.Sprintf(`[{"type":"toolCall","id":"1","arguments":{"path":"%d"}},{"type":"toolCall","id":"2"}]`, n)))
+		case 3:
+			fmt.Fprintf(&out, `{"role":"toolResult","toolCallId":"1","content":%q}`+"\n", strings.Repeat("some output\n", r.IntN(1<<r.IntN(16))))
+		default:
+			out.WriteString(said("user", mixed(r)))
+		}
+	}
+	return out.String()
+}
+
+func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
+	for seed := range uint64(3) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		stored := randomSession(r, 6*stretch)
+		whole := render(t, stored)
+		f := newFixture(t)
+		file := f.add("s", "")
+		doc, reader := f.open()
+		follower, err := doc.Open()
+		require.NoError(t, err)
+		followed := 0
+		for at := 0; at < len(stored); {
+			step := min(len(stored)-at, 1+r.IntN(1<<r.IntN(20)))
+			if lf := strings.IndexByte(stored[at+step:], '\n'); lf >= 0 && r.IntN(3) == 0 {
+				step += lf // a whole record with no LF yet
+			}
+			appendTo(t, file, stored[at:at+step])
+			at += step
+
+			stamp, err := doc.Stat()
+			require.NoError(t, err)
+			size := int(stamp.Size)
+			require.Equal(t, len(render(t, stored[:at])), size)
+			require.True(t, whole[followed:size] == readFrom(t, follower, followed), "seed %d at %d", seed, at)
+			followed = size
+
+			off, buf := r.IntN(size+1), make([]byte, r.IntN(1<<r.IntN(20)))
+			n, err := reader.ReadAt(buf, int64(off))
+			require.True(t, whole[off:min(size, off+len(buf))] == string(buf[:n]), "seed %d at %d", seed, at)
+			require.Equal(t, n < len(buf), err != nil)
+		}
+		assert.Equal(t, len(whole), followed)
+		assert.NotEmpty(t, doc.index.marks)
+		require.NoError(t, follower.Close())
+	}
+}
+
+func TestEveryPrefixGivesAPrefix(t *testing.T) {
+	stored, _ := everywhere("a")
+	stored = bom + stored + "{\"torn\n{} {}x\r\n"
+	whole := render(t, stored)
+	for n := range len(stored) {
+		require.True(t, strings.HasPrefix(whole, render(t, stored[:n])), stored[:n])
+	}
+}
+
+func TestAppendRendersOnlyNewLines(t *testing.T) {
+	f := newFixture(t)
+	filler := strings.Repeat(said("user", "filler"), 100)
+	file := f.add("s", header+filler+said("user", "aaaa")+filler)
+	doc, r := f.open()
+	before := readFrom(t, r, 0)
+
+	// Damage behind the document's back would change the size if it were read again.
+	w, err := os.OpenFile(file, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer w.Close()
+	_, err = w.WriteAt([]byte("x"), int64(len(header+filler)))
+	require.NoError(t, err)
+	appendTo(t, file, said("user", "new"))
+	assert.Equal(t, "\n## User\n\nnew\n", readFrom(t, r, len(before)))
+
+	// A reader that does come to it puts the document right.
+	stored, err := os.ReadFile(file)
+	require.NoError(t, err)
+	fresh, err := doc.Open()
+	require.NoError(t, err)
+	defer fresh.Close()
+	assert.Equal(t, render(t, string(stored)), readFrom(t, fresh, 0))
+}
+
+func TestRewritesAreSeen(t *testing.T) {
+	f := newFixture(t)
+	file := f.add("s", header)
+	doc, r := f.open()
+	for _, stored := range []string{
+		header + said("user", "one"),
+		header + said("user", "<b>"), // the same size
+		header + said("assistant", "longer than before"),
+		"",
+		titleLine("A") + header,
+		titleLine("Another") + header + said("user", "x"),
+	} {
+		require.NoError(t, os.WriteFile(file, []byte(stored), 0o600))
+		stamp, err := doc.Stat()
+		require.NoError(t, err)
+		assert.EqualValues(t, len(render(t, stored)), stamp.Size)
+		assert.Equal(t, render(t, stored), readFrom(t, r, 0))
+	}
+}
+
+func TestReadersRaceAWriter(t *testing.T) {
+	stored := randomSession(rand.New(rand.NewPCG(9, 0)), 2*stretch)
+	whole := render(t, stored)
+	f := newFixture(t)
+	file := f.add("s", "")
+	doc, _ := f.open()
+	var readers sync.WaitGroup
+	written := make(chan struct{})
+	for range 3 {
+		readers.Go(func() {
+			r, err := doc.Open()
+			if !assert.NoError(t, err) {
+				return
+			}
+			defer r.Close()
+			var got strings.Builder
+			for last := false; !last; {
+				select {
+				case <-written:
+					last = true
+				default:
+				}
+				_, err := io.Copy(&got, io.NewSectionReader(r, int64(got.Len()), 1<<40))
+				assert.NoError(t, err)
+			}
+			assert.True(t, whole == got.String())
+		})
+	}
+	for l := range strings.Lines(stored) {
+		appendTo(t, file, l)
+	}
+	close(written)
+	readers.Wait()
+}

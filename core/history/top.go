@@ -1,0 +1,86 @@
+package history
+
+import (
+	"cmp"
+	"path"
+	"strings"
+)
+
+const (
+	// titleRoom is the bytes that a title from a title line always takes. An agent
+	// overwrites that line in a live session, and no later offset may move.
+	titleRoom = 150
+	columns   = 78
+)
+
+// top renders the entries that open a session, and reports whether e is one.
+func (p *page) top(e object) bool {
+	kind := e.str("type")
+	switch {
+	case kind == "title" && p.part == beforeTitle:
+		title := literal(cmp.Or(oneLine(e.str("title"), titleRoom-2*(maxSpanTicks+2)), "Untitled session"))
+		// Half of the padding goes on the empty line, so that neither wraps.
+		first := max(len(title), columns-len("# "))
+		p.write("# " + title + strings.Repeat(" ", first-len(title)) + "\n" + strings.Repeat(" ", titleRoom-first) + "\n")
+		p.part = afterTitle
+	case kind == "session" && p.part < inFacts:
+		p.startFacts(e.str("title"))
+		p.fact("Directory", inline(e.str("cwd")))
+		p.fact("Started", formatTime(e.time()))
+		p.fact("Parent", parentLink(e.str("parentSession", "branchedFrom")))
+		p.settings(e)
+	case (kind == "model_change" || kind == "thinking_level_change") && p.part < inTurns:
+		p.startFacts("")
+		p.settings(e)
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *page) startFacts(title string) {
+	if p.part == beforeTitle {
+		p.write("# " + cmp.Or(inline(title), "Session "+inline(p.session)) + "\n\n")
+	}
+	if p.part < inFacts {
+		p.fact("Session", link(p.session, "sessions", p.session, ""))
+		p.part = inFacts
+	}
+}
+
+func (p *page) settings(e object) {
+	if model := inline(e.model()); model != "" {
+		p.fact("Model", dotted(model, inline(e.str("role"))))
+		p.hasModel = true
+	}
+	p.fact("Thinking", inline(e.str("thinkingLevel")))
+}
+
+func (p *page) fact(name, value string) {
+	if value != "" {
+		p.write("- " + name + ": " + value + "\n")
+	}
+}
+
+// startTurns ends the top. Models that come later cannot be added to it, since
+// followers have read past it.
+func (p *page) startTurns() {
+	if p.part == inTurns {
+		return
+	}
+	if p.startFacts(""); !p.hasModel {
+		p.fact("Model", "named at each reply")
+	}
+	p.part = inTurns
+}
+
+// parentLink takes an id or, as pi writes it, the path of a session's file.
+func parentLink(parent string) string {
+	if base, isFile := strings.CutSuffix(path.Base(parent), ".jsonl"); isFile {
+		parent = base[len(datedName.FindString(base)):]
+	}
+	if parent == "" || len(parent) > 255 || parent[0] == '.' || strings.Contains(parent, "/") {
+		return inline(parent)
+	}
+	return link(parent, "sessions", parent, "")
+}
