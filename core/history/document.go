@@ -73,7 +73,6 @@ func (d *Document) current() (index, error) {
 	if err != nil || stamp == x.stamp && name == x.name && !x.recent {
 		return *x, err
 	}
-	recent := isRecent(stamp)
 	h, err := d.session.Transcript().Open(os.O_RDONLY)
 	if err != nil {
 		return *x, err
@@ -81,8 +80,15 @@ func (d *Document) current() (index, error) {
 	defer h.Close()
 	stored := h.Stored()
 
-	appended := name == x.name && stamp.Inode == x.stamp.Inode && stamp.Size >= x.settled.stored &&
-		(stamp.Size != x.stamp.Size || stamp == x.stamp) && seams(stored, x.settled.stored) == x.seams
+	// An append sets the mtime before the size. Reading waits for one that is under
+	// way, so that the stamp after it does not look like an edit in place.
+	intact := seams(stored, x.settled.stored) == x.seams
+	if stamp, err = d.session.Transcript().StatStored(); err != nil {
+		return *x, err
+	}
+	recent := isRecent(stamp)
+	appended := intact && name == x.name && stamp.Inode == x.stamp.Inode && stamp.Size >= x.settled.stored &&
+		(stamp.Size != x.stamp.Size || stamp == x.stamp)
 	if !appended {
 		x.reset()
 	}

@@ -8,9 +8,9 @@ import (
 const maxInline = 400
 
 var (
-	markup = regexp.MustCompile("[\\\\`*\\[\\]<>&~#$]|\\b_|_\\b")
 	// ownHeading matches what less and grep would take for one of the page's headings.
 	ownHeading = regexp.MustCompile(`^#{2,3}[ \t]`)
+	emphasis   = regexp.MustCompile(`\b_|_\b`)
 )
 
 // inline returns a value for the middle of a line: as it is or, if Markdown
@@ -18,7 +18,7 @@ var (
 func inline(value string) string { return literal(oneLine(value, maxInline)) }
 
 func literal(text string) string {
-	if !markup.MatchString(text) {
+	if !strings.ContainsAny(text, "\\`*[]<>&~#$") && (!strings.Contains(text, "_") || !emphasis.MatchString(text)) {
 		return text
 	}
 	if longestTicks(text) > maxSpanTicks {

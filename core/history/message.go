@@ -98,10 +98,12 @@ func (p *page) content(content gjson.Result, v voice) {
 	})
 }
 
+var stopReasons = map[string]string{"aborted": "Aborted", "error": "Failed", "length": "Cut off at the length limit"}
+
 // stop says why a reply ended, unless it simply finished.
 func (p *page) stop(m object) {
 	cause := m.str("errorMessage")
-	what := map[string]string{"aborted": "Aborted", "error": "Failed", "length": "Cut off at the length limit"}[m.str("stopReason")]
+	what := stopReasons[m.str("stopReason")]
 	switch {
 	case what == "" && cause == "":
 	case len(cause) > maxInline || strings.Contains(cause, "\n"):

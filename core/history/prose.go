@@ -36,13 +36,19 @@ func prose(text string, typed bool) string {
 	var out strings.Builder
 	lines := strings.Split(text, "\n")
 	for len(lines) > 0 {
-		n := 0
-		for n < len(lines) && !blank(lines[n]) && !startsFence(lines[n]) {
-			n++
-		}
+		n := paragraphLength(lines)
 		switch {
+		case typed && pasted(lines[:n]):
+			for n < len(lines) && blank(lines[n]) {
+				next := lines[n+1:]
+				if next = next[:paragraphLength(next)]; !pasted(next) {
+					break
+				}
+				n += 1 + len(next)
+			}
+			writeFence(&out, strings.Join(lines[:n], "\n"), "", 0)
 		case n > 0:
-			writeParagraph(&out, lines[:n], typed)
+			writeParagraph(&out, lines[:n])
 		case blank(lines[0]):
 			out.WriteByte('\n')
 			n = 1
@@ -52,6 +58,13 @@ func prose(text string, typed bool) string {
 		lines = lines[n:]
 	}
 	return out.String()
+}
+
+func paragraphLength(lines []string) (n int) {
+	for n < len(lines) && !blank(lines[n]) && !startsFence(lines[n]) {
+		n++
+	}
+	return n
 }
 
 func blank(l string) bool { return leading(l, " \t") == len(l) }
@@ -89,11 +102,7 @@ func copyFence(out *strings.Builder, lines []string) int {
 }
 
 // writeParagraph writes lines that have no blank line or fence among them.
-func writeParagraph(out *strings.Builder, lines []string, typed bool) {
-	if typed && pasted(lines) {
-		writeFence(out, strings.Join(lines, "\n"), "", 0)
-		return
-	}
+func writeParagraph(out *strings.Builder, lines []string) {
 	table, spansHold := false, true
 	for _, l := range lines {
 		table = table || leading(l, " \t>|:-") == len(l) && tableRule.MatchString(l)

@@ -40,7 +40,7 @@ func TestHazardsKeepTheirWords(t *testing.T) {
 	} {
 		assert.Equal(t, want, prose(typed, false))
 	}
-	assert.Equal(t, "look:\n\n```\nError\n  at a\n  at b\n```\n", prose("look:\n\nError\n  at a\n  at b", true))
+	assert.Equal(t, "look:\n\n```\na\nb\nc\n\nError\n  at a\n  at b\n```\n", prose("look:\n\na\nb\nc\n\nError\n  at a\n  at b", true))
 }
 
 var pieces = []string{
