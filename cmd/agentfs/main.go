@@ -20,6 +20,7 @@ func commands() []*cli.Command {
 		forkCommand(),
 		moveCommand(),
 		lsCommand(),
+		readCommand(),
 		adoptCommand(),
 		restoreCommand(),
 		showCommand(),

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/artifacts"
+)
+
+func readCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "read",
+		Usage:     "print an artifact, an output or a value in one",
+		ArgsUsage: "URL",
+		Description: describe("URL is artifact://<n>, agent://<id>, agent://<id>/<path> or agent://<id>?q=<query>.\n"+
+			"Without --session, an artifact is the newest session's, and an output is found\n"+
+			"as in the mount's top-level agent/. "+idHelp,
+			"agentfs read --offset 100 --limit 20 artifact://0",
+			"agentfs read 'agent://0-Reviewer?q=.findings[0]'"),
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "session", Usage: "look in session `ID`"},
+			&cli.StringFlag{Name: "offset", Usage: "start at line `N`, counting from 1", DefaultText: "1"},
+			&cli.StringFlag{Name: "limit", Usage: "print at most `N` lines", DefaultText: "all"},
+		},
+		Action: read,
+	}
+}
+
+func read(c *cli.Context) error {
+	offset, offsetErr := lineCount(c, "offset")
+	limit, limitErr := lineCount(c, "limit")
+	if err := cmp.Or(offsetErr, limitErr); err != nil {
+		return err
+	}
+	st, err := openStore(c, true)
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	catalog := newCatalog(st)
+	opts := artifacts.ReadOptions{Offset: offset, Limit: limit}
+	if c.IsSet("session") {
+		entry, err := catalog.Resolve(c.String("session"))
+		if err != nil {
+			return err
+		}
+		opts.Session = entry.Session
+	}
+	out, flush := guardedStdout()
+	err = artifacts.NewLibrary(st, catalog).Read(out, c.Args().First(), opts)
+	if errors.Is(err, syscall.EINVAL) {
+		return usageError{err}
+	}
+	return errors.Join(err, flush())
+}
+
+// lineCount is not an IntFlag, which would read 010 as eight.
+func lineCount(c *cli.Context, flag string) (int, error) {
+	if !c.IsSet(flag) {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(c.String(flag))
+	if err != nil || n < 1 {
+		return 0, usageErrorf("--%s must be a whole number, 1 or more", flag)
+	}
+	return n, nil
+}
