@@ -192,10 +192,7 @@ func (t *Transcript) sync() error {
 		if err != nil {
 			return ignoreMissing(err)
 		}
-		for dir := ""; err == nil && dir != "."; name = path.Dir(name) {
-			dir, err = name, t.catalog.dir.Sync(name)
-		}
-		if !errors.Is(err, os.ErrNotExist) { // else it moved just now
+		if err := t.catalog.dir.SyncUp(name); !errors.Is(err, os.ErrNotExist) { // else it moved just now
 			return err
 		}
 	}

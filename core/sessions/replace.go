@@ -146,11 +146,11 @@ func (t *Transcript) syncTemp(temp *store.File, from int64) (version, error) {
 	return version{stamp.Inode, stamp.Size, whole}, err
 }
 
-// Detach returns a handle that keeps reading today's content after a Replace,
-// as a file that is deleted while open does.
-func (t *Transcript) Detach() (*Handle, error) {
+// Detach returns a transcript that keeps today's content after a Replace, as a
+// file does that is deleted while open. It lasts until its one handle is closed.
+func (t *Transcript) Detach() (*Transcript, *Handle, error) {
 	detached := &Transcript{session: t.session, catalog: t.catalog, subagent: t.subagent}
 	h, err := detached.Open(os.O_RDONLY)
 	detached.detached = true
-	return h, err
+	return detached, h, err
 }

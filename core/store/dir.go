@@ -248,6 +248,16 @@ func (d *Dir) Chtimes(name string, atime, mtime time.Time) error {
 	return d.change("chtimes", name, func(r *os.Root) error { return r.Chtimes(name, atime, mtime) })
 }
 
+// SyncUp syncs name and then each directory above it, so that its path lasts.
+func (d *Dir) SyncUp(name string) error {
+	for {
+		if err := d.Sync(name); err != nil || name == "." {
+			return err
+		}
+		name = path.Dir(name)
+	}
+}
+
 // Sync flushes a file or a directory to the disk.
 func (d *Dir) Sync(name string) error {
 	f, err := d.Open(name)

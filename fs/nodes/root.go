@@ -6,45 +6,89 @@ import (
 	"log/slog"
 	"syscall"
 
-	"github.com/hanwen/go-fuse/v2/fs"
+	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
-
-	"agentfs/core/store"
 )
 
 // Config describes the tree that NewRoot builds.
 type Config struct {
 	StoreDir string
+	// Session, if set, is the session whose outputs the top-level agent/ shows.
 	Session  string
 	ReadOnly bool
+	// Portable keeps to what macFUSE can do.
 	Portable bool
 	Version  string
 	Log      *slog.Logger
 }
 
 // Root is the top of the mounted tree.
-type Root struct {
-	fs.Inode
-	store *store.Store
-}
+type Root struct{ topDir }
 
-// NewRoot opens the store.
+// NewRoot opens the store. It reads none of its content.
 func NewRoot(cfg Config) (*Root, error) {
-	st, err := store.Open(cfg.StoreDir, store.Options{ReadOnly: cfg.ReadOnly, Log: cfg.Log})
+	t, err := newTree(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &Root{store: st}, nil
+	if cfg.Session != "" {
+		switch found, err := t.catalog.Resolve(cfg.Session); toErrno(err) {
+		case 0:
+			t.cfg.Session = found.Name
+		case syscall.ENOENT:
+			t.log.Warn("agent/ is empty until the session exists", "session", cfg.Session)
+		default:
+			_ = t.store.Close()
+			return nil, err
+		}
+	}
+	root := new(Root)
+	root.tree = t
+	return root, nil
 }
 
-// Getattr shows a directory of the owner's.
-func (r *Root) Getattr(_ context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	out.Mode, out.Owner = 0o700, *fuse.CurrentOwner()
-	return 0
-}
-
-// Log returns the mount's logger.
-func (r *Root) Log() *slog.Logger { return r.store.Log() }
+// Log returns the mount's logger. Its warnings also show in .status.
+func (r *Root) Log() *slog.Logger { return r.tree.log }
 
 // Close closes the store, once serving has ended.
-func (r *Root) Close() error { return r.store.Close() }
+func (r *Root) Close() error { return r.tree.store.Close() }
+
+type topDir struct{ dirNode }
+
+var (
+	_ gofs.NodeLookuper  = (*topDir)(nil)
+	_ gofs.NodeReaddirer = (*topDir)(nil)
+)
+
+var topDirs = []struct {
+	name  string
+	build func(*tree) child
+}{
+	{"agent", func(*tree) child { return new(allOutputsDir) }},
+	{"blobs", func(*tree) child { return new(blobsDir) }},
+	{"sessions", func(*tree) child { return new(sessionsDir) }},
+}
+
+func (d *topDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	return d.describeLike(out, d.tree.store.Root(), ".")
+}
+
+func (d *topDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if name == ".status" {
+		return d.attachSnapshot(ctx, name, d.tree.status, out)
+	}
+	for _, top := range topDirs {
+		if top.name == name {
+			return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return top.build(d.tree) }, out)
+		}
+	}
+	return nil, syscall.ENOENT
+}
+
+func (d *topDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+	l := d.list(len(topDirs))
+	for _, top := range topDirs {
+		l.add(top.name, fuse.S_IFDIR)
+	}
+	return l.end(nil)
+}

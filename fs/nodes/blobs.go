@@ -1,0 +1,162 @@
+package nodes
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"slices"
+	"strings"
+	"syscall"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/store"
+)
+
+var errBlobFixed = store.Errorf(syscall.EPERM, "a blob cannot be changed, renamed or removed; agentfs gc removes unused ones")
+
+// blobsDir is blobs/: those of sessions and those of files/.
+type blobsDir struct{ dirNode }
+
+var (
+	_ gofs.NodeLookuper  = (*blobsDir)(nil)
+	_ gofs.NodeReaddirer = (*blobsDir)(nil)
+	_ gofs.NodeOpener    = (*blobFile)(nil)
+	_ gofs.NodeSetattrer = (*blobFile)(nil)
+)
+
+func (d *blobsDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	return d.describeLike(out, d.tree.store.Blobs(), ".")
+}
+
+func (d *blobsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+	hashes, err := d.tree.blobs.List()
+	if err == nil {
+		var more []blobstore.Hash
+		more, err = d.tree.fileBlobs.List()
+		hashes = append(hashes, more...)
+	}
+	slices.SortFunc(hashes, func(a, b blobstore.Hash) int { return bytes.Compare(a[:], b[:]) })
+	l := d.list(len(hashes))
+	for _, h := range slices.Compact(hashes) {
+		l.add(h.String(), fuse.S_IFREG)
+	}
+	return l.end(err)
+}
+
+// Lookup also takes <sha256>.<ext>, since viewers go by the extension.
+func (d *blobsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	digits, _, _ := strings.Cut(name, ".")
+	hash, ok := blobstore.ParseHash(digits)
+	if !ok {
+		return nil, syscall.ENOENT
+	}
+	blobs := d.tree.blobs
+	info, err := blobs.Stat(hash)
+	if toErrno(err) == syscall.ENOENT {
+		blobs = d.tree.fileBlobs
+		info, err = blobs.Stat(hash)
+	}
+	if err != nil {
+		return nil, d.errno("lookup", name, err)
+	}
+	f, ok := existing[*blobFile](&d.node, name)
+	if !ok || f.stored != inodeOf(info) {
+		f = &blobFile{blobs: blobs, hash: hash, stored: inodeOf(info)}
+	}
+	return d.attach(ctx, f, entry{fuse.S_IFREG, d.ino(name, 0), briefly}, out)
+}
+
+func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+
+func (d *blobsDir) Create(ctx context.Context, name string, _, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	if isFinders(name) {
+		return nil, nil, 0, d.errno("create", name, errFinder)
+	}
+	var want *blobstore.Hash
+	if hash, ok := blobstore.ParseHash(name); ok {
+		want = &hash
+	}
+	upload, err := d.tree.blobs.NewUpload(want)
+	if err != nil {
+		return nil, nil, 0, d.errno("create", name, err)
+	}
+	f := &uploadFile{upload: upload}
+	inode, errno := d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.ino(name, 0)}, out)
+	if errno != 0 {
+		_ = upload.Close()
+		return nil, nil, 0, errno
+	}
+	return inode, &uploadHandle{&f.node, d.tree.blobs, upload, nil}, fuse.FOPEN_DIRECT_IO, 0
+}
+
+func (d *blobsDir) Unlink(_ context.Context, name string) syscall.Errno {
+	return d.errno("unlink", name, errBlobFixed)
+}
+
+func (d *blobsDir) Rename(_ context.Context, name string, _ gofs.InodeEmbedder, _ string, _ uint32) syscall.Errno {
+	return d.errno("rename", name, errBlobFixed)
+}
+
+// blobFile is a stored blob. It never changes, so the kernel may cache it; a
+// repaired one is another file on the disk, and gets another node.
+type blobFile struct {
+	node
+	blobs   *blobstore.Store
+	hash    blobstore.Hash
+	stored  uint64 // its inode on the disk
+	uploads set[*uploadHandle]
+}
+
+func (f *blobFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	info, err := f.blobs.Stat(f.hash)
+	if err != nil {
+		return f.errno("stat", "", err)
+	}
+	f.describe(out, 0o400, info.Size(), info.ModTime())
+	out.SetTimeout(briefly)
+	return 0
+}
+
+// Setattr lets a program that is writing the blob again truncate it and set its
+// times, and does neither.
+func (f *blobFile) Setattr(ctx context.Context, fh gofs.FileHandle, _ *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	if len(f.uploads.list()) == 0 {
+		return f.errno("setattr", "", errBlobFixed)
+	}
+	return f.Getattr(ctx, fh, out)
+}
+
+func (f *blobFile) Open(_ context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
+	if isWriting(flags) {
+		upload, err := f.blobs.NewUpload(&f.hash)
+		if err != nil {
+			return nil, 0, f.errno("open", "", err)
+		}
+		h := &uploadHandle{&f.node, f.blobs, upload, &f.uploads}
+		f.uploads.add(h)
+		return h, fuse.FOPEN_DIRECT_IO, 0
+	}
+	file, err := f.blobs.Open(f.hash)
+	if err != nil {
+		return nil, 0, f.errno("open", "", err)
+	}
+	if stamp, err := file.Stamp(); err != nil || stamp.Inode != f.stored {
+		_ = file.Close()
+		return nil, 0, syscall.ESTALE // the kernel looks the name up again
+	}
+	return &blobHandle{&f.node, file}, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
+}
+
+type blobHandle struct {
+	node *node
+	file *store.File
+}
+
+func (h *blobHandle) Read(_ context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	return h.node.read(h.file, dest, off)
+}
+
+func (h *blobHandle) Release(context.Context) syscall.Errno { return toErrno(h.file.Close()) }

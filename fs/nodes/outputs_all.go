@@ -1,0 +1,165 @@
+package nodes
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"syscall"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"agentfs/core/artifacts"
+	"agentfs/core/store"
+)
+
+var errSessionsOutput = store.Errorf(syscall.EROFS, "it is a session's output; change it under sessions/")
+
+// allOutputsDir is the top-level agent/: the chosen session's outputs, or else
+// those of no session and then, read-only, every session's.
+type allOutputsDir struct{ dirNode }
+
+var (
+	_ gofs.NodeLookuper  = (*allOutputsDir)(nil)
+	_ gofs.NodeReaddirer = (*allOutputsDir)(nil)
+	_ renameTarget       = (*allOutputsDir)(nil)
+)
+
+func (d *allOutputsDir) spansSessions() bool { return d.tree.cfg.Session == "" }
+
+// own returns the folder that takes new files.
+func (d *allOutputsDir) own() (folderView, error) {
+	t := d.tree
+	if d.spansSessions() {
+		return d.view(artifacts.Shared(t.store)), nil
+	}
+	s, err := t.catalog.Get(t.cfg.Session)
+	return d.view(artifacts.Of(t.store, s)), err
+}
+
+// holder returns the folder in which find, one of the library's, has name.
+func (d *allOutputsDir) holder(name string, find func(string) (artifacts.Folder, bool, error)) (folderView, error) {
+	if !d.spansSessions() {
+		return d.own()
+	}
+	folder, ok, err := find(name)
+	if err == nil && !ok {
+		err = syscall.ENOENT
+	}
+	v := d.view(folder)
+	v.readOnly = folder.Session() != nil
+	return v, err
+}
+
+// changing returns the folder in which name may be made, changed or removed.
+func (d *allOutputsDir) changing(name string) (folderView, error) {
+	if v, err := d.holder(name, d.tree.library.Find); err == nil && v.readOnly {
+		return v, errSessionsOutput
+	}
+	return d.own()
+}
+
+func (d *allOutputsDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	if v, err := d.own(); err == nil {
+		if dir, name, err := v.locate(false); err == nil {
+			return d.describeLike(out, dir, name)
+		}
+	}
+	return d.describeLike(out, d.tree.store.Root(), ".")
+}
+
+func (d *allOutputsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+	holders, err := d.holders()
+	l := d.list(len(holders))
+	for _, name := range slices.Sorted(maps.Keys(holders)) {
+		folder := holders[name]
+		d.view(folder).list(l, name)
+		if id, ok := artifacts.OutputID(name); ok && folder.LooksLikeJSON(id) {
+			if _, taken := holders[id]; !taken {
+				l.add(id, fuse.S_IFDIR)
+			}
+		}
+	}
+	return l.end(err)
+}
+
+func (d *allOutputsDir) holders() (map[string]artifacts.Folder, error) {
+	holders := map[string]artifacts.Folder{}
+	own, err := d.own()
+	if toErrno(err) == syscall.ENOENT {
+		return holders, nil
+	} else if err != nil {
+		return nil, err
+	}
+	listed, err := own.folder.List()
+	if err == nil && d.spansSessions() {
+		holders, err = d.tree.library.Outputs()
+		for _, e := range listed.Others { // no artifacts/ shows these
+			if e.Type.IsRegular() && !artifacts.IsArtifact(e.Name) {
+				listed.Outputs = append(listed.Outputs, e.Name)
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range listed.Outputs {
+		holders[name] = own.folder
+	}
+	return holders, nil
+}
+
+func (d *allOutputsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if v, err := d.holder(name, d.tree.library.Find); err == nil {
+		if inode, errno := v.lookupOutput(ctx, name, out); errno != syscall.ENOENT {
+			return inode, errno
+		}
+	}
+	return d.attachDocument(ctx, name, func() (artifacts.Document, error) {
+		v, err := d.holder(name, d.tree.library.FindOutput)
+		if err != nil {
+			return artifacts.Document{}, err
+		}
+		return d.tree.library.Document(v.folder, name)
+	}, out)
+}
+
+func (d *allOutputsDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	v, err := d.own()
+	if err != nil {
+		return nil, nil, 0, d.errno("create", name, err)
+	}
+	return v.createOutput(ctx, name, flags, out)
+}
+
+func (d *allOutputsDir) Unlink(_ context.Context, name string) syscall.Errno {
+	v, err := d.changing(name)
+	if err != nil {
+		return d.errno("unlink", name, err)
+	}
+	return v.unlink(name)
+}
+
+func (d *allOutputsDir) Rename(_ context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	v, err := d.changing(name)
+	if err != nil {
+		return d.errno("rename", name, err)
+	}
+	return v.renameTo(name, newParent, newName, flags)
+}
+
+func (d *allOutputsDir) accept(name string) (shelf, error) {
+	v, err := d.changing(name)
+	if err != nil {
+		return shelf{}, err
+	}
+	return v.acceptOutput(name)
+}
+
+func (d *allOutputsDir) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {
+	v, err := d.own()
+	if err == nil {
+		err = v.sync()
+	}
+	return d.errno("fsync", "", err)
+}

@@ -1,0 +1,80 @@
+package nodes
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"agentfs/core/artifacts"
+	"agentfs/core/blobstore"
+	"agentfs/core/sessions"
+	"agentfs/core/store"
+)
+
+// tree is what all nodes of one mount share. The kernel forgets nodes at will,
+// so whatever must last lives here or on the disk.
+type tree struct {
+	cfg   Config
+	log   *slog.Logger
+	owner fuse.Owner
+
+	store     *store.Store
+	blobs     *blobstore.Store // those that sessions name
+	fileBlobs *blobstore.Store // those that files/ names
+	catalog   *sessions.Catalog
+	library   *artifacts.Library
+
+	spills   spillResults
+	warnings *warnings
+	transcripts transcriptStates
+
+	generation              atomic.Uint64
+	refusals                atomic.Int64
+	bytesRead, bytesWritten atomic.Int64
+}
+
+func newTree(cfg Config) (*tree, error) {
+	t := &tree{cfg: cfg, owner: *fuse.CurrentOwner(), warnings: new(warnings)}
+	t.log = t.warnings.tee(cfg.Log)
+	var err error
+	if t.store, err = store.Open(cfg.StoreDir, store.Options{ReadOnly: cfg.ReadOnly, Log: t.log}); err != nil {
+		return nil, err
+	}
+	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
+	t.catalog = sessions.NewCatalog(t.store, t.blobs)
+	t.library = artifacts.NewLibrary(t.store, t.catalog)
+	return t, nil
+}
+
+// set is a set that is safe for concurrent use. The zero value is empty.
+type set[T comparable] struct {
+	mu    sync.Mutex
+	items map[T]struct{}
+}
+
+func (s *set[T]) add(item T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.items == nil {
+		s.items = map[T]struct{}{}
+	}
+	s.items[item] = struct{}{}
+}
+
+func (s *set[T]) remove(item T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.items, item); len(s.items) == 0 {
+		s.items = nil
+	}
+}
+
+func (s *set[T]) list() []T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.items))
+}

@@ -1,0 +1,83 @@
+package nodes
+
+import (
+	"context"
+	"syscall"
+	"time"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"agentfs/core/blobstore"
+)
+
+// uploadFile is a new file in blobs/. Only its handle reaches it.
+type uploadFile struct {
+	node
+	upload *blobstore.Upload
+}
+
+var (
+	_ gofs.NodeSetattrer = (*uploadFile)(nil)
+	_ gofs.FileWriter    = (*uploadHandle)(nil)
+	_ gofs.FileFlusher   = (*uploadHandle)(nil)
+	_ gofs.FileFsyncer   = (*uploadHandle)(nil)
+	_ gofs.FileReleaser  = (*uploadHandle)(nil)
+)
+
+func (f *uploadFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	size, err := f.upload.Size()
+	if err != nil {
+		return syscall.ENOENT
+	}
+	f.describe(out, 0o600, size, time.Now())
+	return 0
+}
+
+func (f *uploadFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	if size, ok := in.GetSize(); ok {
+		if err := f.upload.Truncate(int64(size)); err != nil {
+			return f.errno("truncate", "", err)
+		}
+	}
+	return f.Getattr(ctx, fh, out)
+}
+
+type uploadHandle struct {
+	node   *node
+	blobs  *blobstore.Store
+	upload *blobstore.Upload
+	among  *set[*uploadHandle] // nil for a new file
+}
+
+func (h *uploadHandle) Read(_ context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	return h.node.read(h.upload, dest, off)
+}
+
+func (h *uploadHandle) Write(_ context.Context, data []byte, off int64) (uint32, syscall.Errno) {
+	return h.node.wrote(h.upload.WriteAt(data, off))
+}
+
+// Flush publishes, since it is the last request that close waits for.
+func (h *uploadHandle) Flush(context.Context) syscall.Errno {
+	_, err := h.upload.Publish()
+	if size, _ := h.upload.Size(); size == 0 && toErrno(err) == syscall.EINVAL {
+		return syscall.EINVAL // a shell's redirection closes once before the content comes: not worth a line
+	}
+	return h.node.errno("close", "", err)
+}
+
+func (h *uploadHandle) Fsync(context.Context, uint32) syscall.Errno {
+	hash, err := h.upload.Publish()
+	if err == nil {
+		err = h.blobs.Sync([]blobstore.Hash{hash})
+	}
+	return h.node.errno("fsync", "", err)
+}
+
+func (h *uploadHandle) Release(context.Context) syscall.Errno {
+	if h.among != nil {
+		h.among.remove(h)
+	}
+	return toErrno(h.upload.Close())
+}
