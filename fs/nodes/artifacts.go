@@ -103,4 +103,6 @@ func (d *artifactsDir) Mkdir(ctx context.Context, name string, _ uint32, out *fu
 	return files.mkdir(ctx, name, out)
 }
 
-func (d *artifactsDir) Rmdir(_ context.Context, name string) syscall.Errno { return d.files().rmdir(name) }
+func (d *artifactsDir) Rmdir(_ context.Context, name string) syscall.Errno {
+	return d.files().rmdir(name)
+}

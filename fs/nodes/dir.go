@@ -57,8 +57,10 @@ func (d *dirNode) Link(_ context.Context, _ gofs.InodeEmbedder, name string, _ *
 	return nil, d.refuse("link", name)
 }
 
-func (d *dirNode) Unlink(_ context.Context, name string) syscall.Errno { return d.refuse("unlink", name) }
-func (d *dirNode) Rmdir(_ context.Context, name string) syscall.Errno  { return d.refuse("rmdir", name) }
+func (d *dirNode) Unlink(_ context.Context, name string) syscall.Errno {
+	return d.refuse("unlink", name)
+}
+func (d *dirNode) Rmdir(_ context.Context, name string) syscall.Errno { return d.refuse("rmdir", name) }
 
 func (d *dirNode) Rename(_ context.Context, name string, _ gofs.InodeEmbedder, _ string, _ uint32) syscall.Errno {
 	return d.refuse("rename", name)

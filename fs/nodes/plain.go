@@ -1,12 +1,14 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -86,7 +88,7 @@ func (f *plainFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.Se
 	}
 	if err == nil {
 		var open bool
-		if open, err = f.withFile(func(file *store.File) error { return applyAttrs(file, in) }); !open {
+		if open, err = f.withFile(func(file *store.File) error { return applyAttrs(openFile{file}, in) }); !open {
 			err = applyAttrs(storedPath{dir, stored}, in)
 		}
 	}
@@ -211,4 +213,16 @@ func (h *plainHandle) Release(context.Context) syscall.Errno {
 		_ = s.Close() // a failure was reported at the last FLUSH
 	}
 	return toErrno(h.file.Close())
+}
+
+// openFile is an open file as the target of a SETATTR.
+type openFile struct{ *store.File }
+
+func (f openFile) Chtimes(atime, mtime time.Time) error {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	now := fuse.ToAttr(info)
+	return f.SetTimes(cmp.Or(atime, now.AccessTime()), cmp.Or(mtime, now.ModTime()))
 }

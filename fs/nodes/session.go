@@ -81,7 +81,12 @@ func (d *sessionDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut
 		if d.tree.transcripts.hidden(t) {
 			return nil, syscall.ENOENT
 		}
-		return d.fixed(ctx, name, fuse.S_IFREG, func() child { return &transcriptFile{transcript: t} }, out)
+		// Not fixed: after a rename, the kernel has a temporary file under this name.
+		f, ok := existing[*transcriptFile](&d.node, name)
+		if !ok || !f.reusable() || f.renamed.Load() {
+			f = &transcriptFile{transcript: t}
+		}
+		return d.attach(ctx, f, entry{fuse.S_IFREG, d.ino(name, 0), briefly}, out)
 	case storedName:
 		return d.fixed(ctx, name, fuse.S_IFREG, func() child { return &storedFile{transcript: t} }, out)
 	case ctlName:

@@ -40,7 +40,9 @@ func (d *spillDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrO
 	return 0
 }
 
-func (d *spillDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) { return d.list(0).end(nil) }
+func (d *spillDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+	return d.list(0).end(nil)
+}
 
 // latest returns a function that shows the latest run under a name.
 func (d *spillDir) latest(name string, show func(sink.Summary) []byte) func() (snapshot, error) {

@@ -28,8 +28,8 @@ type tree struct {
 	catalog   *sessions.Catalog
 	library   *artifacts.Library
 
-	spills   spillResults
-	warnings *warnings
+	spills      spillResults
+	warnings    *warnings
 	transcripts transcriptStates
 
 	generation              atomic.Uint64
