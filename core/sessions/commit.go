@@ -38,12 +38,16 @@ func (b *batch) pin() (err error) {
 }
 
 func (b *batch) persist(lines []byte) (persist.Result, error) {
-	return b.persister.Lines(lines, func(data []byte) (blobstore.Hash, error) {
+	res, err := b.persister.Lines(lines, func(data []byte) (blobstore.Hash, error) {
 		if err := b.pin(); err != nil {
 			return blobstore.Hash{}, err
 		}
 		return b.catalog.blobs.Put(data)
 	})
+	if err == nil && len(res.Cuts) > 0 { // a temporary file under no pin is taken for a leftover
+		err = b.pin()
+	}
+	return res, err
 }
 
 func (b *batch) end() {
