@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,12 +28,7 @@ func lsCommand() *cli.Command {
 			if !c.Bool("json") {
 				return printSessions(c.App.Writer, rows)
 			}
-			text, err := json.MarshalIndent(rows, "", "  ")
-			if err != nil {
-				return err
-			}
-			_, err = fmt.Fprintln(c.App.Writer, printableJSON(text))
-			return err
+			return printJSON(c.App.Writer, rows)
 		},
 	}
 }

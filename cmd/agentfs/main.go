@@ -25,6 +25,10 @@ func commands() []*cli.Command {
 		restoreCommand(),
 		showCommand(),
 
+		fsckCommand(),
+		gcCommand(),
+		duCommand(),
+
 		completionCommand(),
 		versionCommand(),
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -44,6 +45,15 @@ func replaceControls(keep string) func(rune) rune {
 		}
 		return r
 	}
+}
+
+// printJSON prints the result of a command with --json.
+func printJSON[T any](w io.Writer, result T) error {
+	text, err := json.MarshalIndent(result, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintln(w, printableJSON(text))
+	}
+	return err
 }
 
 // printableJSON escapes the control codes that JSON may hold as they are. The

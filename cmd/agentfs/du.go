@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/maintenance"
+)
+
+func duCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "du",
+		Usage: "show presented size, stored size and the saving",
+		Description: describe("Presented is the size in the mount. Stored is the size in the store, with each blob once.\n"+
+			"The ten largest sessions follow the total, each as if it shared no blob with another.",
+			"agentfs du", "agentfs du --json | jq .total.saving"),
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object, with sizes in bytes"}},
+		Action: func(c *cli.Context) error {
+			st, err := openStore(c, true)
+			if err != nil {
+				return err
+			}
+			defer st.Close()
+			usage, err := maintenance.Measure(st)
+			if err != nil {
+				return err
+			}
+			if c.Bool("json") {
+				return printJSON(c.App.Writer, usage)
+			}
+			return printUsage(c.App.Writer, usage)
+		},
+	}
+}
+
+func printUsage(w io.Writer, u maintenance.Usage) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	row := func(name string, s maintenance.Size) {
+		saving := humanize.Bytes(uint64(max(s.Saving, -s.Saving)))
+		if s.Saving < 0 {
+			saving = "-" + saving
+		} else if s.Saving > 0 {
+			saving += fmt.Sprintf(" (%.1f%%)", 100*float64(s.Saving)/float64(s.Presented))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(name), humanize.Bytes(uint64(s.Presented)), humanize.Bytes(uint64(s.Stored)), saving)
+	}
+	const columns = "\tPRESENTED\tSTORED\tSAVING"
+	fmt.Fprintln(table, columns)
+	row("sessions/", u.Sessions)
+	row("files/", u.Files)
+	row("total", u.Total)
+	if len(u.Largest) > 0 {
+		fmt.Fprintln(table, "\nLARGEST SESSIONS"+columns)
+	}
+	for _, s := range u.Largest {
+		row(s.ID, s.Size)
+	}
+	if u.OtherBlobs > 0 {
+		fmt.Fprintf(table, "\nOther blobs take %s; 'agentfs gc' shows those that can go.\n", humanize.Bytes(uint64(u.OtherBlobs)))
+	}
+	return table.Flush()
+}

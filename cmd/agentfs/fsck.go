@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/maintenance"
+)
+
+func fsckCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "fsck",
+		Usage: "check the store for damage",
+		Description: describe("Checks every blob's hash, and reports missing blobs, damaged lines and leftovers from a crash.\n"+
+			"It is safe beside a live mount. The exit code is 1 if there is a finding that was not repaired.",
+			"agentfs fsck", "agentfs fsck --repair"),
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "json", Usage: "print a JSON object"},
+			&cli.BoolFlag{Name: "repair", Usage: "move bad blobs and leftovers aside; nothing is deleted"},
+		},
+		Action: func(c *cli.Context) error {
+			report, err := checkStore(c)
+			if err != nil {
+				return err
+			}
+			var repairErr error
+			if c.Bool("repair") && slices.ContainsFunc(report.Findings, maintenance.Finding.Repairable) {
+				repairErr = repairStore(c, report)
+			}
+			if c.Bool("json") {
+				err = printJSON(c.App.Writer, report)
+			} else {
+				err = printReport(c.App.Writer, report, c.Bool("repair"))
+			}
+			if err == nil && slices.ContainsFunc(report.Findings, func(f maintenance.Finding) bool { return !f.Repaired }) {
+				err = errReported
+			}
+			return cmp.Or(repairErr, err)
+		},
+	}
+}
+
+func checkStore(c *cli.Context) (*maintenance.Report, error) {
+	st, err := openStore(c, true)
+	if err != nil {
+		return nil, err
+	}
+	defer st.Close()
+	meter := byteMeter{label: "Checking"}
+	defer meter.end()
+	return maintenance.Check(st, meter.show)
+}
+
+func repairStore(c *cli.Context, report *maintenance.Report) error {
+	st, err := openStore(c, false)
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	return report.Repair(st)
+}
+
+func printReport(w io.Writer, r *maintenance.Report, repairing bool) error {
+	var repaired, repairable int
+	for _, f := range r.Findings {
+		printFinding(w, "", f)
+		if f.Repaired {
+			repaired++
+		} else if f.Repairable() {
+			repairable++
+		}
+	}
+	for _, f := range r.Notes {
+		printFinding(w, "note: ", f)
+	}
+	result := "no findings"
+	if len(r.Findings) > 0 {
+		result = english.Plural(len(r.Findings), "finding", "")
+	}
+	if repaired > 0 {
+		result += fmt.Sprintf(", %d repaired", repaired)
+	} else if repairable > 0 && !repairing {
+		result += fmt.Sprintf("; --repair would deal with %d", repairable)
+	}
+	_, err := fmt.Fprintf(w, "Checked %s and %s: %s.\n",
+		english.Plural(r.Blobs, "blob", ""), english.Plural(r.Transcripts, "transcript", ""), result)
+	return err
+}
+
+func printFinding(w io.Writer, prefix string, f maintenance.Finding) {
+	place, outcome := f.Path, ""
+	if f.Line > 0 {
+		place += fmt.Sprint(":", f.Line)
+	}
+	if f.MovedTo != "" {
+		outcome = " (moved to " + f.MovedTo + ")"
+	} else if f.Repaired {
+		outcome = " (undone)"
+	}
+	fmt.Fprintln(w, printable(fmt.Sprintf("%s: %s%s: %s%s", place, prefix, f.Kind, f.Detail, outcome)))
+}

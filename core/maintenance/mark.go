@@ -1,0 +1,171 @@
+package maintenance
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/files"
+	"agentfs/core/store"
+)
+
+// A file that was this young when it was read may change again and keep its
+// stamp, on a disk with a coarse clock.
+const clockTick = 2 * time.Second
+
+var (
+	errLinkOut = errors.New("it is a symbolic link that does not lead into the store, and sessions could be behind it")
+	errPacked  = errors.New("it is compressed, and not with gzip")
+
+	otherPackers = []string{".7z", ".br", ".bz2", ".lz", ".lz4", ".lzma", ".xz", ".zip", ".zst"}
+)
+
+// marker strikes the blobs that some file names off a list. A blob that was
+// struck off stays so, and each walk reads only what has changed since the last.
+type marker struct {
+	unnamed map[blobID]bool
+	read    map[string]store.Stamp // by path in the store
+	buf     []byte
+}
+
+func newMarker(blobs []blobFile) *marker {
+	m := &marker{unnamed: map[blobID]bool{}, read: map[string]store.Stamp{}, buf: make([]byte, searchChunk)}
+	for _, f := range blobs {
+		m.unnamed[f.id()] = true
+	}
+	return m
+}
+
+// mark walks the whole store, but for the blobs themselves.
+func (m *marker) mark(st *store.Store) error {
+	if err := checkLinks(st); err != nil {
+		return err
+	}
+	if err := m.markSessionBlobs(st); err != nil {
+		return err
+	}
+	seen := func(name string, stamp store.Stamp) bool { return m.read[path.Join(stateDir, name)] == stamp }
+	return files.Walk(st, seen, func(r files.Report) error {
+		if r.Err != nil {
+			return errUnread(st.State().Path(r.Name), r.Err)
+		}
+		for hash := range r.Blobs {
+			delete(m.unnamed, blobID{fileBlobs, hash})
+		}
+		m.read[path.Join(stateDir, r.Name)] = r.Stamp
+		return nil
+	})
+}
+
+func errUnread(name string, err error) error {
+	return fmt.Errorf("cannot tell which blobs %s names: %w", name, cause(err))
+}
+
+// markCopies looks in files/ for sessions that were saved there in their stored
+// form. That tree is any program's to fill, with unreadable files and half
+// written archives too, so here those are no reason to stop.
+func (m *marker) markCopies(st *store.Store) {
+	_ = walk(st.Root(), filesDir, func(name string, kind fs.FileMode, _ error) error {
+		if kind.IsRegular() {
+			_, _ = m.search(st.Root(), name)
+		}
+		return nil
+	})
+}
+
+func (m *marker) markSessionBlobs(st *store.Store) error {
+	skipped := []string{blobsDir, sessionsDir, filesDir, unlinkedDir, fileBlobsDir}
+	for _, a := range []area{sessionTree, elsewhere} {
+		dir, _ := a.dir(st)
+		err := walk(dir, ".", func(name string, kind fs.FileMode, err error) error {
+			switch {
+			case err != nil:
+			case a == elsewhere && slices.Contains(skipped, name):
+				return fs.SkipDir
+			case kind.IsRegular():
+				err = m.markFile(dir, name, a.path(name))
+			case kind == fs.ModeSymlink && couldHoldSessions(a.path(name)) && !leadsInside(st, dir, name):
+				err = errLinkOut
+			}
+			if err != nil && !gone(err) {
+				return errUnread(dir.Path(name), err)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *marker) markFile(dir *store.Dir, name, inStore string) error {
+	if last, ok := m.read[inStore]; ok {
+		if now, err := dir.Stamp(name); err != nil || now == last {
+			return err
+		}
+	}
+	if couldHoldSessions(inStore) && slices.Contains(otherPackers, path.Ext(name)) &&
+		(strings.Contains(path.Base(name), ".jsonl") || within(inStore, archiveDir)) {
+		return errPacked
+	}
+	began := time.Now()
+	stamp, err := m.search(dir, name)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("its gzip data is cut short")
+		if slices.ContainsFunc(strings.Split(name, "/"), store.IsTemp) { // a copy that is not complete
+			err = nil
+		}
+	}
+	if err == nil && began.Sub(time.Unix(0, stamp.Changed)) > clockTick {
+		m.read[inStore] = stamp
+	}
+	return err
+}
+
+// search strikes off what a file names, and returns its stamp from before that.
+func (m *marker) search(dir *store.Dir, name string) (stamp store.Stamp, err error) {
+	f, err := dir.Open(name)
+	if err != nil {
+		return stamp, err
+	}
+	defer f.Close()
+	if stamp, err = f.Stamp(); err != nil {
+		return stamp, err
+	}
+	// Up to that size only: a fast writer must not keep the search going.
+	content, err := unzipped(io.NewSectionReader(f, 0, stamp.Size))
+	if err == nil {
+		err = searchRefs(content, m.buf, func(h blobstore.Hash) { delete(m.unnamed, blobID{sessionBlobs, h}) })
+	}
+	return stamp, err
+}
+
+func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
+
+// couldHoldSessions tells the places for sessions from an agent's settings and
+// plug-ins, which people often link to from a store.
+func couldHoldSessions(inStore string) bool {
+	top, _, _ := strings.Cut(strings.ToLower(inStore), "/")
+	return strings.Contains(top, "session") || strings.Contains(top, archiveDir) || strings.Contains(top, "backup") ||
+		strings.Contains(path.Base(inStore), ".jsonl")
+}
+
+// leadsInside reports whether a link leads to where the walk comes anyway.
+func leadsInside(st *store.Store, dir *store.Dir, name string) bool {
+	if _, err := dir.Stat(name); err == nil || gone(err) {
+		return true
+	}
+	target, err := filepath.EvalSymlinks(dir.Path(name))
+	return err == nil && slices.ContainsFunc([]*store.Dir{st.Root(), st.Sessions()}, func(walked *store.Dir) bool {
+		top, err := filepath.EvalSymlinks(walked.Path("."))
+		return err == nil && within(target, top)
+	})
+}
