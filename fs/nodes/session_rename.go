@@ -77,6 +77,12 @@ func (d *sessionDir) renameAway(newName string) error {
 	if err != nil {
 		return err
 	}
+	// Or a check would take the copy for a leftover while it waits for the disk.
+	unpin, err := d.tree.store.Pin()
+	if err != nil {
+		return err
+	}
+	defer unpin()
 	temp, err := dir.CreateTemp(path.Dir(stored))
 	if err != nil {
 		return err
