@@ -99,6 +99,7 @@ func Check(st *store.Store, progress func(done, total int64)) (*Report, error) {
 		c.total += t.size
 	}
 
+	c.advance(0)
 	c.checkBlobs(blobs)
 	c.findLeftovers()
 	if err := c.confirmSuspects(); err != nil {
