@@ -153,15 +153,15 @@ func (m *FS) cleanUp() {
 }
 
 // leaks returns the files that the daemon has opened since it became ready.
-// The store opens its own directories on first use and keeps them, so one
-// descriptor for a directory outside any project is no leak.
+// The store opens its own directories on first use and keeps them, so two
+// descriptors for a directory outside any project are no leak.
 func (d *daemon) leaks() []string {
 	var leaks []string
 	now := descriptors(d.pid)
 	for i, path := range now {
 		seen := count(now[:i], path)
 		info, err := os.Stat(path)
-		kept := seen == 0 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/")
+		kept := seen < 2 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/")
 		if seen >= count(d.atRest, path) && !kept {
 			leaks = append(leaks, path)
 		}

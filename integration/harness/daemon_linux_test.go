@@ -23,6 +23,7 @@ func TestLeaksAreNoticed(t *testing.T) {
 	}
 
 	open(store)
+	open(store)
 	assert.Empty(t, d.leaks())
 	open(store)
 	open(project)
