@@ -28,7 +28,6 @@ type Document struct {
 	session *sessions.Session
 	slots   chan struct{}          // the library's
 	name    atomic.Pointer[string] // under sessions/, for links
-	size    atomic.Int64
 
 	mu    sync.Mutex // guards index
 	index index
@@ -46,8 +45,8 @@ type index struct {
 	size    int64      // with the records of a line that has no LF yet
 }
 
-// Session returns the session that the document shows.
-func (d *Document) Session() *sessions.Session { return d.session }
+// Session returns the session's unique name in its catalog.
+func (d *Document) Session() string { return *d.name.Load() }
 
 // Stat returns the stored file's stamp, with the Size of the text. It renders
 // what was added since the last call.
@@ -57,9 +56,6 @@ func (d *Document) Stat() (store.Stamp, error) {
 	return x.stamp, err
 }
 
-// LastSize returns the size that was last measured, or 0. It reads nothing.
-func (d *Document) LastSize() int64 { return d.size.Load() }
-
 func isRecent(stamp store.Stamp) bool {
 	return time.Since(time.Unix(0, stamp.Changed)).Abs() < clockTick
 }
@@ -68,7 +64,7 @@ func isRecent(stamp store.Stamp) bool {
 func (d *Document) current() (index, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	x, name := &d.index, *d.name.Load()
+	x, name := &d.index, d.Session()
 	stamp, err := d.session.Transcript().StatStored()
 	if err != nil || stamp == x.stamp && name == x.name && !x.recent {
 		return *x, err
@@ -102,7 +98,6 @@ func (d *Document) current() (index, error) {
 	if start != seams(stored, min(stamp.Size, seamSize)) {
 		x.name = ""
 	}
-	d.size.Store(x.size)
 	return *x, nil
 }
 

@@ -43,7 +43,7 @@ type Library struct {
 
 // Project is the sessions of one working directory.
 type Project struct {
-	Name, Cwd string
+	Name string
 	// Modified is the latest mtime among its sessions.
 	Modified time.Time
 }
@@ -217,7 +217,7 @@ func (l *Library) shelve() {
 	}
 	l.shelves = make(map[string]*shelf, len(cwds))
 	for cwd, name := range projectNames(cwds) {
-		s, next := &shelf{Project{Name: name, Cwd: cwd}, map[string]*item{}}, map[string]int{}
+		s, next := &shelf{Project{Name: name}, map[string]*item{}}, map[string]int{}
 		for _, it := range byCwd[cwd] {
 			s.items[unique(next, fileStem(it.head, it.doc.session.ID()))+".md"] = it
 		}

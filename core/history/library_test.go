@@ -58,7 +58,7 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	f := newFixture(t)
 	f.add("s", header)
 	doc, _ := f.open()
-	h, err := doc.Session().Transcript().Open(os.O_WRONLY | os.O_APPEND)
+	h, err := doc.session.Transcript().Open(os.O_WRONLY | os.O_APPEND)
 	require.NoError(t, err)
 	defer h.Close()
 	_, err = h.Write([]byte(said("user", "Hello")))
@@ -70,8 +70,8 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.Same(t, doc, same)
 
-	require.NoError(t, doc.Session().Move("/w/other"))
+	require.NoError(t, doc.session.Move("/w/other"))
 	assert.Equal(t, []string{"other/2026-03-04_hello_s.md"}, f.names())
-	require.NoError(t, doc.Session().Remove())
+	require.NoError(t, doc.session.Remove())
 	assert.Empty(t, f.names())
 }

@@ -11,6 +11,7 @@ import (
 
 	"agentfs/core/artifacts"
 	"agentfs/core/blobstore"
+	"agentfs/core/history"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
@@ -27,6 +28,7 @@ type tree struct {
 	fileBlobs *blobstore.Store // those that files/ names
 	catalog   *sessions.Catalog
 	library   *artifacts.Library
+	history   *history.Library
 
 	spills      spillResults
 	warnings    *warnings
@@ -47,6 +49,7 @@ func newTree(cfg Config) (*tree, error) {
 	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
 	t.catalog = sessions.NewCatalog(t.store, t.blobs)
 	t.library = artifacts.NewLibrary(t.store, t.catalog)
+	t.history = history.New(t.catalog)
 	return t, nil
 }
 
