@@ -104,14 +104,14 @@ type listing struct {
 	entries []fuse.DirEntry
 }
 
-// list starts a listing that has room for n names.
-func (d *dirNode) list(n int) *listing {
-	parent := d.StableAttr().Ino
-	if _, p := d.Parent(); p != nil {
+// list starts a listing that has room for size names.
+func (n *node) list(size int) *listing {
+	parent := n.StableAttr().Ino
+	if _, p := n.Parent(); p != nil {
 		parent = p.StableAttr().Ino
 	}
-	l := &listing{&d.node, make([]fuse.DirEntry, 0, n+2)}
-	l.addIno(".", fuse.S_IFDIR, max(1, d.StableAttr().Ino))
+	l := &listing{n, make([]fuse.DirEntry, 0, size+2)}
+	l.addIno(".", fuse.S_IFDIR, max(1, n.StableAttr().Ino))
 	l.addIno("..", fuse.S_IFDIR, max(1, parent))
 	return l
 }

@@ -66,6 +66,7 @@ var topDirs = []struct {
 }{
 	{"agent", func(*tree) child { return new(allOutputsDir) }},
 	{"blobs", func(*tree) child { return new(blobsDir) }},
+	{"files", func(*tree) child { return new(filesNode) }},
 	{"history", newHistoryDir},
 	{"sessions", func(*tree) child { return new(sessionsDir) }},
 }

@@ -29,6 +29,7 @@ type tree struct {
 	catalog   *sessions.Catalog
 	library   *artifacts.Library
 	history   *history.Library
+	files     lazyFiles
 
 	spills      spillResults
 	warnings    *warnings
