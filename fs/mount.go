@@ -9,6 +9,7 @@ import (
 	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/fs/nodes"
 )
@@ -61,7 +62,7 @@ func serve(mountpoint string, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := gofs.Mount(mountpoint, root, opts.fuseOptions(mountpoint, root.Log()))
+	server, err := startServer(mountpoint, root, opts.fuseOptions(mountpoint, root.Log()))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", mountpoint, explainMountError(err)), root.Close())
 	}
@@ -75,6 +76,16 @@ func serve(mountpoint string, opts Options) (*Server, error) {
 		close(s.ended)
 	}()
 	return s, nil
+}
+
+// startServer is gofs.Mount, with the one thing that the nodes need from below it.
+func startServer(mountpoint string, root *nodes.Root, opts *gofs.Options) (*fuse.Server, error) {
+	server, err := fuse.NewServer(nodes.MarkWriteback(gofs.NewNodeFS(root, opts)), mountpoint, &opts.MountOptions)
+	if err != nil {
+		return nil, err
+	}
+	go server.Serve()
+	return server, server.WaitMount()
 }
 
 // Info describes the mount.

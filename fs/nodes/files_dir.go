@@ -25,8 +25,8 @@ var (
 	_ gofs.NodeRenamer   = (*filesNode)(nil)
 )
 
-// filesRenameModes has the flags of a RENAME request, which go-fuse passes on
-// with their Linux values.
+// filesRenameModes has the flags of renameat2(2). macFUSE sends only the exchange,
+// which has the same value.
 var filesRenameModes = map[uint32]store.RenameMode{0: store.Replace, 1: store.NoReplace, gofs.RENAME_EXCHANGE: store.Exchange}
 
 // newChild makes a node. If the kernel knows the inode, go-fuse uses the node

@@ -140,7 +140,7 @@ func (h *filesHandle) Read(_ context.Context, dest []byte, off int64) (fuse.Read
 func (h *filesHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
 	var count int
 	var err error
-	if h.flags&syscall.O_APPEND != 0 && !h.isWriteback(ctx, off, len(data)) {
+	if h.flags&syscall.O_APPEND != 0 && !isWriteback(ctx) {
 		count, err = h.file.Append(data) // after another mount's append, the kernel's offset is stale
 	} else {
 		count, err = h.file.WriteAt(data, off)
@@ -152,16 +152,6 @@ func (h *filesHandle) Write(ctx context.Context, data []byte, off int64) (uint32
 		}
 	}
 	return h.file.node.wrote(count, err)
-}
-
-// isWriteback recognizes the kernel storing the pages of a shared mapping, which
-// it may do through a handle that appends. go-fuse hides the flag that says so.
-func (h *filesHandle) isWriteback(ctx context.Context, off int64, length int) bool {
-	if callerOf(ctx) != 0 || h.flags&syscall.O_ACCMODE != syscall.O_RDWR || off%int64(os.Getpagesize()) != 0 {
-		return false
-	}
-	info, err := h.file.Stat()
-	return err == nil && off+int64(length) <= info.Size
 }
 
 func (h *filesHandle) Lseek(_ context.Context, off uint64, whence uint32) (uint64, syscall.Errno) {
