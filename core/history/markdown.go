@@ -60,6 +60,7 @@ func writeFence(out *strings.Builder, text, language string, indent int) {
 			ticks = max(ticks, n+1)
 		}
 	}
+	out.Grow(len(text) + len(language) + 2*ticks + 16)
 	margin := "   "[:min(indent, 3)]
 	fence := margin + strings.Repeat("`", ticks)
 	out.WriteString(fence + language + "\n")

@@ -119,7 +119,7 @@ func (p *page) execution(m object) {
 	if code := m.get("exitCode"); code.Int() != 0 {
 		p.note("Exit code " + inline(code.String()))
 	}
-	if m.get("cancelled").Bool() { //nolint:misspell // the agent's key
+	if m.get("cancelled").Bool() {
 		p.note("Canceled")
 	}
 	if m.get("truncated").Bool() {
