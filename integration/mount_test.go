@@ -224,3 +224,27 @@ func TestMountLogIsBounded(t *testing.T) {
 		assert.Regexp(t, `^time=.* msg=mounted .*\ntime=.* msg=stopped\n$`, m.Sh(`cat logs/a.log`))
 	}
 }
+
+func TestMountStoppedUnderAWriterKeepsEveryAcceptedLine(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	accepted := m.Sh(fmt.Sprintf(`mkdir sessions/a; exec 3>>sessions/a/session.jsonl
+		kill %d
+		n=0; while echo "$((n + 1))" >&3; do n=$((n + 1)); done; echo $n`, m.Pid()))
+	assert.Equal(t, 0, m.Wait())
+	m.Start()
+	// The write that failed may have been stored too.
+	m.Sh(fmt.Sprintf(`cmp <(head -n %[1]s sessions/a/session.jsonl) <(seq %[1]s)`, strings.TrimSpace(accepted)))
+}
+
+func TestUnmountForceLetsOpenFilesFinish(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	r := m.Try(`mkdir sessions/a; exec 3>>sessions/a/session.jsonl; agentfs unmount --force "$MNT"; echo '{"n":1}' >&3`)
+	assert.Equal(t, 0, m.Wait())
+	if runtime.GOOS == "darwin" {
+		assert.NotZero(t, r.Code)
+		return
+	}
+	assert.Equal(t, harness.Result{}, r)
+	m.Start()
+	assert.Equal(t, "{\"n\":1}\n", m.Sh(`cat sessions/a/session.jsonl`))
+}
