@@ -26,6 +26,9 @@ linters:
     rules:
       - linters: [errcheck]
         text: 'Error return value of `.*\.Close` is not checked'
+      - linters: [errcheck]
+        path: _test\.go
+        source: defer os\.RemoveAll
 
 formatters:
   enable: [gofmt]
