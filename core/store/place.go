@@ -219,7 +219,7 @@ func (f *File) WriteAllAt(p []byte, off int64) error {
 	if err := f.dir.intercept("write", f.name); err != nil {
 		return err
 	}
-	_, err := f.File.WriteAt(p, off)
+	_, err := f.WriteAt(p, off)
 	return err
 }
 
