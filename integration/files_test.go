@@ -91,10 +91,11 @@ func TestFilesAppendsFromTwoMounts(t *testing.T) {
 	}
 }
 
-// A reader of a file that is replaced by rename always gets one of its versions.
+// A reader of a file and a link that are replaced by rename always gets one version.
 func TestFilesReplacementIsAtomic(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
-	path := m.Path("files/a.jsonl")
+	path, link := m.Path("files/a.jsonl"), m.Path("files/latest")
+	require.NoError(t, os.Symlink("a.jsonl", link))
 	versions := [][]byte{screenshotLine(1, 8100), screenshotLine(2, 20_000)}
 	require.NoError(t, os.WriteFile(path, versions[0], 0o600))
 	done := make(chan struct{})
@@ -104,12 +105,14 @@ func TestFilesReplacementIsAtomic(t *testing.T) {
 		for i := range 200 {
 			assert.NoError(t, os.WriteFile(path+".tmp", versions[i%2], 0o600))
 			assert.NoError(t, os.Rename(path+".tmp", path))
+			assert.NoError(t, os.Symlink(strings.Repeat("./", i%2)+"a.jsonl", link+".tmp"))
+			assert.NoError(t, os.Rename(link+".tmp", link))
 		}
 	}()
 	for {
 		_, err := os.Stat(path)
 		require.NoError(t, err)
-		got, err := os.ReadFile(path)
+		got, err := os.ReadFile(link)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(got, versions[0]) || bytes.Equal(got, versions[1]), "%d bytes", len(got))
 		select {

@@ -58,6 +58,10 @@ func (t *Tree) Stat(name string) (info Info, err error) {
 		stored, err := p.Open(os.O_RDONLY)
 		if errors.Is(err, fs.ErrPermission) { // another user's: it can still be listed and removed
 			return nil
+		} else if errors.Is(err, syscall.ELOOP) { // a link has just replaced it
+			st, err = p.Stat()
+			info = InfoOf(&st)
+			return err
 		} else if err != nil {
 			return err
 		}

@@ -45,6 +45,9 @@ type filesNode struct {
 	node
 	// stored is its inode number on the disk, or 0 for files/ itself.
 	stored uint64
+	// target is a symbolic link's, so that one which is replaced just after its
+	// lookup can still be followed.
+	target string
 	// seen answers fstat once the inode has neither a name nor an open file.
 	seen atomic.Pointer[files.Info]
 	open set[*sharedFile]
@@ -184,17 +187,6 @@ func changeOf(in *fuse.SetAttrIn) (c files.Change) {
 	return c
 }
 
-func (n *filesNode) Readlink(context.Context) (target []byte, errno syscall.Errno) {
-	err := n.named(func(t *files.Tree, path string, _ files.Info) error {
-		text, err := t.Readlink(path)
-		target = []byte(text)
-		return err
-	})
-	// The kernel does not retry a link that it is following.
-	if errors.Is(err, errGone) {
-		err = syscall.ENOENT
-	}
-	return target, n.errno("readlink", "", err)
-}
+func (n *filesNode) Readlink(context.Context) ([]byte, syscall.Errno) { return []byte(n.target), 0 }
 
 func (n *filesNode) OnForget() { n.keepReplaced(nil) }

@@ -2,6 +2,8 @@ package nodes
 
 import (
 	"context"
+	"errors"
+	"hash/maphash"
 	"os"
 	"syscall"
 
@@ -29,32 +31,43 @@ var (
 // which has the same value.
 var filesRenameModes = map[uint32]store.RenameMode{0: store.Replace, 1: store.NoReplace, gofs.RENAME_EXCHANGE: store.Exchange}
 
+var targetSeed = maphash.MakeSeed()
+
 // newChild makes a node. If the kernel knows the inode, go-fuse uses the node
 // that it has instead.
-func (n *filesNode) newChild(ctx context.Context, info files.Info, out *fuse.EntryOut) *filesNode {
-	c := &filesNode{stored: info.Inode}
+func (n *filesNode) newChild(ctx context.Context, info files.Info, target string, out *fuse.EntryOut) *filesNode {
+	c := &filesNode{stored: info.Inode, target: target}
 	c.tree = n.tree
 	c.show(info, &out.Attr)
 	if info.Type() == fuse.S_IFDIR {
 		out.SetEntryTimeout(briefly)
 	}
-	n.NewInode(ctx, c, gofs.StableAttr{Mode: info.Type(), Ino: filesIno(info.Inode)})
+	// The disk reuses inode numbers, so a link is also known by its target.
+	n.NewInode(ctx, c, gofs.StableAttr{Mode: info.Type(), Ino: filesIno(info.Inode), Gen: maphash.String(targetSeed, target)})
 	return c
 }
 
 // enter answers an operation that, after do, leaves the child name.
 func (n *filesNode) enter(ctx context.Context, op, name string, out *fuse.EntryOut, do func(*files.Tree, string) error) (*gofs.Inode, syscall.Errno) {
 	var info files.Info
+	var target string
 	err := n.at(name, func(t *files.Tree, path string) (err error) {
-		if err = do(t, path); err == nil {
-			info, err = t.Stat(path)
+		if err = do(t, path); err != nil {
+			return err
 		}
-		return err
+		for {
+			if info, err = t.Stat(path); err != nil || info.Type() != fuse.S_IFLNK {
+				return err
+			}
+			if target, err = t.Readlink(path); !errors.Is(err, syscall.EINVAL) { // or it is no link any more
+				return err
+			}
+		}
 	})
 	if err != nil {
 		return nil, n.errno(op, name, err)
 	}
-	return &n.newChild(ctx, info, out).Inode, 0
+	return &n.newChild(ctx, info, target, out).Inode, 0
 }
 
 func (n *filesNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
@@ -107,7 +120,7 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 	if err != nil {
 		return nil, nil, 0, n.errno("create", name, err)
 	}
-	c := n.newChild(ctx, info, out)
+	c := n.newChild(ctx, info, "", out)
 	return &c.Inode, &filesHandle{c.share(f), flags}, filesOpenFlags, 0
 }
 
