@@ -15,16 +15,29 @@ var foreign = func() (table [256]uint8) {
 
 // leading counts the base64 characters that p starts with.
 func leading(p []byte) int {
-	rest := p
-	// Most bytes of a transcript pass through here, so there is one branch for eight.
-	for len(rest) >= 8 && foreign[rest[0]]|foreign[rest[1]]|foreign[rest[2]]|foreign[rest[3]]|
-		foreign[rest[4]]|foreign[rest[5]]|foreign[rest[6]]|foreign[rest[7]] == 0 {
-		rest = rest[8:]
+	n := leadingByTable(p[:min(len(p), b64.MinLength)])
+	if n == b64.MinLength {
+		// Most bytes of a transcript pass through here, and the vector decoder
+		// checks them several times faster than the table.
+		const step = 4 << 10
+		w := workspaces.Get().(*workspace)
+		defer workspaces.Put(w)
+		for ; n+step <= len(p); n += step {
+			if _, ok := b64.Decode(w.text[:0], p[n:n+step]); !ok {
+				break
+			}
+		}
 	}
-	for len(rest) > 0 && foreign[rest[0]] == 0 {
-		rest = rest[1:]
+	return n + leadingByTable(p[n:])
+}
+
+func leadingByTable(p []byte) int {
+	for i, c := range p {
+		if foreign[c] != 0 {
+			return i
+		}
 	}
-	return len(p) - len(rest)
+	return len(p)
 }
 
 // trailing counts the base64 characters that p ends in.
