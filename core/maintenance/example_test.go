@@ -12,7 +12,7 @@ import (
 
 func Example() {
 	dir, _ := os.MkdirTemp("", "store")
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	st, err := store.Open(dir, store.Options{})
 	if err != nil {
 		log.Panic(err)
