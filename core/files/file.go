@@ -90,23 +90,21 @@ func (f *File) write(p []byte, offset func(size int64) int64) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	var chunk *journal.Chunk
-	try := func(pinned bool) error {
+	w := journal.Write{Data: p, Keeper: f.tree.keeper, Blobs: &f.blobs}
+	try := func() error {
 		return f.changing(func(j *journal.Journal) (err error) {
 			if j == nil {
 				if j, err = f.writeOrdinary(p, offset); j == nil {
 					return err
 				}
 			}
-			if chunk == nil {
-				chunk = journal.Scan(p)
-			}
-			return j.Write(f.stored, f.tree.keeper, chunk, offset(j.Summary().Size), pinned)
+			return j.Write(f.stored, &w, offset(j.Summary().Size))
 		})
 	}
-	err := try(false)
+	err := try()
 	if errors.Is(err, journal.ErrPin) {
-		err = f.tree.pinned(func() error { return try(true) })
+		w.Pinned = true
+		err = f.tree.pinned(try)
 	}
 	if err != nil {
 		return 0, err

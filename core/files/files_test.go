@@ -128,6 +128,9 @@ func content(r *rand.Rand) (data []byte) {
 			text = text[1:]
 		case 2:
 			text += text
+		case 3: // starts like another
+			at := r.IntN(len(text))
+			text = text[:at] + "x" + text[at+1:]
 		}
 		data = append(data, line(text)...)
 	}

@@ -52,6 +52,44 @@ func TestWhatBecomesABlob(t *testing.T) {
 	}
 }
 
+// The second string starts like the first, which is a blob by then.
+func TestStringsWithOneStart(t *testing.T) {
+	first := image(1, 60_000)
+	for name, c := range map[string]struct {
+		second string
+		blobs  int
+	}{
+		"same":        {first, 1},
+		"shorter":     {first[:40_000], 2},
+		"longer":      {first + first, 2},
+		"differs":     {first[:50_000] + "xxxx" + first[50_004:], 2},
+		"not aligned": {first[:40_001], 1},
+	} {
+		for _, step := range []int{5000, len(line(first)) - 3} {
+			x := newTree(t)
+			x.put("a.jsonl", line(first), step)
+			x.put("a.jsonl", line(c.second), step)
+			x.again().holds("a.jsonl", slices.Concat(line(first), line(c.second)))
+			assert.Len(t, x.reports()["files/a.jsonl"].Blobs, c.blobs, name)
+		}
+	}
+}
+
+func TestDamagedBlobIsRepairedByItsContent(t *testing.T) {
+	x := newTree(t)
+	data := line(image(1, 60_000))
+	x.put("a.jsonl", data, 9000)
+	for h := range x.reports()["files/a.jsonl"].Blobs {
+		path := x.store.State().Path("files-blobs/" + h.String())
+		blob, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(path, overwrite(blob, make([]byte, 4096), 30_000), 0o600))
+	}
+	x.put("b.jsonl", data, 9000)
+	x.holds("a.jsonl", data)
+	x.holds("b.jsonl", data)
+}
+
 func TestDiskUseAndItsEstimate(t *testing.T) {
 	var data []byte
 	for i := range 60 {

@@ -34,7 +34,7 @@ func (e *Estimator) Add(r io.Reader) (int64, error) {
 	for buf := make([]byte, decodeStep); ; {
 		n, err := r.Read(buf)
 		text += int64(n)
-		c := Scan(buf[:n])
+		c := scan(buf[:n])
 		if c.lead < n {
 			endRun(buf[:c.lead])
 		}

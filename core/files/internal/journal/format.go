@@ -55,7 +55,7 @@ const (
 	flagMore    = 1 << iota // another record follows
 	flagCut                 // a truncation came after this record's bytes
 	flagPatched             // this record or an earlier one hides older bytes
-	flagSynced              // the base64 that the text ends in has been fsynced
+	flagSynced              // it ends in an unfinished string that has been fsynced
 )
 
 // record says that its text, then a range of a blob's base64, were written at

@@ -18,7 +18,7 @@ import (
 var base64Run = regexp.MustCompile(`[A-Za-z0-9+/=]*`)
 
 func checkScan(t *testing.T, data []byte) {
-	want := &Chunk{data: data}
+	want := &chunk{data: data}
 	for _, r := range base64Run.FindAllIndex(data, -1) {
 		if r[0] == 0 {
 			want.lead = r[1]
@@ -29,7 +29,7 @@ func checkScan(t *testing.T, data []byte) {
 			want.inner = append(want.inner, run{r[0], r[1]})
 		}
 	}
-	got := Scan(data)
+	got := scan(data)
 	require.Equal(t, []int{want.lead, want.trail}, []int{got.lead, got.trail})
 	require.Equal(t, want.inner, got.inner)
 }

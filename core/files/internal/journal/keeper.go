@@ -22,8 +22,8 @@ const (
 	decodeStep  = 128 << 10
 
 	block = 4096
-	// inlineMemory is how many short strings are remembered, to see them repeat.
-	inlineMemory = 1 << 14
+	// remembered is how many strings are kept in mind, to see them repeat.
+	remembered = 1 << 14
 )
 
 // Keeper turns base64 strings into blobs, where that saves disk. It is safe for
@@ -33,13 +33,16 @@ type Keeper struct {
 	blobs *blobstore.Store
 	// inline has the bytes that the copies of a short string have taken as text.
 	inline *lru.Cache[blobstore.Hash, int64]
-	large  sync.Mutex // held while a large string is in memory
+	// guesses has the latest blob for each startOf.
+	guesses *lru.Cache[uint64, guess]
+	large   sync.Mutex // held while a large string is in memory
 }
 
 // NewKeeper returns a Keeper that puts strings into blobs.
 func NewKeeper(st *store.Store, blobs *blobstore.Store) *Keeper {
-	inline, _ := lru.New[blobstore.Hash, int64](inlineMemory) // fails only for a size below 1
-	return &Keeper{store: st, blobs: blobs, inline: inline}
+	inline, _ := lru.New[blobstore.Hash, int64](remembered) // fails only for a size below 1
+	guesses, _ := lru.New[uint64, guess](remembered)
+	return &Keeper{store: st, blobs: blobs, inline: inline, guesses: guesses}
 }
 
 func candidate(length int64) bool {
@@ -68,7 +71,11 @@ func (k *Keeper) keep(text io.Reader, length int64) (h blobstore.Hash, size int,
 		return h, 0, false
 	}
 	h, err := k.blobs.Put(data)
-	if err != nil && !errors.Is(err, syscall.ENOSPC) {
+	if err == nil {
+		start := w.text[:b64.MinLength]
+		b64.Encode(start, data[:min(len(data), b64.MinLength/4*3)])
+		k.guesses.Add(startOf(start), guess{h, int64(len(data))})
+	} else if !errors.Is(err, syscall.ENOSPC) {
 		k.store.Log().Warn("could not store a blob, so its base64 stays in the transcript", "error", err)
 	}
 	return h, len(data), err == nil

@@ -49,8 +49,8 @@ func trailing(p []byte) int {
 	return len(p) - i
 }
 
-// Chunk is the bytes of one write, with the runs of base64 characters in them.
-type Chunk struct {
+// chunk is the bytes of one write, with the runs of base64 characters in them.
+type chunk struct {
 	data []byte
 	// lead and trail are the lengths of the runs at its ends, which other writes
 	// may continue. If it is all one run, both are its length.
@@ -61,9 +61,8 @@ type Chunk struct {
 
 type run struct{ start, end int }
 
-// Scan prepares a write. It needs no lock.
-func Scan(data []byte) *Chunk {
-	c := &Chunk{data: data, lead: leading(data)}
+func scan(data []byte) *chunk {
+	c := &chunk{data: data, lead: leading(data)}
 	if c.lead == len(data) {
 		c.trail = c.lead
 		return c
