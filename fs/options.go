@@ -46,6 +46,8 @@ func (o Options) fuseOptions(mountpoint string, log *slog.Logger) *gofs.Options 
 		MaxWrite: 1 << 20,
 		// With xattrs, the kernel asks for one before every write.
 		DisableXAttrs: true,
+		// Replies come from memory, and go-fuse would prepare a pipe for each in vain.
+		DisableSplice: true,
 		// A listing must not index every transcript to learn its size.
 		DisableReadDirPlus: true,
 		Logger:             libraryLog,
