@@ -3,12 +3,14 @@ package integration
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -121,6 +123,47 @@ func TestFilesReplacementIsAtomic(t *testing.T) {
 		default:
 		}
 	}
+}
+
+func TestFilesBesideGC(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	sweep := []string{"gc", "--apply", "--min-age", "0s"}
+	kept := screenshotLine(1, 100_000)
+	require.NoError(t, os.WriteFile(m.Path("files/open.jsonl"), kept, 0o600))
+	open, err := os.Open(m.Path("files/open.jsonl"))
+	require.NoError(t, err)
+	defer open.Close()
+	m.Second().Sh(`rm files/open.jsonl`)
+
+	// One blob is named, dropped and named again while the sweeps run.
+	var sweeping atomic.Bool
+	sweeping.Store(true)
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		data := screenshotLine(2, 1_000_000) // two requests, so that the first is a guess
+		for sweeping.Load() && !t.Failed() {
+			assert.NoError(t, os.WriteFile(m.Path("files/a.jsonl"), data, 0o600))
+			assert.NoError(t, os.Rename(m.Path("files/a.jsonl"), m.Path("files/b")))
+			got, err := os.ReadFile(m.Path("files/b"))
+			assert.True(t, bytes.Equal(data, got), "%v", err)
+			assert.NoError(t, os.Remove(m.Path("files/b")))
+		}
+	})
+	for range 15 {
+		r := m.TryCLI(sweep...)
+		assert.Zero(t, r.Code, r.Stderr)
+	}
+	sweeping.Store(false)
+	writer.Wait()
+
+	got, err := io.ReadAll(open)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(kept, got))
+	require.NoError(t, open.Close())
+	harness.Eventually(t, "nothing is left", func() bool {
+		m.CLI(sweep...)
+		return m.Sh(`find "$STORE"/.agentfs/files* -type f`) == ""
+	})
 }
 
 func TestFilesSurviveAKill(t *testing.T) { killWhileWritingFiles(t, 5) }
