@@ -3,10 +3,12 @@ package artifacts
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"path"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -70,11 +72,7 @@ func (f Folder) LooksLikeJSON(id string) bool {
 }
 
 // Parses counts the documents that the library has parsed.
-func (l *Library) Parses() int64 {
-	l.documents.mu.Lock()
-	defer l.documents.mu.Unlock()
-	return l.documents.parses
-}
+func (l *Library) Parses() int64 { return l.documents.parses.Load() }
 
 type documentKey struct {
 	dir  *store.Dir
@@ -83,18 +81,30 @@ type documentKey struct {
 
 type cachedDocument struct {
 	stamp store.Stamp
-	bytes int // guarded by the cache's mu
 	load  func() (Document, error)
+
+	// Guarded by the cache's mu. Until load has run, parsed is of an earlier stamp.
+	bytes  int
+	parsed *parsed
 }
+
+// parsed is the outcome of a parse, with a hash of its input.
+type parsed struct {
+	sum   uint64
+	value jsontree.Value
+	err   error
+}
+
+var contentSeed = maphash.MakeSeed()
 
 type documentCache struct {
 	// parsing lets one parse run at a time, which bounds their memory.
 	parsing sync.Mutex
+	parses  atomic.Int64
 
 	mu     sync.Mutex // guards the rest
 	recent *simplelru.LRU[documentKey, *cachedDocument]
 	bytes  int
-	parses int64
 }
 
 func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
@@ -112,8 +122,12 @@ func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
 	}
 	entry, ok := c.recent.Get(key)
 	if !ok || entry.stamp != stamp {
+		var earlier *parsed
+		if ok {
+			earlier = entry.parsed
+		}
 		c.recent.Remove(key)
-		entry = &cachedDocument{stamp: settled(stamp)}
+		entry = &cachedDocument{stamp: settled(stamp), parsed: earlier}
 		entry.load = sync.OnceValues(func() (Document, error) { return c.load(key, entry) })
 		c.recent.Add(key, entry)
 	}
@@ -121,50 +135,57 @@ func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
 	return entry.load()
 }
 
+// load reads the file, and parses it unless only its stamp has changed.
 func (c *documentCache) load(key documentKey, entry *cachedDocument) (Document, error) {
 	c.parsing.Lock()
 	defer c.parsing.Unlock()
-	doc, err := parseFile(key.dir, key.name)
+	data, modified, err := readDocument(key.dir, key.name)
+	p := entry.parsed
+	if sum := maphash.Bytes(contentSeed, data); err == nil && (p == nil || p.sum != sum) {
+		p = &parsed{sum: sum}
+		p.value, p.err = jsontree.Parse(data)
+		c.parses.Add(1)
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.parses++
-	if now, _ := c.recent.Peek(key); now != entry {
-		return doc, err
+	now, _ := c.recent.Peek(key)
+	if err != nil {
+		if now == entry {
+			c.recent.Remove(key) // it may work the next time
+		}
+		return Document{}, err
 	}
-	if err == nil {
-		entry.bytes = doc.Footprint()
+	if entry.parsed = p; p.err != nil {
+		return Document{}, fmt.Errorf("%s: %w", path.Base(key.name), p.err)
+	}
+	if now == entry {
+		entry.bytes = p.value.Footprint()
 		c.bytes += entry.bytes
 		for c.recent.Get(key); c.bytes > cachedBytes && c.recent.Len() > 1; {
 			c.recent.RemoveOldest()
 		}
-	} else if !errors.Is(err, jsontree.ErrNotJSON) && !errors.Is(err, syscall.EFBIG) {
-		c.recent.Remove(key) // it may work the next time
 	}
-	return doc, err
+	return Document{p.value, modified}, nil
 }
 
-func parseFile(dir *store.Dir, name string) (Document, error) {
+func readDocument(dir *store.Dir, name string) (data []byte, modified time.Time, err error) {
 	f, err := dir.Open(name)
 	if err != nil {
-		return Document{}, err
+		return nil, modified, err
 	}
 	defer f.Close()
 	stamp, err := f.Stamp()
 	if err != nil {
-		return Document{}, err
+		return nil, modified, err
 	}
 	if stamp.Size > jsontree.MaxSize {
-		return Document{}, store.Errorf(syscall.EFBIG, "%s is over the limit of %d MiB for JSON extraction", path.Base(name), jsontree.MaxSize>>20)
+		return nil, modified, store.Errorf(syscall.EFBIG, "%s is over the limit of %d MiB for JSON extraction", path.Base(name), jsontree.MaxSize>>20)
 	}
-	data := make([]byte, stamp.Size)
+	data = make([]byte, stamp.Size)
 	n, err := f.ReadAt(data, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return Document{}, err
+	if errors.Is(err, io.EOF) {
+		err = nil
 	}
-	value, err := jsontree.Parse(data[:n])
-	if err != nil {
-		return Document{}, fmt.Errorf("%s: %w", path.Base(name), err)
-	}
-	return Document{value, time.Unix(0, stamp.Modified)}, nil
+	return data[:n], time.Unix(0, stamp.Modified), err
 }
