@@ -47,11 +47,16 @@ func TestFilesRenameFlags(t *testing.T) {
 	assert.Equal(t, "b:a\nc:bb\n", m.Sh(`cd files; grep . *`))
 }
 
-func TestFilesMmap(t *testing.T) {
+func TestWritingThroughAMapping(t *testing.T) {
 	m := harness.Mount(t, harness.Options{Env: []string{"AGENTFS_PORTABLE=0"}})
-	for name, flag := range map[string]int{"a.jsonl": 0, "appending.jsonl": os.O_APPEND, "plain": 0} {
+	m.Sh(`mkdir sessions/a sessions/b`)
+	for name, flag := range map[string]int{
+		"files/a.jsonl": 0, "files/appending.jsonl": os.O_APPEND, "files/plain": 0,
+		"sessions/a/session.jsonl": 0, "sessions/b/session.jsonl": os.O_APPEND,
+		"sessions/a/artifacts/0.bash.log": 0, "sessions/b/artifacts/0.bash.log": os.O_APPEND,
+	} {
 		want := screenshotLine(1, 100_000)
-		f, err := os.OpenFile(m.Path("files", name), os.O_RDWR|os.O_CREATE|flag, 0o600)
+		f, err := os.OpenFile(m.Path(name), os.O_RDWR|os.O_CREATE|flag, 0o600)
 		require.NoError(t, err)
 		_, err = f.Write(want)
 		require.NoError(t, err)
@@ -63,7 +68,7 @@ func TestFilesMmap(t *testing.T) {
 		require.NoError(t, unix.Msync(mapped, unix.MS_SYNC))
 		require.NoError(t, unix.Munmap(mapped))
 		require.NoError(t, f.Close())
-		assertFileHolds(t, m.Path("files", name), want)
+		assertFileHolds(t, m.Path(name), want)
 	}
 }
 

@@ -175,17 +175,36 @@ func (h *plainHandle) Read(_ context.Context, dest []byte, off int64) (fuse.Read
 	return h.node.read(h.file, dest, off)
 }
 
-func (h *plainHandle) Write(_ context.Context, data []byte, off int64) (uint32, syscall.Errno) {
+func (h *plainHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
 	s := h.successor.Load()
 	switch {
 	case s != nil && s.end.CompareAndSwap(off, off+int64(len(data))):
 		return h.node.wrote(s.Write(data))
 	case s != nil:
 		return h.node.wrote(s.WriteAt(data, off))
-	case h.flags&syscall.O_APPEND != 0: // the kernel's offset may be stale
-		return h.node.wrote(h.file.Write(data))
+	case h.flags&syscall.O_APPEND == 0:
+		return h.node.wrote(h.file.WriteAt(data, off))
+	case isWriteback(ctx):
+		return h.node.wrote(h.node.overwrite(data, off))
 	}
-	return h.node.wrote(h.file.WriteAt(data, off))
+	return h.node.wrote(h.file.Write(data)) // the kernel's offset may be stale
+}
+
+// overwrite is WriteAt for a handle whose own descriptor can only append.
+func (f *plainFile) overwrite(data []byte, off int64) (int, error) {
+	dir, stored, err := f.shelf.path(f.name, false)
+	if err != nil {
+		return 0, err
+	}
+	file, err := dir.OpenFile(stored, os.O_WRONLY)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	if stamp, err := file.Stamp(); err != nil || stamp.Inode != f.stored {
+		return 0, cmp.Or[error](err, syscall.ESTALE)
+	}
+	return file.WriteAt(data, off)
 }
 
 func (h *plainHandle) Flush(context.Context) syscall.Errno {

@@ -46,6 +46,10 @@ func isSessionsOwn(name string) bool {
 
 func (d *sessionDir) folder() artifacts.Folder { return artifacts.Of(d.tree.store, d.session) }
 
+func (d *sessionDir) transcriptIno() uint64 {
+	return d.ino(transcriptName, d.tree.transcripts.number(d.session.Transcript()))
+}
+
 func (d *sessionDir) temps() shelf {
 	return shelf{&d.node, func(create bool) (*store.Dir, string, error) {
 		state, name := d.tree.store.State(), d.session.TempDir()
@@ -66,7 +70,7 @@ func (d *sessionDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.Att
 func (d *sessionDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
 	l := d.list(4)
 	if !d.tree.transcripts.hidden(d.session.Transcript()) {
-		l.add(transcriptName, fuse.S_IFREG)
+		l.addIno(transcriptName, fuse.S_IFREG, d.transcriptIno())
 	}
 	l.add(artifactsName, fuse.S_IFDIR)
 	l.add(outputsName, fuse.S_IFDIR)
@@ -86,7 +90,7 @@ func (d *sessionDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut
 		if !ok || !f.reusable() || f.renamed.Load() {
 			f = &transcriptFile{transcript: t}
 		}
-		return d.attach(ctx, f, entry{fuse.S_IFREG, d.ino(name, 0), briefly}, out)
+		return d.attach(ctx, f, entry{fuse.S_IFREG, d.transcriptIno(), briefly}, out)
 	case storedName:
 		return d.fixed(ctx, name, fuse.S_IFREG, func() child { return &storedFile{transcript: t} }, out)
 	case ctlName:
@@ -115,7 +119,7 @@ func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, o
 	case name != transcriptName || flags&syscall.O_EXCL != 0:
 		return nil, nil, 0, syscall.EEXIST
 	}
-	return d.openNew(ctx, &transcriptFile{transcript: t}, d.ino(name, 0), flags, out)
+	return d.openNew(ctx, &transcriptFile{transcript: t}, d.transcriptIno(), flags, out)
 }
 
 // Unlink empties the transcript and takes its name away until it is created or

@@ -135,6 +135,8 @@ type transcriptHandle struct {
 	transcript *sessions.Transcript
 	flags      uint32
 	writer     atomic.Uint32 // the thread that wrote last
+	// mapped takes the pages of a shared mapping if handle would append them.
+	mapped atomic.Pointer[sessions.Handle]
 
 	mu       sync.RWMutex // guards the rest, which change only for a reader
 	handle   *sessions.Handle
@@ -178,23 +180,47 @@ func (h *transcriptHandle) Read(_ context.Context, dest []byte, off int64) (fuse
 }
 
 func (h *transcriptHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
+	if isWriteback(ctx) && h.flags&syscall.O_APPEND != 0 {
+		return h.file.wrote(h.writeMapped(data, off))
+	}
 	h.writer.Store(callerOf(ctx))
 	n, err := h.handle.WriteAt(data, off)
 	h.file.tree.bytesWritten.Add(int64(n))
 	return h.file.wrote(n, err)
 }
 
+func (h *transcriptHandle) writeMapped(data []byte, off int64) (int, error) {
+	if h.mapped.Load() == nil {
+		handle, err := h.transcript.Open(os.O_WRONLY)
+		if err != nil {
+			return 0, err
+		}
+		if !h.mapped.CompareAndSwap(nil, handle) {
+			_ = handle.Close()
+		}
+	}
+	return h.mapped.Load().WriteAt(data, off)
+}
+
+// each calls do with the session handles that this one stands for.
+func (h *transcriptHandle) each(do func(*sessions.Handle) error) error {
+	if mapped := h.mapped.Load(); mapped != nil {
+		return errors.Join(do(mapped), do(h.handle))
+	}
+	return do(h.handle)
+}
+
 func (h *transcriptHandle) Flush(context.Context) syscall.Errno {
 	if !isWriting(h.flags) {
 		return 0
 	}
-	return h.file.errno("close", "", h.handle.Flush())
+	return h.file.errno("close", "", h.each((*sessions.Handle).Flush))
 }
 
 func (h *transcriptHandle) Fsync(context.Context, uint32) syscall.Errno {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return h.file.errno("fsync", "", h.handle.Sync())
+	return h.file.errno("fsync", "", h.each((*sessions.Handle).Sync))
 }
 
 func (h *transcriptHandle) Release(context.Context) syscall.Errno {
@@ -202,7 +228,7 @@ func (h *transcriptHandle) Release(context.Context) syscall.Errno {
 	h.file.released(h.flags)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	err := h.handle.Close() // its cause was logged at the last FLUSH
+	err := h.each((*sessions.Handle).Close) // its cause was logged at the last FLUSH
 	if !isWriting(h.flags) {
 		h.handle = nil
 	}

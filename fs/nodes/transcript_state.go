@@ -15,6 +15,25 @@ type transcriptStates struct {
 	// their stored size then. Any other size means that one has been written since.
 	hiddenAt map[*sessions.Transcript]int64
 	open     map[*sessions.Transcript]map[*transcriptHandle]bool
+	// cleared counts how often readers were left with a transcript's old content.
+	cleared map[*sessions.Transcript]uint64
+}
+
+// number goes into a transcript's inode number. It changes when readers keep the
+// old content, or grep would refuse to write to "its own input".
+func (s *transcriptStates) number(t *sessions.Transcript) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cleared[t]
+}
+
+func (s *transcriptStates) renumber(t *sessions.Transcript) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cleared == nil {
+		s.cleared = map[*sessions.Transcript]uint64{}
+	}
+	s.cleared[t]++
 }
 
 func (s *transcriptStates) hide(t *sessions.Transcript) error {
@@ -102,5 +121,6 @@ func (s *transcriptStates) clear(t *sessions.Transcript) error {
 			return err
 		}
 	}
+	s.renumber(t)
 	return t.Replace(strings.NewReader(""))
 }
