@@ -150,7 +150,8 @@ func TestHistoryTailFollows(t *testing.T) {
 		await 'grep -q fifth "$WORK/seen"'
 
 		grep -q '^# A much longer title' $f
-		diff <(tail -n +3 "$WORK/seen") <(tail -n +3 $f)
+		grep -q '^- Models: model-a, model-b *$' $f
+		diff <(tail -n +3 "$WORK/seen" | grep -v '^- Models') <(tail -n +3 $f | grep -v '^- Models')
 		test ! -s "$WORK/errors"`)
 }
 

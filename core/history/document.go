@@ -42,7 +42,9 @@ type index struct {
 	marks   []position // checkpoints after the start
 	settled position   // after the last LF
 	seams   uint64     // a hash of the first and last bytes before settled
-	size    int64      // with the records of a line that has no LF yet
+	// These count the records of a line that has no LF yet.
+	size   int64
+	models models
 }
 
 // Session returns the session's unique name in its catalog.
@@ -107,13 +109,13 @@ func (x *index) reset() { *x = index{edition: x.edition + 1} }
 func (d *Document) extend(stored io.ReaderAt, name string, end int64) error {
 	x := &d.index
 	p := page{position: x.settled, session: name}
-	for x.size = p.text; p.stored < end; {
+	for x.size, x.models = p.text, p.models; p.stored < end; {
 		before := p.stored
 		settled, err := d.render(&p, stored, end)
 		if err != nil || p.stored == before { // cut short by another program
 			return err
 		}
-		x.settled, x.size = settled, p.text
+		x.settled, x.size, x.models = settled, p.text, p.models
 		if last := x.before(settled.text); settled.stored-last.stored >= stretch || settled.text-last.text >= stretch {
 			x.marks = append(x.marks, settled)
 		}

@@ -55,13 +55,15 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 			stamp, err := doc.Stat()
 			require.NoError(t, err)
 			size := int(stamp.Size)
-			require.Equal(t, len(render(t, stored[:at])), size)
-			require.True(t, whole[followed:size] == readFrom(t, follower, followed), "seed %d at %d", seed, at)
+			now := render(t, stored[:at])
+			require.Equal(t, len(now), size)
+			require.True(t, strings.HasPrefix(blanked(whole), blanked(now)), "seed %d at %d", seed, at)
+			require.True(t, now[followed:] == readFrom(t, follower, followed), "seed %d at %d", seed, at)
 			followed = size
 
 			off, buf := r.IntN(size+1), make([]byte, r.IntN(1<<r.IntN(20)))
 			n, err := reader.ReadAt(buf, int64(off))
-			require.True(t, whole[off:min(size, off+len(buf))] == string(buf[:n]), "seed %d at %d", seed, at)
+			require.True(t, now[off:min(size, off+len(buf))] == string(buf[:n]), "seed %d at %d", seed, at)
 			require.Equal(t, n < len(buf), err != nil)
 		}
 		assert.Equal(t, len(whole), followed)
@@ -70,12 +72,34 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 	}
 }
 
+func TestTheTopNamesEveryModel(t *testing.T) {
+	reply := func(model string) string { return `{"role":"assistant","model":"` + model + `"}` + "\n" }
+	f := newFixture(t)
+	file := f.add("s", header+said("user", "hi"))
+	_, r := f.open()
+	listed := func() string {
+		var text []byte // a byte at a time, to meet every border of the blank
+		for b, err := [1]byte{}, error(nil); err == nil; text = append(text, b[0]) {
+			_, err = r.ReadAt(b[:], int64(len(text)))
+		}
+		_, list, _ := strings.Cut(string(text), modelsLabel)
+		list, _, _ = strings.Cut(list, "\n")
+		return strings.TrimSpace(list)
+	}
+	assert.Equal(t, "none", listed())
+	appendTo(t, file, reply("a")+reply("b*")+reply("a"))
+	assert.Equal(t, "a, `b*`", listed())
+	x, y, z := strings.Repeat("x", 50), strings.Repeat("y", 50), strings.Repeat("z", 50)
+	appendTo(t, file, reply(x)+reply(y)+reply(z)+reply("c"))
+	assert.Equal(t, "a, `b*`, "+x+", "+y+" and others", listed())
+}
+
 func TestEveryPrefixGivesAPrefix(t *testing.T) {
 	stored, _ := everywhere("a")
 	stored = bom + stored + "{\"torn\n{} {}x\r\n"
 	whole := render(t, stored)
 	for n := range len(stored) {
-		require.True(t, strings.HasPrefix(whole, render(t, stored[:n])), stored[:n])
+		require.True(t, strings.HasPrefix(blanked(whole), blanked(render(t, stored[:n]))), stored[:n])
 	}
 }
 
@@ -149,7 +173,7 @@ func TestReadersRaceAWriter(t *testing.T) {
 				_, err := io.Copy(&got, io.NewSectionReader(r, int64(got.Len()), 1<<40))
 				assert.NoError(t, err)
 			}
-			assert.True(t, whole == got.String())
+			assert.True(t, blanked(whole) == blanked(got.String()))
 		})
 	}
 	for l := range strings.Lines(stored) {

@@ -69,6 +69,7 @@ func (p *page) turn(e object) {
 		p.heading("## Task", when, inline(e.str("agent")), id)
 		p.prose(e.str("task"), false)
 	case "model_change":
+		p.models.add(e.model())
 		event("Model", e.model())
 	case "thinking_level_change":
 		event("Thinking", cmp.Or(e.str("thinkingLevel"), "off"))

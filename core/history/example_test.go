@@ -3,6 +3,7 @@ package history_test
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/history"
@@ -25,7 +26,11 @@ func Example() {
 
 	files, _ := history.New(catalog).Files("shop")
 	fmt.Println(files[0].Name)
-	_ = history.Write(os.Stdout, sessions.Entry{Name: "demo", Session: session})
+	var text strings.Builder
+	_ = history.Write(&text, sessions.Entry{Name: "demo", Session: session})
+	for line := range strings.Lines(text.String()) {
+		fmt.Println(strings.TrimSpace(line)) // the top is padded
+	}
 	// Output:
 	// 2026-03-04_fix-the-cart_demo.md
 	// # Session demo
@@ -33,7 +38,7 @@ func Example() {
 	// - Session: [demo](../../sessions/demo/)
 	// - Directory: /srv/shop
 	// - Started: 2026-03-04 09:30:00 UTC
-	// - Model: m
+	// - Models: m
 	//
 	// ## User
 	//

@@ -43,9 +43,18 @@ func render(t testing.TB, stored string) string {
 
 // turns is render without the top of the page.
 func turns(t testing.TB, stored string) string {
-	_, text, found := strings.Cut(render(t, header+stored), "named at each reply\n\n")
+	_, text, found := strings.Cut(render(t, header+stored), modelsLabel)
 	require.True(t, found)
-	return text
+	return text[modelsRoom+2:]
+}
+
+// blanked is text without the list of models, which a follower reads too early.
+func blanked(text string) string {
+	top, rest, found := strings.Cut(text, modelsLabel)
+	if !found {
+		return text
+	}
+	return top + modelsLabel + strings.Repeat(" ", modelsRoom) + rest[modelsRoom:]
 }
 
 type fixture struct {

@@ -22,6 +22,7 @@ func (p *page) message(m object, when, id string) {
 		p.heading("## User", when, id)
 		p.content(m.get("content"), typed)
 	case "assistant":
+		p.models.add(m.model())
 		p.heading("## Assistant", when, inline(m.model()), id)
 		p.calls = nil
 		p.content(m.get("content"), written)

@@ -18,7 +18,7 @@ type position struct {
 	stored, text int64 // offsets
 	lines        int64
 	part         part
-	hasModel     bool
+	models       models
 	// lastID is the hash of the latest entry's id, or 0 if that is not known.
 	lastID uint64
 	calls  []call // of the latest reply; never changed in place

@@ -53,6 +53,7 @@ func (r *Reader) ReadAt(p []byte, off int64) (n int, err error) {
 			return 0, err
 		}
 		if n, err = r.read(&x, p, off); !errors.Is(err, errChanged) {
+			x.models.fill(p[:n], off)
 			break
 		}
 		r.doc.discard(x.edition)
@@ -120,7 +121,7 @@ func (d *Document) discard(edition uint64) {
 	}
 }
 
-// Write writes a session's text to w in one pass.
+// Write writes a session's text to w.
 func Write(w io.Writer, e sessions.Entry) error {
 	h, err := e.Transcript().Open(os.O_RDONLY)
 	if err != nil {
@@ -134,13 +135,30 @@ func Write(w io.Writer, e sessions.Entry) error {
 	return writeText(w, h.Stored(), stamp.Size, e.Name)
 }
 
+// writeText renders twice, since the top names the models of the whole session.
 func writeText(w io.Writer, stored io.ReaderAt, size int64, session string) error {
+	var all models
+	err := eachStretch(stored, size, session, func(p *page) error {
+		all = p.models
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return eachStretch(stored, size, session, func(p *page) error {
+		all.fill(p.out, p.text-int64(len(p.out)))
+		_, err := w.Write(p.out)
+		return err
+	})
+}
+
+func eachStretch(stored io.ReaderAt, size int64, session string, use func(*page) error) error {
 	for p := (page{session: session}); p.stored < size; {
 		before := p.stored
 		if _, err := p.render(stored, size); err != nil || p.stored == before {
 			return err
 		}
-		if _, err := w.Write(p.out); err != nil {
+		if err := use(&p); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package history
 import (
 	"encoding/base64"
 	"math/rand/v2"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -83,7 +84,7 @@ func TestTop(t *testing.T) {
 {"role":"user"}
 {"type":"model_change","provider":"q","modelId":"n"}`
 	assert.Equal(t, "# `A_b *c*`\n\n- Session: [s](../../sessions/s/)\n- Directory: /w\n- Parent: [`a b&c~2`](../../sessions/a%20b%26c~2/)\n"+
-		"- Model: p/m\n- Model: p/small · smol\n- Thinking: high\n\n## User\n\n*Model: q/n*\n", render(t, stored))
+		"- Thinking: high\n- Models: p/m, p/small, q/n\n\n## User\n\n*Model: q/n*\n", regexp.MustCompile(` +\n`).ReplaceAllString(render(t, stored), "\n"))
 }
 
 func TestTitleLineTakesFixedRoom(t *testing.T) {

@@ -19,9 +19,7 @@ func (p *page) top(e object) bool {
 	switch {
 	case kind == "title" && p.part == beforeTitle:
 		title := literal(cmp.Or(oneLine(e.str("title"), titleRoom-2*(maxSpanTicks+2)), "Untitled session"))
-		// Half of the padding goes on the empty line, so that neither wraps.
-		first := max(len(title), columns-len("# "))
-		p.write("# " + title + strings.Repeat(" ", first-len(title)) + "\n" + strings.Repeat(" ", titleRoom-first) + "\n")
+		p.write("# " + inRoom(title, columns-len("# "), titleRoom) + "\n")
 		p.part = afterTitle
 	case kind == "session" && p.part < inFacts:
 		p.startFacts(e.str("title"))
@@ -49,10 +47,7 @@ func (p *page) startFacts(title string) {
 }
 
 func (p *page) settings(e object) {
-	if model := inline(e.model()); model != "" {
-		p.fact("Model", dotted(model, inline(e.str("role"))))
-		p.hasModel = true
-	}
+	p.models.add(e.model())
 	p.fact("Thinking", inline(e.str("thinkingLevel")))
 }
 
@@ -62,14 +57,15 @@ func (p *page) fact(name, value string) {
 	}
 }
 
-// startTurns ends the top. Models that come later cannot be added to it, since
-// followers have read past it.
+// startTurns ends the top.
 func (p *page) startTurns() {
 	if p.part == inTurns {
 		return
 	}
-	if p.startFacts(""); !p.hasModel {
-		p.fact("Model", "named at each reply")
+	p.startFacts("")
+	if !p.full() {
+		p.models.blank = p.text + int64(len(modelsLabel))
+		p.write(modelsLabel + new(models).text())
 	}
 	p.part = inTurns
 }
