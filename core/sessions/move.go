@@ -91,7 +91,9 @@ func (c *Catalog) commitMove(s *Session, copied store.Stamp, m move) error {
 }
 
 func (c *Catalog) beginMove(m move, copied store.Stamp) error {
-	if now, err := c.dir.Stamp(m.From); err != nil || now != copied {
+	if now, err := c.dir.Stamp(m.From); err != nil {
+		return err
+	} else if now != copied {
 		return store.Errorf(syscall.EBUSY, "another program is writing %s", c.dir.Path(m.From))
 	}
 	for _, taken := range []string{m.To, artifactDir(m.To)} {
