@@ -58,7 +58,8 @@ test: tools
 test-stress: tools
 	go test -tags stress -timeout 2h -count=1 ./integration/ -run Stress
 
-test-interop: tools
+test-interop:
+	@.ci/tools fusermount3 sqlite3 unshare ip
 	go test -tags interop -timeout 1h -count=1 ./integration/interop/
 
 bench:

@@ -179,6 +179,7 @@ func (a *Adoption) advance() error {
 	if r.Phase == copying {
 		return fmt.Errorf("%s has been replaced by a link that agentfs did not make", a.path)
 	}
+	repointCodex(a.dir, r.Name, a.opts.Warn) // the mountpoint may have moved
 	return a.finish()
 }
 

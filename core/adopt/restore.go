@@ -48,6 +48,7 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 		result, err = s.copyBack("", storeDir, opts)
 	}
 	if err == nil {
+		repointCodex(dir, r.Name, opts.Warn)
 		err = s.finishRestore(opts)
 	}
 	if err == nil {
