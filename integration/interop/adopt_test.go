@@ -25,11 +25,10 @@ import (
 func TestAgentsOnAnAdoptedDirectory(t *testing.T) {
 	for _, d := range []driver{codex, claude, pi} {
 		t.Run(d.name, func(t *testing.T) {
-			m := harness.Mount(t, harness.Options{})
-			u := newUser(t, d, filepath.Join(m.Work, "user"))
+			m, u := newUser(t, d)
 
 			old := u.start("user-says-old", screenshot(t, 1, 200))
-			m.CLI("adopt", u.transcripts, m.Dir)
+			m.CLI("adopt", d.name, m.Dir)
 			target, err := filepath.EvalSymlinks(u.transcripts)
 			require.NoError(t, err)
 			require.True(t, strings.HasPrefix(target, m.Path("files")+"/"), target)
@@ -53,7 +52,7 @@ func TestAgentsOnAnAdoptedDirectory(t *testing.T) {
 			m.CLI("fsck")
 
 			m.Stop()
-			m.CLI("restore", u.transcripts)
+			m.CLI("restore", d.name)
 			u.continues(&chat, "user-says-restored", d.resume("user-says-restored"))
 		})
 	}
@@ -80,18 +79,23 @@ type user struct {
 	program, home, transcripts string
 }
 
-func newUser(t *testing.T, d driver, home string) *user {
+// newUser also mounts a store, whose commands have the user's home.
+func newUser(t *testing.T, d driver) (*harness.FS, *user) {
 	t.Helper()
+	m := harness.Mount(t, harness.Options{})
+	home := filepath.Join(m.Work, "user")
+	// Otherwise these could lead adopt to the real transcripts of whoever runs the tests.
+	m.Env = []string{"HOME=" + home, "CODEX_HOME=", "CODEX_SQLITE_HOME=", "CLAUDE_CONFIG_DIR=", "PI_CODING_AGENT_DIR="}
 	require.NoError(t, os.MkdirAll(filepath.Join(home, "shop"), 0o700))
 	for name, text := range d.settings {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(home, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(home, name), []byte(text), 0o600))
 	}
-	return &user{t, d, install(t, d.agent).Program, home, filepath.Join(home, d.transcripts)}
+	return m, &user{t, d, install(t, d.agent).Program, home, filepath.Join(home, d.transcripts)}
 }
 
-// turn runs the agent, and returns the last that the model was shown.
-func (u *user) turn(j job) request {
+// run runs the agent, and returns what the model was shown.
+func (u *user) run(j job) (requests []request) {
 	u.t.Helper()
 	self, err := os.Executable()
 	require.NoError(u.t, err)
@@ -106,8 +110,14 @@ func (u *user) turn(j job) request {
 	out, err := cmd.Output()
 	u.t.Logf("%s %q:\n%s", u.driver.name, j.Argv[1:], &log)
 	require.NoError(u.t, err)
-	var requests []request
 	require.NoError(u.t, json.Unmarshal(out, &requests))
+	return requests
+}
+
+// turn is run for a job that asks the model. It returns the last request.
+func (u *user) turn(j job) request {
+	u.t.Helper()
+	requests := u.run(j)
 	require.NotEmpty(u.t, requests)
 	return requests[len(requests)-1]
 }

@@ -10,7 +10,7 @@ import (
 
 // A driver knows one agent's settings and command line. Paths are below HOME.
 type driver struct {
-	name        string
+	name        string // as adopt knows it
 	agent       agents.Agent
 	transcripts string
 	settings    map[string]string
@@ -50,10 +50,14 @@ env_key = "MOCK_KEY"
 	start:  func(prompt, image string) job { return args("exec", "--skip-git-repo-check", prompt, "-i", image) },
 	resume: func(prompt string) job { return args("exec", "--skip-git-repo-check", "resume", "--last", prompt) },
 	fork: func(prompt, transcript string) job {
-		const uuidLength = 36
-		name := strings.TrimSuffix(transcript, ".jsonl")
-		return args("exec", "--skip-git-repo-check", "fork", name[len(name)-uuidLength:], prompt)
+		return args("exec", "--skip-git-repo-check", "fork", codexID(transcript), prompt)
 	},
+}
+
+func codexID(transcript string) string {
+	const uuidLength = 36
+	name := strings.TrimSuffix(transcript, ".jsonl")
+	return name[len(name)-uuidLength:]
 }
 
 var claude = driver{

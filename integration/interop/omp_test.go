@@ -7,8 +7,10 @@ import (
 	"context"
 	_ "embed"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,8 +34,8 @@ type ompJob struct {
 
 // An ompSession is a session as oh-my-pi has it.
 type ompSession struct {
-	ID, File, Cwd, Parent    string
-	Texts, Images, Artifacts []string
+	ID, File, Title, Cwd, Parent string
+	Texts, Images, Artifacts     []string
 }
 
 // A sharedStore is oh-my-pi's store, mounted in place, in a home with two projects.
@@ -141,13 +143,44 @@ func TestOhMyPiOpensTheForkOfASessionWithoutAHeader(t *testing.T) {
 	}, got)
 }
 
+// A listed is a session as `agentfs ls` has it.
+type listed struct {
+	ID, Title, Cwd, Parent string
+	Size                   int
+}
+
+func (s *sharedStore) ls() (rows []listed) {
+	s.t.Helper()
+	require.NoError(s.t, json.Unmarshal([]byte(s.CLI("ls", "--json")), &rows))
+	return rows
+}
+
+// page waits until history/ has one page for a session, and that is what
+// `agentfs show` makes afresh from the store. It returns the page's path below
+// history/, and its text.
+func (s *sharedStore) page(id string) (name, text string) {
+	s.t.Helper()
+	text = s.CLI("show", id)
+	harness.Eventually(s.t, "history/ has the page", func() bool {
+		names, _ := fs.Glob(os.DirFS(s.Path("history")), "*/*_"+id[len(id)-8:]+".md")
+		if len(names) != 1 {
+			return false
+		}
+		name = names[0]
+		data, _ := os.ReadFile(s.Path("history", name))
+		return string(data) == text
+	})
+	return name, text
+}
+
 func TestTheMountFollowsOhMyPi(t *testing.T) {
 	s := newSharedStore(t)
 	first, second := screenshot(t, 1, 100), screenshot(t, 2, 100)
 	rehydrate := strings.NewReplacer(
 		"blob:sha256:"+hash(first), base64.StdEncoding.EncodeToString(first),
 		"blob:sha256:"+hash(second), base64.StdEncoding.EncodeToString(second))
-	// follows has oh-my-pi do a job, and waits until the mount shows its file.
+	var pageName, page string
+	// follows has oh-my-pi do a job, and waits until agentfs shows the outcome everywhere.
 	follows := func(job ompJob) (session ompSession, shown string) {
 		t.Helper()
 		session = s.omp(job)
@@ -160,6 +193,8 @@ func TestTheMountFollowsOhMyPi(t *testing.T) {
 			info, err := os.Stat(path)
 			return err == nil && string(data) == shown && info.Size() == int64(len(shown))
 		})
+		assert.Contains(t, s.ls(), listed{session.ID, session.Title, session.Cwd, session.Parent, len(stored)}, job.Job)
+		pageName, page = s.page(session.ID)
 		return session, shown
 	}
 
@@ -174,19 +209,24 @@ func TestTheMountFollowsOhMyPi(t *testing.T) {
 
 	_, shown = follows(ompJob{Job: "append", Text: "One.", Image: first})
 	assert.Contains(t, shown, base64.StdEncoding.EncodeToString(first))
+	assert.Contains(t, page, "One.\n\n![image](../../blobs/"+hash(first))
 	harness.Eventually(t, "a file that stayed open has the append", func() bool {
 		more, err := io.ReadAll(follower)
 		followed = append(followed, more...)
 		return err == nil && string(followed) == shown
 	})
 
-	for _, title := range []string{"Checkout button", "Checkout bannér"} {
+	for _, subject := range []string{"button", "banner"} {
+		title := "Checkout " + subject
 		_, shown = follows(ompJob{Job: "retitle", Text: title})
 		assert.Contains(t, shown[:256], title)
 		assert.Contains(t, s.CLI("ls"), title)
+		assert.Contains(t, page, "# "+title)
+		assert.Contains(t, pageName, "_checkout-"+subject+"_")
 	}
 
 	follows(ompJob{Job: "append", Text: "A mistake.", Image: second})
+	assert.Contains(t, page, "A mistake.")
 	before, err := os.Stat(session.File)
 	require.NoError(t, err)
 	_, shown = follows(ompJob{Job: "discard"})
@@ -194,6 +234,7 @@ func TestTheMountFollowsOhMyPi(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, os.SameFile(before, after), "oh-my-pi did not replace the file")
 	assert.NotContains(t, shown, "A mistake.")
+	assert.NotContains(t, page, "A mistake.")
 	follows(ompJob{Job: "append", Text: "Two.", Image: second})
 
 	s.omp(ompJob{Job: "artifact", Text: "ok 1"})
@@ -206,6 +247,7 @@ func TestTheMountFollowsOhMyPi(t *testing.T) {
 	}
 	hasArtifact(session.ID)
 	follows(ompJob{Job: "move", Cwd: s.blog})
+	assert.Equal(t, "my-blog", filepath.Dir(pageName))
 	hasArtifact(session.ID)
 	fork, _ := follows(ompJob{Job: "fork"})
 

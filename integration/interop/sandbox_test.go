@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -56,7 +57,8 @@ func sandbox(encoded string) error {
 	if err := json.Unmarshal([]byte(encoded), &j); err != nil {
 		return err
 	}
-	if interfaces, err := net.Interfaces(); err != nil || interfaces[0].Flags&net.FlagUp != 0 {
+	isUp := func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }
+	if interfaces, err := net.Interfaces(); err != nil || slices.ContainsFunc(interfaces, isUp) {
 		return errors.Join(errors.New("not in a new network namespace"), err)
 	}
 	if out, err := exec.Command("ip", "link", "set", "lo", "up").CombinedOutput(); err != nil {
@@ -77,7 +79,7 @@ func sandbox(encoded string) error {
 	return json.NewEncoder(os.Stdout).Encode(model.received())
 }
 
-// isolated is an agent's command, in a process group that ends with the test.
+// isolated is an agent's command, in a process group that is killed if it hangs.
 func isolated(t *testing.T, home string, argv ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	cmd := agents.Isolated(ctx, home, argv...)

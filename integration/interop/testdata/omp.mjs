@@ -39,6 +39,7 @@ async function describe() {
 	return {
 		ID: manager.getSessionId(),
 		File: manager.getSessionFile(),
+		Title: manager.getSessionName(),
 		Cwd: manager.getCwd(),
 		Parent: manager.getHeader().parentSession,
 		Texts: blocks.filter(block => block.type === "text").map(block => block.text),
