@@ -5,7 +5,7 @@ package persist
 
 import (
 	"bytes"
-	"cmp"
+	"encoding/hex"
 	"slices"
 	"strconv"
 
@@ -13,6 +13,14 @@ import (
 	"agentfs/core/internal/b64"
 	"agentfs/core/internal/extent"
 )
+
+// What makes a string under image_url a data URL.
+const (
+	urlPrefix = "data:image/"
+	urlMarker = ";base64,"
+)
+
+const refLength = len(RefPrefix) + 2*len(blobstore.Hash{})
 
 // Cut is the whole text of a string that was shortened.
 type Cut struct {
@@ -35,17 +43,17 @@ type Result struct {
 // value is ready.
 type Persister struct {
 	scanner scanner
-	edits   []edit
-	changed []int // for each site, the number of edits made before it
 	decoded []byte
 	out     []byte
 }
 
-// edit replaces a span of the line.
+// edit replaces a span of the line with text or, if it has a blob, with the
+// reference to that.
 type edit struct {
 	span
 	text      string
-	presented int // the length of text when it is read back
+	blob      []byte
+	presented int // the length of the replacement when it is read back
 }
 
 // PutFunc stores a blob. It must not keep data.
@@ -54,18 +62,34 @@ type PutFunc func(data []byte) (blobstore.Hash, error)
 // Lines persists whole lines. The last one needs no LF.
 func (p *Persister) Lines(in []byte, put PutFunc) (Result, error) {
 	res := Result{Stored: in, Intact: len(in)}
+	s := &p.scanner
 	out, copied, start, number := p.out[:0], 0, 0, 0
 	for line := range bytes.Lines(in) {
-		if mayChange(line) && p.scanner.scan(line) {
-			if err := p.plan(put, &res, number); err != nil {
-				return res, err
+		if mayChange(line) && s.scan(line, persisting) {
+			p.settleCounts()
+			s.sortSites()
+			if len(s.sites) >= manySites {
+				out = slices.Grow(out, len(in)-copied+p.mostGrowth())
 			}
-			for _, e := range p.edits {
-				out = append(append(out, in[copied:start+e.start]...), e.text...)
-				copied = start + e.end
+			for _, st := range s.sites {
+				e, ok := p.decide(st)
+				if !ok {
+					continue
+				}
+				at := start + int(e.start)
+				out, copied = append(append(out, in[copied:at]...), e.text...), at+e.len()
+				if e.blob != nil {
+					hash, err := put(e.blob)
+					if err != nil {
+						return res, err
+					}
+					out = hex.AppendEncode(append(out, RefPrefix...), hash[:])
+				} else if e.text == cutSuffix {
+					res.Cuts = append(res.Cuts, Cut{number, s.text(st.span)})
+				}
 				if e.len() != e.presented {
 					res.Shrink += e.len() - e.presented
-					res.Intact = min(res.Intact, start+e.start)
+					res.Intact = min(res.Intact, at)
 				}
 			}
 		}
@@ -87,72 +111,68 @@ func (p *Persister) Trim() {
 	}
 }
 
-// plan turns the scanned line's sites into edits, in the order of the line.
-func (p *Persister) plan(put PutFunc, res *Result, number int) error {
+// settleCounts removes the lineCount sites of objects in which nothing changes.
+// It relies on the scanner's order, where such a site follows all in its object.
+func (p *Persister) settleCounts() {
 	s := &p.scanner
-	p.edits, p.changed = p.edits[:0], p.changed[:0]
+	if !slices.ContainsFunc(s.sites, func(st site) bool { return st.kind == siteLineCount }) {
+		return
+	}
+	kept, lastChange := s.sites[:0], int32(-1)
 	for _, st := range s.sites {
-		p.changed = append(p.changed, len(p.edits))
-		var err error
-		switch st.kind {
-		case siteDrop:
-			p.edits = append(p.edits, edit{span: st.span})
-		case siteLong:
-			p.cut(st.span, res, number)
-		case siteImage:
-			err = p.image(st.span, put)
-		case siteImageURL:
-			if url := s.text(st.span); !bytes.HasPrefix(url, []byte("data:image/")) || !bytes.Contains(url, []byte(";base64,")) {
-				p.cut(st.span, res, number)
-			} else if extent.Plain(url) { // others stay, so that a blob's size is its size when read
-				err = p.store(st.span, url, len(url), put)
+		if st.kind == siteLineCount {
+			if lastChange > st.object {
+				kept = append(kept, st)
 			}
-		case siteLineCount:
-			if len(p.edits) > p.changed[st.first] {
-				p.recount(st)
-			}
-		}
-		if err != nil {
-			return err
+		} else if _, ok := p.decide(st); ok {
+			kept, lastChange = append(kept, st), max(lastChange, st.start)
 		}
 	}
-	slices.SortFunc(p.edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
-	return nil
+	s.sites = kept
 }
 
-func (p *Persister) image(quoted span, put PutFunc) error {
-	text := p.scanner.text(quoted)
-	if len(text) < b64.MinLength {
-		return nil
+// mostGrowth is what references can add to the line: a short URL is shorter.
+func (p *Persister) mostGrowth() (n int) {
+	for _, st := range p.scanner.sites {
+		if st.kind == siteImageURL {
+			n += max(0, refLength-st.inside().len())
+		}
 	}
-	var ok bool
-	if p.decoded, ok = b64.Decode(p.decoded, text); !ok {
-		return nil
-	}
-	return p.store(quoted, p.decoded, len(text), put)
+	return n
 }
 
-func (p *Persister) store(quoted span, blob []byte, presented int, put PutFunc) error {
-	hash, err := put(blob)
-	if err == nil {
-		p.edits = append(p.edits, edit{span{quoted.start + 1, quoted.end - 1}, RefPrefix + hash.String(), presented})
+// decide returns the edit that the rules make at a site, valid until the next
+// call. Edits are never collected, as that would take more memory than the line.
+func (p *Persister) decide(st site) (e edit, ok bool) {
+	s := &p.scanner
+	switch st.kind {
+	case siteDrop:
+		return edit{span: st.span}, true
+	case siteLineCount:
+		count := strconv.Itoa(storedLines(s.bytes(st.content)))
+		return edit{span: st.span, text: count, presented: len(count)}, true
+	case siteImage:
+		text := s.text(st.span)
+		if len(text) >= b64.MinLength {
+			p.decoded, ok = b64.Decode(p.decoded, text)
+		}
+		return edit{span: st.inside(), blob: p.decoded, presented: len(text)}, ok
+	case siteImageURL:
+		if url := s.text(st.span); bytes.HasPrefix(url, []byte(urlPrefix)) && bytes.Contains(url, []byte(urlMarker)) {
+			// One that needs escapes stays, so that a blob's size is its size when read.
+			return edit{span: st.inside(), blob: url, presented: len(url)}, extent.Plain(url)
+		}
 	}
-	return err
+	rest := st.inside()
+	keep, over := cutPoint(s.bytes(rest))
+	rest.start += int32(keep)
+	return edit{span: rest, text: cutSuffix, presented: len(cutSuffix)}, over
 }
 
-func (p *Persister) cut(quoted span, res *Result, number int) {
-	inside := span{quoted.start + 1, quoted.end - 1}
-	if keep, over := cutPoint(p.scanner.line[inside.start:inside.end]); over {
-		p.edits = append(p.edits, edit{span{inside.start + keep, inside.end}, cutSuffix, len(cutSuffix)})
-		res.Cuts = append(res.Cuts, Cut{number, p.scanner.text(quoted)})
-	}
-}
-
-func (p *Persister) recount(st site) {
-	quoted := p.scanner.line[st.content.start:st.content.end]
+// storedLines counts the lines that a JSON string has once it is persisted.
+func storedLines(quoted []byte) int {
 	if keep, over := cutPoint(quoted[1 : len(quoted)-1]); over {
 		quoted = slices.Concat(quoted[:1+keep], []byte(cutSuffix+`"`))
 	}
-	count := strconv.Itoa(bytes.Count(unquote(quoted), []byte("\n")) + 1)
-	p.edits = append(p.edits, edit{st.span, count, len(count)})
+	return bytes.Count(unquote(quoted), []byte("\n")) + 1
 }

@@ -1,8 +1,6 @@
 package persist
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 
 	"agentfs/core/internal/extent"
@@ -27,23 +25,18 @@ type RefFinder struct {
 
 // Find returns a stored line's references in order, valid until the next call.
 func (f *RefFinder) Find(line []byte) []Ref {
-	f.refs = f.refs[:0]
-	if !f.scanner.scan(line) {
+	s := &f.scanner
+	if !s.scan(line, finding) {
 		return nil
 	}
-	for _, st := range f.scanner.sites {
-		if st.kind != siteImage && st.kind != siteImageURL {
-			continue
-		}
-		ref := Ref{Start: st.start + 1, End: st.end - 1, Form: extent.Base64}
+	s.sortSites()
+	f.refs = slices.Grow(f.refs[:0], len(s.sites))
+	for _, st := range s.sites {
+		at, form := st.inside(), extent.Base64
 		if st.kind == siteImageURL {
-			ref.Form = extent.Text
+			form = extent.Text
 		}
-		var ok bool
-		if ref.Name, ok = bytes.CutPrefix(line[ref.Start:ref.End], []byte(RefPrefix)); ok {
-			f.refs = append(f.refs, ref)
-		}
+		f.refs = append(f.refs, Ref{int(at.start), int(at.end), s.bytes(at)[len(RefPrefix):], form})
 	}
-	slices.SortFunc(f.refs, func(a, b Ref) int { return cmp.Compare(a.Start, b.Start) })
 	return f.refs
 }

@@ -2,7 +2,11 @@ package persist
 
 import (
 	"bytes"
+	"cmp"
+	"math"
 	"slices"
+
+	"agentfs/core/internal/b64"
 )
 
 // maxDepth is the nesting past which a line is not taken for JSON.
@@ -10,10 +14,13 @@ const maxDepth = 10_000
 
 const bom = "\ufeff"
 
-// span is a range of the line. A string's span includes its quotes.
-type span struct{ start, end int }
+// span is a range of the line. A string's span includes its quotes. Offsets are
+// narrow because a line can have a site every few bytes.
+type span struct{ start, end int32 }
 
-func (p span) len() int { return p.end - p.start }
+func (p span) len() int { return int(p.end - p.start) }
+
+func (p span) inside() span { return span{p.start + 1, p.end - 1} }
 
 type siteKind uint8
 
@@ -29,35 +36,57 @@ const (
 type site struct {
 	span
 	kind  siteKind
-	depth int
-	// For siteLineCount: the content, and the object's first site.
+	depth uint16
+	// For siteLineCount: the content, and where the object starts.
 	content span
-	first   int
+	object  int32
 }
+
+const (
+	// manySites is more than an ordinary line has.
+	manySites = 1024
+	// siteBytes is the least that a listed site takes of its line.
+	siteBytes = len(`"partialJson":0,`)
+)
+
+// purpose says which sites a scan lists.
+type purpose uint8
+
+const (
+	validating purpose = iota // none
+	persisting                // those that a rule may change
+	finding                   // those that hold a reference
+)
 
 // scanner validates one line and lists its sites, each object's own after those
 // of the values inside it. Writing and reading both use it, so they agree on
 // which positions hold images.
 type scanner struct {
-	line  []byte
-	pos   int
-	depth int
-	sites []site
+	line    []byte
+	purpose purpose
+	pos     int
+	depth   uint16
+	sites   []site
 }
 
 // scan reports whether line is one JSON value.
-func (s *scanner) scan(line []byte) bool {
-	*s = scanner{line: line, sites: s.sites[:0]}
+func (s *scanner) scan(line []byte, why purpose) bool {
+	*s = scanner{line: line, purpose: why, sites: s.sites[:0]}
 	if bytes.HasPrefix(line, []byte(bom)) {
 		s.pos = len(bom)
 	}
-	ok := s.value(keyOther, keyOther)
+	ok := len(line) <= math.MaxInt32 && s.value(keyOther, keyOther)
 	s.peek()
 	return ok && s.pos == len(line)
 }
 
+// since returns the span from start to the scanner's place.
+func (s *scanner) since(start int) span { return span{int32(start), int32(s.pos)} }
+
+func (s *scanner) bytes(p span) []byte { return s.line[p.start:p.end] }
+
 // Valid reports whether line is one JSON value, after an optional BOM.
-func Valid(line []byte) bool { return new(scanner).scan(line) }
+func Valid(line []byte) bool { return new(scanner).scan(line, validating) }
 
 // StartsObject reports whether line starts as a JSON object does.
 func StartsObject(line []byte) bool {
@@ -80,12 +109,12 @@ func (s *scanner) value(under, arrayUnder key) bool {
 		if !s.str() {
 			return false
 		}
-		switch text := (span{start, s.pos}); {
+		switch text := s.since(start); {
 		case under == keyImageURL:
-			s.add(siteImageURL, text)
+			s.add(site{span: text, kind: siteImageURL})
 		case under == keyThinkingSignature, under == keyTextSignature, under == keyThoughtSignature:
 		case text.len() > maxUnits:
-			s.add(siteLong, text)
+			s.add(site{span: text, kind: siteLong})
 		}
 		return true
 	case 't':
@@ -98,8 +127,29 @@ func (s *scanner) value(under, arrayUnder key) bool {
 	return s.number()
 }
 
-func (s *scanner) add(kind siteKind, p span) {
-	s.sites = append(s.sites, site{span: p, kind: kind, depth: s.depth})
+func (s *scanner) add(st site) {
+	if !s.wants(st) {
+		return
+	}
+	if len(s.sites) == manySites { // growing by steps would allocate five times as much
+		s.sites = slices.Grow(s.sites, len(s.line)/siteBytes)
+	}
+	st.depth = s.depth
+	s.sites = append(s.sites, st)
+}
+
+func (s *scanner) wants(st site) bool {
+	switch {
+	case s.purpose == validating:
+		return false
+	case s.purpose == finding:
+		return (st.kind == siteImage || st.kind == siteImageURL) && bytes.HasPrefix(s.bytes(st.inside()), []byte(RefPrefix))
+	case st.kind == siteImage:
+		return st.len() >= b64.MinLength
+	case st.kind == siteImageURL:
+		return st.len() >= len(urlPrefix+urlMarker)
+	}
+	return true
 }
 
 // list consumes an array's or an object's brackets and commas, and calls item at
@@ -129,11 +179,11 @@ type members [keyCount]span
 
 func (s *scanner) object(under, arrayUnder key) bool {
 	var m members
-	first, kept, leadingDrop := len(s.sites), false, false
+	opened, first, kept, leadingDrop := int32(s.pos), len(s.sites), false, false
 	ok := s.list('}', func(comma int) bool {
 		start := s.pos
 		if leadingDrop { // with nothing before it, a dropped member takes the comma after it
-			s.sites[len(s.sites)-1].end, leadingDrop = start, false
+			s.sites[len(s.sites)-1].end, leadingDrop = int32(start), false
 		}
 		if s.peek() != '"' || !s.str() {
 			return false
@@ -147,7 +197,7 @@ func (s *scanner) object(under, arrayUnder key) bool {
 		if !s.value(k, keyOther) {
 			return false
 		}
-		m[k] = span{valueStart, s.pos}
+		m[k] = s.since(valueStart)
 		if k != keyTransient {
 			kept = true
 			return true
@@ -155,18 +205,18 @@ func (s *scanner) object(under, arrayUnder key) bool {
 		if kept {
 			start = comma
 		}
-		s.sites, leadingDrop = s.sites[:inner], !kept
-		s.add(siteDrop, span{start, s.pos})
+		s.sites, leadingDrop = s.sites[:inner], !kept && s.purpose == persisting
+		s.add(site{span: s.since(start), kind: siteDrop})
 		return true
 	})
-	if ok {
-		s.judge(&m, first, under, arrayUnder)
+	if ok && s.purpose != validating {
+		s.judge(&m, opened, first, under, arrayUnder)
 	}
 	return ok
 }
 
 // judge applies the rules that depend on an object's other keys.
-func (s *scanner) judge(m *members, first int, under, arrayUnder key) {
+func (s *scanner) judge(m *members, opened int32, first int, under, arrayUnder key) {
 	kind := s.text(m[keyType])
 	if under == keyCompaction || s.signed(kind, m) {
 		own := slices.DeleteFunc(s.sites[first:], func(st site) bool { return st.kind != siteDrop || st.depth != s.depth+1 })
@@ -181,7 +231,7 @@ func (s *scanner) judge(m *members, first int, under, arrayUnder key) {
 		s.addImage(m[keyResult], first)
 	}
 	if count := m[keyLineCount]; len(s.sites) > first && s.isString(m[keyContent]) && s.isNumber(count) {
-		s.sites = append(s.sites, site{span: count, kind: siteLineCount, content: m[keyContent], first: first})
+		s.add(site{span: count, kind: siteLineCount, content: m[keyContent], object: opened})
 	}
 }
 
@@ -210,11 +260,11 @@ func (s *scanner) addImage(p span, first int) {
 	if !s.isString(p) {
 		return
 	}
-	if p.len() <= maxUnits {
-		s.add(siteImage, p)
+	if p.len() <= maxUnits || s.purpose != persisting {
+		s.add(site{span: p, kind: siteImage})
 		return
 	}
-	own := s.sites[first:]
+	own := s.sites[first:] // it is there already, as a long string
 	own[slices.IndexFunc(own, func(st site) bool { return st.span == p })].kind = siteImage
 }
 
@@ -234,5 +284,10 @@ func (s *scanner) text(p span) []byte {
 	if !s.isString(p) {
 		return nil
 	}
-	return unquote(s.line[p.start:p.end])
+	return unquote(s.bytes(p))
+}
+
+// sortSites puts the sites in the order of the line.
+func (s *scanner) sortSites() {
+	slices.SortFunc(s.sites, func(a, b site) int { return cmp.Compare(a.start, b.start) })
 }
