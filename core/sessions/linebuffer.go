@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"agentfs/core/store"
 )
 
@@ -76,17 +78,38 @@ func (b *lineBuffer) add(p []byte) error {
 		b.pooled = lineBuffers.Get().(*[]byte)
 		b.held = (*b.pooled)[:0]
 	case b.pooled != nil && len(b.held)+len(p) > heapLine:
-		mapped, err := syscall.Mmap(-1, 0, MaxLine+maxPiece, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+		mapped, err := syscall.Mmap(-1, 0, MaxLine+maxPiece, syscall.PROT_NONE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 		if err != nil {
-			return store.Errorf(syscall.ENOMEM, "no memory for a long line: %v", err)
+			return errNoMemory(err)
+		}
+		if err := makeWritable(mapped, len(b.held)+len(p)); err != nil {
+			_ = syscall.Munmap(mapped)
+			return err
 		}
 		mapped = append(mapped[:0], b.held...)
 		b.release()
 		b.held = mapped
+	case b.pooled == nil:
+		if err := makeWritable(b.held, len(b.held)+len(p)); err != nil {
+			return err
+		}
 	}
 	b.held = append(b.held, p...)
 	b.total.Add(int64(len(p)))
 	return nil
+}
+
+// makeWritable opens the start of a mapping for use. Only that part counts
+// against a limit on the process's memory.
+func makeWritable(mapped []byte, size int) error {
+	if err := unix.Mprotect(mapped[:size], unix.PROT_READ|unix.PROT_WRITE); err != nil {
+		return errNoMemory(err)
+	}
+	return nil
+}
+
+func errNoMemory(cause error) error {
+	return store.Errorf(syscall.ENOMEM, "no memory for a long line: %v", cause)
 }
 
 func (b *lineBuffer) resize(n int) {
