@@ -204,14 +204,23 @@ func (c *Catalog) add(projectName, base string) *Session {
 	return s
 }
 
-func (c *Catalog) relocate(s *Session, projectName string) {
+// listed returns the Session that the catalog has for s's file. That is another
+// one if the file was away for a while and s has been held since before.
+func (c *Catalog) listed(s *Session) *Session {
+	return cmp.Or(c.project(s.project()).sessions[s.base], s)
+}
+
+func (c *Catalog) relocate(held *Session, projectName string) {
+	s := c.listed(held)
 	delete(c.project(s.project()).sessions, s.base)
+	held.setProject(projectName)
 	s.setProject(projectName)
 	c.project(projectName).sessions[s.base] = s
 	c.version++
 }
 
 func (c *Catalog) forget(s *Session) {
+	s = c.listed(s)
 	delete(c.project(s.project()).sessions, s.base)
 	if c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *Session) bool { return o == s }); len(c.byID[s.id]) == 0 {
 		delete(c.byID, s.id)

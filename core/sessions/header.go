@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"agentfs/core/internal/persist"
 )
 
 // headLimit is how far into a file its title and header are looked for.
@@ -104,7 +102,7 @@ func (h head) rewritten(s *Session, fields ...field) []byte {
 		return slices.Concat(h.before, setFields(h.line, fields...))
 	}
 	before := h.before
-	if persist.Valid(before[lastLineStart(before):]) { // a title line with no LF
+	if len(before) > 0 && string(before) != bom && before[len(before)-1] != '\n' {
 		before = slices.Concat(before, []byte("\n"))
 	}
 	return slices.Concat(before, setFields(newHeader(s.id, s.created, ""), fields...))
