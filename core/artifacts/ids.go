@@ -68,11 +68,11 @@ func ArtifactPattern(name string) (p Pattern, ok bool, err error) {
 	if !ok {
 		return p, false, nil
 	}
-	if !strings.HasPrefix(rest, ".") {
+	if !strings.HasPrefix(rest, ".") || strings.Contains(rest, "/") {
 		return p, true, store.Errorf(syscall.EINVAL, "a new artifact is named like +.bash.log")
 	}
 	if tool, isLog := strings.CutSuffix(rest, logSuffix); isLog {
-		return ForTool(tool), true, nil
+		return ForTool(strings.TrimPrefix(tool, ".")), true, nil
 	}
 	return Pattern{after: rest}, true, nil
 }

@@ -33,6 +33,9 @@ func (l *Library) Read(w io.Writer, url string, opts ReadOptions) error {
 	if err != nil {
 		return err
 	}
+	if opts.Offset < 0 || opts.Limit < 0 {
+		return store.Errorf(syscall.EINVAL, "an offset or a limit cannot be negative")
+	}
 	if a.extracts() && (opts.Offset != 0 || opts.Limit != 0) {
 		return store.Errorf(syscall.EINVAL, "an offset or a limit cannot be combined with JSON extraction")
 	}
