@@ -209,7 +209,12 @@ func (t *Transcript) stat() (stamp store.Stamp, err error) {
 func (t *Transcript) StatStored() (store.Stamp, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	_, stamp, err := t.current()
+	name, stamp, err := t.current()
+	if err == nil && name != "" && stamp.Inode != t.inode {
+		// A stamp is taken through links, and this file has not been opened.
+		_, err = t.catalog.dir.Lstat(name)
+		err = ignoreMissing(err) // moved just now
+	}
 	return stamp, err
 }
 
