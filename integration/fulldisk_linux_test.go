@@ -111,3 +111,33 @@ func TestSpillOnAFullDisk(t *testing.T) {
 		m.Sh(`cd sessions/s; seq 100000 > spill/bash; seq 100000 | cmp - artifacts/$(jq -r .artifactId spill/bash.json)`)
 	}
 }
+
+// Programs that print through stdio ignore a failed write, and send the next buffer.
+func TestWriterThatIgnoresAFullDisk(t *testing.T) {
+	m, transcript := withSmallDisk(t)
+	long := strings.Repeat("x", 20_000)
+	for name, c := range map[string]struct{ accepted, refused string }{
+		"from a line's start": {"", `{"a":"` + long + `"}` + "\n" + `{"b":"one`},
+		"from inside a line":  {`{"a":"one`, long + `"}` + "\n" + `{"b":"one`},
+	} {
+		m.Sh(`echo '{"first":1}' > $F`)
+		f := openPath(t, transcript, os.O_WRONLY|os.O_APPEND)
+		makeRoom := fillDisk(t, m, 0)
+		writeText(t, f, c.accepted)
+		_, err := f.WriteString(c.refused)
+		require.ErrorIs(t, err, syscall.ENOSPC)
+		makeRoom()
+		for _, rest := range []string{`two"}` + "\n" + `{"c":"one`, `three"}` + "\n"} {
+			_, err = f.WriteString(rest)
+			assert.ErrorIs(t, err, syscall.ENOSPC, name)
+		}
+		writeText(t, f, `{"whole":1}`+"\n")
+		require.NoError(t, f.Close())
+		assert.Equal(t, `{"first":1}`+"\n"+`{"whole":1}`+"\n", contentOf(t, transcript), name)
+	}
+
+	m.Sh(`echo '{"first":1}' > $F`)
+	fillDisk(t, m, 0)
+	assert.Contains(t, m.Try(`seq 100 260 | jq -c '{n: ., again: ., more: .}' >> $F`).Stderr, "No space left on device")
+	m.Sh(`jq -s 'all(.first or .n == .again and .n == .more)' $F | grep -x true`)
+}

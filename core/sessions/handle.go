@@ -1,7 +1,7 @@
 package sessions
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"math"
@@ -33,10 +33,8 @@ type Handle struct {
 	flushed int // how much of line is stored as a tail
 	claim   claim
 	own     ownOffsets
-	// failure is the error of a write that left line unfinished, and doubtful how
-	// much of line came before it.
-	failure  error
-	doubtful int
+	refused refusal
+	gap     error // why the start of the writer's current line was given up
 }
 
 // ownOffsets follows a writer that counts the bytes it wrote, which is more than
@@ -171,6 +169,9 @@ func (h *Handle) stream(p []byte) (n int, err error) {
 		return 0, store.Errorf(syscall.EBADF, "the transcript is open for reading")
 	}
 	for piece := range slices.Chunk(p, maxPiece) {
+		if h.refused.err != nil {
+			h.resume(piece)
+		}
 		start := h.own.next - int64(len(h.line.held))
 		if err := h.line.feed(piece, func(lines []byte) error { return h.commit(lines, start) }); err != nil {
 			h.fail(err, piece)
@@ -183,39 +184,9 @@ func (h *Handle) stream(p []byte) (n int, err error) {
 	return n, nil
 }
 
-// fail notes a refused write. The writer may send it again, or give the line up
-// and start a new record, so what it sent before is kept but doubted. A line
-// that is over a limit is given up here.
-func (h *Handle) fail(err error, piece []byte) {
-	hopeless := errors.Is(err, syscall.EFBIG) || errors.Is(err, syscall.ENOMEM)
-	if hopeless {
-		h.line.reset()
-		h.flushed = 0
-	}
-	h.failure, h.doubtful = nil, len(h.line.held)
-	if h.doubtful > 0 || hopeless && bytes.IndexByte(piece, '\n') < 0 {
-		h.failure = err
-	}
-}
-
-// trusted returns the lines without what a failed write has left of a line that
-// the writer gave up. It fails if they start with the rest of a refused line.
-func (h *Handle) trusted(lines []byte) ([]byte, error) {
-	if h.failure == nil {
-		return lines, nil
-	}
-	if first, _, _ := bytes.Cut(lines[h.doubtful:], []byte("\n")); persist.IsObject(first) {
-		return lines[h.doubtful:], nil
-	}
-	if h.doubtful == 0 {
-		return nil, h.failure
-	}
-	return lines, nil
-}
-
 // commit stores whole lines that start at the writer's offset start.
 func (h *Handle) commit(lines []byte, start int64) error {
-	lines, err := h.trusted(lines)
+	err := h.checkStart(lines)
 	if err != nil {
 		return err
 	}
@@ -234,7 +205,7 @@ func (h *Handle) commit(lines []byte, start int64) error {
 	if err != nil {
 		return err
 	}
-	h.flushed, h.failure = 0, nil
+	h.flushed, h.gap = 0, nil
 	h.own.note(start, len(lines), res)
 	return nil
 }
@@ -282,10 +253,8 @@ func (h *Handle) flushTail() error {
 		}
 		return nil
 	}
-	if h.failure != nil {
-		if line = line[h.doubtful:]; !persist.IsObject(line) {
-			return h.failure // no part of a refused line is stored
-		}
+	if err := cmp.Or(h.refused.err, h.checkStart(line)); err != nil {
+		return err // no part of a refused line is stored
 	}
 	b := h.t.catalog.newBatch()
 	defer b.end()
@@ -326,5 +295,5 @@ func (h *Handle) Close() error {
 func (h *Handle) endStream() {
 	h.t.releaseClaim(&h.claim)
 	h.line.reset()
-	h.flushed, h.failure = 0, nil
+	h.flushed, h.refused, h.gap = 0, refusal{}, nil
 }
