@@ -86,6 +86,7 @@ func TestHowWritesAreSplitChangesNothing(t *testing.T) {
 			"whole":   func() (int, bool) { return len(m.written), false },
 			"pieces":  randomPieces(seed, false),
 			"flushed": randomPieces(seed, true),
+			"late LF": piecesBeforeEachLF(m.written),
 		} {
 			what := fmt.Sprintf("seed %d, %s", seed, name)
 			s, err := c.Create(name)
@@ -106,6 +107,15 @@ func TestHowWritesAreSplitChangesNothing(t *testing.T) {
 			require.ElementsMatch(t, m.cutFiles, cutFiles, what)
 			require.Zero(t, c.Unfinished(), what)
 		}
+	}
+}
+
+// piecesBeforeEachLF makes each record a provisional tail, references and all.
+func piecesBeforeEachLF(content string) func() (int, bool) {
+	return func() (int, bool) {
+		line, _, _ := strings.Cut(content[1:], "\n")
+		content = content[1+len(line):]
+		return 1 + len(line), true
 	}
 }
 
