@@ -30,7 +30,7 @@ type Catalog struct {
 
 	held   atomic.Int64 // bytes of unfinished lines
 	writes atomic.Uint64
-	warned sync.Map // references that were reported
+	warned warnings
 
 	mu       sync.Mutex // guards the rest; taken after the lock on sessions/
 	projects map[string]*project

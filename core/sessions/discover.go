@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -101,7 +102,7 @@ func (c *Catalog) scan() error {
 		err := c.scanProject(name, &diff)
 		present[name] = !errors.Is(err, fs.ErrNotExist)
 		if err != nil && present[name] {
-			c.warnOnce("project "+name, "cannot list a project's sessions", "error", err)
+			c.warned.warn(c.store.Log(), "project "+name, "cannot list a project's sessions", slog.String("project", name), slog.String("cause", err.Error()))
 		}
 	}
 	for name, p := range c.projects {
@@ -226,10 +227,4 @@ func (c *Catalog) forget(s *Session) {
 		delete(c.byID, s.id)
 	}
 	c.version++
-}
-
-func (c *Catalog) warnOnce(key, message string, args ...any) {
-	if _, again := c.warned.LoadOrStore(key, true); !again {
-		c.store.Log().Warn(message, args...)
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"io"
 	"io/fs"
+	"log/slog"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/extent"
@@ -73,7 +74,7 @@ func (x *index) add(line int64, found persist.Ref, c *Catalog) error {
 	hash, ok := blobstore.ParseHash(found.Name)
 	if !ok {
 		name := string(found.Name[:min(len(found.Name), 80)])
-		c.warnOnce(name, "a reference has no valid hash, and reads as it is", "reference", persist.RefPrefix+name)
+		c.warned.warn(c.store.Log(), name, "a reference has no valid hash, and reads as it is", slog.String("reference", persist.RefPrefix+name))
 		return nil
 	}
 	size, err := c.blobSize(hash)
@@ -82,7 +83,8 @@ func (x *index) add(line int64, found persist.Ref, c *Catalog) error {
 			x.missing = map[blobstore.Hash]bool{}
 		}
 		x.missing[hash] = true
-		c.warnOnce(hash.String(), "a blob is missing, and its reference reads as it is", "blob", hash, "error", err)
+		c.warned.warn(c.store.Log(), hash.String(), "a blob is missing, and its reference reads as it is",
+			slog.String("blob", hash.String()), slog.String("cause", err.Error()))
 		return nil
 	}
 	ref := extent.NewRef(line+int64(found.Start), line+int64(found.End), hash, size, found.Form)
