@@ -9,7 +9,6 @@ import (
 	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
-	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/fs/nodes"
 )
@@ -62,30 +61,21 @@ func serve(mountpoint string, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := startServer(mountpoint, root, opts.fuseOptions(mountpoint, root.Log()))
+	fuseOpts := opts.fuseOptions(mountpoint, root.Log())
+	wait, err := opts.startServer(mountpoint, nodes.MarkWriteback(gofs.NewNodeFS(root, fuseOpts)), &fuseOpts.MountOptions)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", mountpoint, explainMountError(err)), root.Close())
 	}
 	s := &Server{root: root, ended: make(chan struct{})}
-	if s.info, err = find(mountpoint); err != nil {
-		return nil, errors.Join(err, server.Unmount(), root.Close())
-	}
-	s.info.Live = true
 	go func() {
-		server.Wait()
+		wait()
 		close(s.ended)
 	}()
-	return s, nil
-}
-
-// startServer is gofs.Mount, with the one thing that the nodes need from below it.
-func startServer(mountpoint string, root *nodes.Root, opts *gofs.Options) (*fuse.Server, error) {
-	server, err := fuse.NewServer(nodes.MarkWriteback(gofs.NewNodeFS(root, opts)), mountpoint, &opts.MountOptions)
-	if err != nil {
-		return nil, err
+	if s.info, err = find(mountpoint); err != nil {
+		return nil, errors.Join(err, unmount(mountpoint, true), root.Close())
 	}
-	go server.Serve()
-	return server, server.WaitMount()
+	s.info.Live = true
+	return s, nil
 }
 
 // Info describes the mount.

@@ -11,6 +11,9 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
+// maxRequest is the most that the kernel reads or writes at a time.
+const maxRequest = 1 << 20
+
 // Options adjust Mount. Only Store is required.
 type Options struct {
 	// Store is the store's directory.
@@ -43,7 +46,7 @@ func (o Options) fuseOptions(mountpoint string, log *slog.Logger) *gofs.Options 
 	mount := fuse.MountOptions{
 		Name:     "agentfs",
 		FsName:   sourceName(o.Store),
-		MaxWrite: 1 << 20,
+		MaxWrite: maxRequest,
 		// With xattrs, the kernel asks for one before every write.
 		DisableXAttrs: true,
 		// Replies come from memory, and go-fuse would prepare a pipe for each in vain.

@@ -16,12 +16,6 @@ const device = "/dev/fuse"
 func isRoot() bool { return os.Geteuid() == 0 }
 
 func (o Options) addPlatformOptions(m *fuse.MountOptions, _ string) {
-	m.DirectMountStrict = isRoot()
-	m.DirectMountFlags = syscall.MS_NOSUID | syscall.MS_NODEV
-	if o.ReadOnly {
-		m.Options = append(m.Options, "ro")
-		m.DirectMountFlags |= syscall.MS_RDONLY
-	}
 	if !o.Portable {
 		m.ExtraCapabilities = fuse.CAP_ATOMIC_O_TRUNC | fuse.CAP_DIRECT_IO_ALLOW_MMAP
 	}
@@ -45,7 +39,7 @@ func checkFUSE() error {
 	return dev.Close()
 }
 
-// fusermount looks where go-fuse does.
+// fusermount finds the helper that mounts for users, also with a bare PATH.
 func fusermount() (string, error) {
 	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount", "/bin/fusermount"} {
 		if path, err := exec.LookPath(name); err == nil {
@@ -59,7 +53,7 @@ func explainMountError(err error) error {
 	if errors.Is(err, syscall.EPERM) {
 		return fmt.Errorf("%w (a container needs `--cap-add SYS_ADMIN`)", err)
 	}
-	return errors.New(strings.TrimSpace(err.Error())) // fusermount3 has printed its reason
+	return err
 }
 
 func platformUnmount(mountpoint string, force bool) error {

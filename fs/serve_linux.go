@@ -1,0 +1,173 @@
+package fs
+
+import (
+	"errors"
+	"log"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+)
+
+// Most of a request's time goes to waking a sleeping processor, once for the
+// daemon and once for the caller. go-fuse's own loop adds more wake-ups, since it
+// hands each request to another thread. So go-fuse decodes and answers, and this
+// loop does the waiting: one worker takes request after request, stays awake
+// between those that come close together, and gets company only when needed.
+
+const (
+	// headerRoom holds the fixed part of any request or reply.
+	headerRoom = 4096
+	// patience is how long a request may wait for a busy worker before another starts.
+	patience = time.Millisecond
+)
+
+type buffers struct{ request, reply [headerRoom + maxRequest]byte }
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
+
+type loop struct {
+	fd       int // does not block
+	protocol *fuse.ProtocolServer
+	log      *log.Logger
+	running  sync.WaitGroup
+
+	// One worker at a time waits for the next request. It owns spin.
+	waiting atomic.Bool
+	spin    spinner
+	// caughtUp is set whenever a worker has found no request, and cleared by the watchdog.
+	caughtUp atomic.Bool
+	// asleep is set while that worker sleeps and the watchdog may too. woken calls it back.
+	asleep atomic.Bool
+	woken  chan struct{}
+	ended  atomic.Bool
+}
+
+// startServer mounts raw and serves it. wait returns when the kernel has let go.
+func (o Options) startServer(mountpoint string, raw fuse.RawFileSystem, opts *fuse.MountOptions) (wait func(), err error) {
+	fd, err := mountDevice(mountpoint, opts, o.ReadOnly)
+	if err != nil {
+		return nil, err
+	}
+	l := &loop{fd: fd, protocol: fuse.NewProtocolServer(raw, opts), log: opts.Logger, woken: make(chan struct{}, 1)}
+	l.spin.enabled = runtime.GOMAXPROCS(0) > 1
+	if err = unix.SetNonblock(fd, true); err != nil {
+		_ = unix.Close(fd)
+		return nil, errors.Join(err, unmount(mountpoint, true))
+	}
+	l.running.Go(l.work)
+	l.running.Go(l.watch)
+	wait = sync.OnceFunc(func() {
+		l.running.Wait()
+		_ = unix.Close(fd)
+	})
+	if err := refusePolling(mountpoint); err != nil {
+		err = errors.Join(err, unmount(mountpoint, true))
+		go wait()
+		return nil, err
+	}
+	return wait, nil
+}
+
+// refusePolling has the kernel learn that POLL is not served. A Go program that
+// opens a file in its own mount would otherwise ask from inside the runtime, and
+// could deadlock.
+func refusePolling(mountpoint string) error {
+	fd, err := unix.Open(filepath.Join(mountpoint, ".status"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	return unix.Close(fd)
+}
+
+// work serves requests until there is none and another worker waits for the next.
+func (l *loop) work() {
+	b := spareBuffers.Get().(*buffers)
+	defer spareBuffers.Put(b)
+	in, out := make([][]byte, 1), [][]byte{b.reply[:]}
+	for {
+		n, err := unix.Read(l.fd, b.request[:])
+		if errors.Is(err, unix.EAGAIN) {
+			if l.caughtUp.Store(true); !l.waiting.CompareAndSwap(false, true) {
+				return
+			}
+			n, err = l.await(b.request[:])
+			l.waiting.Store(false)
+		}
+		switch {
+		case err == nil:
+			in[0] = b.request[:n]
+			l.answer(in, out)
+		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT):
+			l.end(err)
+			return
+		}
+	}
+}
+
+func (l *loop) answer(in, out [][]byte) {
+	n, status := l.protocol.HandleRequest(in, out)
+	if !status.Ok() || n == 0 { // go-fuse has logged the one, and the other takes no reply
+		return
+	}
+	// The kernel may have given up on the request, or on the mount.
+	if _, err := unix.Write(l.fd, out[0][:n]); err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV) {
+		l.log.Printf("cannot answer the kernel: %v", err)
+	}
+}
+
+// await reads the next request.
+func (l *loop) await(buf []byte) (n int, err error) {
+	arrived := func() bool {
+		n, err = unix.Read(l.fd, buf)
+		return !errors.Is(err, unix.EAGAIN)
+	}
+	if l.spin.until(arrived) {
+		return n, err
+	}
+	l.asleep.Store(true)
+	for l.poll(-1); !arrived(); l.poll(-1) {
+	}
+	l.asleep.Store(false)
+	l.wakeWatchdog()
+	return n, err
+}
+
+// poll reports whether there is something to read within so many milliseconds.
+func (l *loop) poll(timeout int) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}}, timeout)
+	return n > 0
+}
+
+func (l *loop) wakeWatchdog() {
+	select {
+	case l.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) end(cause error) {
+	if !l.ended.Swap(true) && !errors.Is(cause, unix.ENODEV) {
+		l.log.Printf("cannot read the kernel's requests: %v", cause)
+	}
+	l.wakeWatchdog()
+}
+
+// watch starts workers for requests that find all others busy. It sleeps while
+// the mount is idle.
+func (l *loop) watch() {
+	for !l.ended.Load() {
+		if l.asleep.Load() {
+			<-l.woken
+		}
+		time.Sleep(patience)
+		if !l.caughtUp.Swap(false) && !l.waiting.Load() && l.poll(0) {
+			l.running.Go(l.work)
+		}
+	}
+}
