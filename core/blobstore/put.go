@@ -14,7 +14,7 @@ import (
 
 const (
 	recentBlobs = 4096
-	// From this size on, hashing on another core saves more than it costs.
+	// From this size on, a second core saves more than it costs.
 	parallelSize = 64 << 10
 	compareChunk = 128 << 10
 )
@@ -54,18 +54,27 @@ func (s *Store) Put(data []byte) (Hash, error) {
 
 func (s *Store) put(data []byte) (Hash, error) {
 	var h Hash
-	var hashing sync.WaitGroup
+	var temp *store.File
+	var err error
+	write := func() {
+		if temp, err = s.createTemp(); err == nil {
+			_, err = temp.Write(data)
+		}
+	}
 	if len(data) >= parallelSize {
-		hashing.Go(func() { h = Sum(data) })
+		// Hashing takes longer, so it is the write that waits for a core to wake.
+		var writing sync.WaitGroup
+		writing.Go(write)
+		h = Sum(data)
+		writing.Wait()
 	} else if h = Sum(data); s.reuse(h, data) {
 		return h, nil
+	} else {
+		write()
 	}
-	temp, err := s.createTemp()
-	if err == nil {
+	if temp != nil {
 		defer temp.Discard()
-		_, err = temp.Write(data)
 	}
-	hashing.Wait()
 	if err != nil {
 		if s.reuse(h, data) { // a full disk is no reason to refuse what it holds
 			return h, nil

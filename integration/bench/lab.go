@@ -121,6 +121,10 @@ func (l *lab) enterOmp(r *row, do func(*ompProcess) (time.Duration, error)) (*om
 	return o, err
 }
 
+// enough is the time after which a contestant sits out a row's remaining rounds.
+// Trials that long have little noise, and would make a run last half an hour.
+const enough = 3 * time.Second
+
 // measure runs the wanted rows side by side. After a round that only warms up,
 // each round has every trial once, and starts with another contestant.
 func (l *lab) measure(rows ...*row) error {
@@ -134,6 +138,9 @@ func (l *lab) measure(rows ...*row) error {
 			order := slices.Sorted(maps.Keys(r.trials))
 			for i := range order {
 				who := order[(i+round)%len(order)]
+				if r.spent(who) > enough {
+					continue
+				}
 				elapsed, err := r.trials[who]()
 				if err = errors.Join(l.ctx.Err(), err); err != nil {
 					return fmt.Errorf("%s, %s: %w", r.name, who, err)

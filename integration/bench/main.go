@@ -94,7 +94,7 @@ func run() error {
 		return err
 	})
 	flag.Func("peers", fmt.Sprintf("a comma-separated `list` from %v, or none (default all)", everyone[1:]), b.setPeers)
-	flag.IntVar(&b.rounds, "rounds", 3, "timed rounds, after one that warms up")
+	flag.IntVar(&b.rounds, "rounds", 5, "timed rounds, after one that warms up")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the sizes by this; 0.1 gives a quick look")
 	flag.BoolVar(&b.growth, "growth", false, "compare agentfs with itself at ten times the size; needs 15 GB of disk")
 	flag.BoolVar(&b.install, "install", false, "install oh-my-pi and bun from npm into the user's cache directory (1.5 GB)")
@@ -187,7 +187,7 @@ func (b *bench) run(ctx context.Context) (failures error) {
 	if b.growth {
 		scales = append(scales, 10*b.scale)
 	}
-	found := make([]results, len(scales))
+	found, before := make([]results, len(scales)), readProcessorTime()
 	for _, e := range experiments {
 		if !slices.ContainsFunc(e.rows, b.only.MatchString) {
 			continue
@@ -204,7 +204,8 @@ func (b *bench) run(ctx context.Context) (failures error) {
 		}
 	}
 	var r report
-	r.paragraph("%s. Rounds: %d, after one to warm up; each time is their median.", hardware(b.dir), b.rounds)
+	r.paragraph("%s. Each time is the median of %d rounds, or of as many as take %v, after one to warm up. %s",
+		hardware(b.dir), b.rounds, enough, readProcessorTime().stolenSince(before))
 	if b.growth {
 		growth(&r, found[0], found[1])
 	} else {

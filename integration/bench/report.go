@@ -2,14 +2,8 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
-
-	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
 )
 
 // A report is Markdown.
@@ -107,28 +101,4 @@ func growth(r *report, small, large results) {
 	}
 	r.table([]string{"Row", "Work at 10×", "At 1×", "At 10×", "Work done", "Target", "Result", "Memory at 1×", "Memory at 10×"}, rows)
 	r.figures(slices.Concat(small.figures, large.figures))
-}
-
-// hardware describes the machine, and the filesystem that dir is on.
-func hardware(dir string) string {
-	field := func(file, name string) string {
-		text, _ := os.ReadFile(file) // what cannot be read is unknown
-		if match := regexp.MustCompile(name + `\s*:\s*(.*)`).FindSubmatch(text); match != nil {
-			return string(match[1])
-		}
-		return "unknown"
-	}
-	var kib int
-	_, _ = fmt.Sscan(field("/proc/meminfo", "MemTotal"), &kib)
-	var system unix.Utsname
-	_ = unix.Uname(&system)
-	filesystem, longest := "unknown filesystem", 0
-	mounts, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(dir))
-	for _, m := range mounts {
-		if len(m.Mountpoint) >= longest {
-			filesystem, longest = m.FSType, len(m.Mountpoint)
-		}
-	}
-	return fmt.Sprintf("%s, %d cores, %.0f GiB, Linux %s, %s, %s", field("/proc/cpuinfo", "model name"), runtime.NumCPU(),
-		float64(kib)/(1<<20), unix.ByteSliceToString(system.Release[:]), filesystem, runtime.Version())
 }

@@ -38,6 +38,13 @@ func (r *row) median(who contestant) float64 {
 	return (times[(len(times)-1)/2] + times[len(times)/2]).Seconds() / 2
 }
 
+func (r *row) spent(who contestant) (sum time.Duration) {
+	for _, elapsed := range r.times[who] {
+		sum += elapsed
+	}
+	return sum
+}
+
 // cost is agentfs's time for one unit of work.
 func (r *row) cost() float64 { return r.median(agentfs) / float64(r.work) }
 
