@@ -8,8 +8,6 @@ import (
 	"log/slog"
 	"time"
 
-	gofs "github.com/hanwen/go-fuse/v2/fs"
-
 	"agentfs/fs/nodes"
 )
 
@@ -61,8 +59,7 @@ func serve(mountpoint string, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	fuseOpts := opts.fuseOptions(mountpoint, root.Log())
-	wait, err := opts.startServer(mountpoint, nodes.MarkWriteback(gofs.NewNodeFS(root, fuseOpts)), &fuseOpts.MountOptions)
+	wait, err := opts.startServer(mountpoint, root)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", mountpoint, explainMountError(err)), root.Close())
 	}

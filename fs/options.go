@@ -9,6 +9,8 @@ import (
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"agentfs/fs/nodes"
 )
 
 // maxRequest is the most that the kernel reads or writes at a time.
@@ -39,9 +41,10 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// fuseOptions leaves the three timeouts nil: go-fuse would put them in place
+// fileSystem leaves the three timeouts nil: go-fuse would put them in place
 // of the zero that a node gives for a name that changes on creation.
-func (o Options) fuseOptions(mountpoint string, log *slog.Logger) *gofs.Options {
+func (o Options) fileSystem(mountpoint string, root *nodes.Root) (fuse.RawFileSystem, *fuse.MountOptions) {
+	log := root.Log()
 	libraryLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	mount := fuse.MountOptions{
 		Name:     "agentfs",
@@ -60,5 +63,5 @@ func (o Options) fuseOptions(mountpoint string, log *slog.Logger) *gofs.Options 
 		},
 	}
 	o.addPlatformOptions(&mount, mountpoint)
-	return &gofs.Options{MountOptions: mount, NullPermissions: true, Logger: libraryLog}
+	return nodes.MarkWriteback(gofs.NewNodeFS(root, &gofs.Options{MountOptions: mount, NullPermissions: true, Logger: libraryLog})), &mount
 }

@@ -2,10 +2,13 @@ package fs
 
 import (
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"agentfs/fs/nodes"
 )
 
-// startServer mounts raw and serves it. wait returns when the kernel has let go.
-func (Options) startServer(mountpoint string, raw fuse.RawFileSystem, opts *fuse.MountOptions) (wait func(), err error) {
+// startServer mounts root and serves it. wait returns when the kernel has let go.
+func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), err error) {
+	raw, opts := o.fileSystem(mountpoint, root)
 	server, err := fuse.NewServer(raw, mountpoint, opts)
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package fs
 
 import (
 	"errors"
-	"log"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"agentfs/fs/nodes"
 )
 
 // Most of a request's time goes to waking a sleeping processor, once for the
@@ -33,7 +34,7 @@ var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 type loop struct {
 	fd       int // does not block
 	protocol *fuse.ProtocolServer
-	log      *log.Logger
+	root     *nodes.Root
 	running  sync.WaitGroup
 
 	// One worker at a time waits for the next request. It owns spin.
@@ -47,13 +48,14 @@ type loop struct {
 	ended  atomic.Bool
 }
 
-// startServer mounts raw and serves it. wait returns when the kernel has let go.
-func (o Options) startServer(mountpoint string, raw fuse.RawFileSystem, opts *fuse.MountOptions) (wait func(), err error) {
+// startServer mounts root and serves it. wait returns when the kernel has let go.
+func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), err error) {
+	raw, opts := o.fileSystem(mountpoint, root)
 	fd, err := mountDevice(mountpoint, opts, o.ReadOnly)
 	if err != nil {
 		return nil, err
 	}
-	l := &loop{fd: fd, protocol: fuse.NewProtocolServer(raw, opts), log: opts.Logger, woken: make(chan struct{}, 1)}
+	l := &loop{fd: fd, protocol: fuse.NewProtocolServer(raw, opts), root: root, woken: make(chan struct{}, 1)}
 	l.spin.enabled = runtime.GOMAXPROCS(0) > 1
 	if err = unix.SetNonblock(fd, true); err != nil {
 		_ = unix.Close(fd)
@@ -117,7 +119,7 @@ func (l *loop) answer(in, out [][]byte) {
 	}
 	// The kernel may have given up on the request, or on the mount.
 	if _, err := unix.Write(l.fd, out[0][:n]); err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV) {
-		l.log.Printf("cannot answer the kernel: %v", err)
+		l.root.Log().Warn("cannot answer the kernel", "cause", err)
 	}
 }
 
@@ -127,6 +129,7 @@ func (l *loop) await(buf []byte) (n int, err error) {
 		n, err = unix.Read(l.fd, buf)
 		return !errors.Is(err, unix.EAGAIN)
 	}
+	l.root.Idle()
 	if l.spin.until(arrived) {
 		return n, err
 	}
@@ -153,7 +156,7 @@ func (l *loop) wakeWatchdog() {
 
 func (l *loop) end(cause error) {
 	if !l.ended.Swap(true) && !errors.Is(cause, unix.ENODEV) {
-		l.log.Printf("cannot read the kernel's requests: %v", cause)
+		l.root.Log().Error("cannot read the kernel's requests", "cause", cause)
 	}
 	l.wakeWatchdog()
 }

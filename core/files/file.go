@@ -75,6 +75,10 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 	return n, err
 }
 
+// ReadAhead prepares the bytes after the last read, for a caller that has nothing
+// else to do and expects to read on. It may be called after Close.
+func (f *File) ReadAhead() { f.blobs.ReadAhead() }
+
 // WriteAt implements io.WriterAt. If it fails, the file has not grown, and a
 // transcript is as it was.
 func (f *File) WriteAt(p []byte, off int64) (int, error) {

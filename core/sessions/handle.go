@@ -92,6 +92,10 @@ func (h *Handle) ReadAt(p []byte, off int64) (int, error) {
 	return committed{h}.ReadAt(p, off)
 }
 
+// ReadAhead prepares the bytes after the last read, for a caller that has nothing
+// else to do and expects to read on. It may be called after Close.
+func (h *Handle) ReadAhead() { h.reader.ReadAhead() }
+
 // committed reads what every handle sees.
 type committed struct{ h *Handle }
 

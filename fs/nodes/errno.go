@@ -55,6 +55,9 @@ func (n *node) read(r io.ReaderAt, dest []byte, off int64) (fuse.ReadResult, sys
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, n.errno("read", "", err)
 	}
+	if next, ok := r.(readsAhead); ok && count == len(dest) {
+		n.tree.lastRead.Store(&next)
+	}
 	return fuse.ReadResultData(dest[:count]), 0
 }
 

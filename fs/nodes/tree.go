@@ -35,6 +35,8 @@ type tree struct {
 	warnings    *warnings
 	transcripts transcriptStates
 
+	lastRead atomic.Pointer[readsAhead]
+
 	generation              atomic.Uint64
 	refusals                atomic.Int64
 	bytesRead, bytesWritten atomic.Int64

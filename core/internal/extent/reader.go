@@ -45,8 +45,9 @@ type Reader struct {
 
 type openBlob struct {
 	*store.File
-	hash blobstore.Hash
-	size int64
+	hash  blobstore.Hash
+	size  int64
+	ahead ahead
 }
 
 // ReadAt fills p from the presented offset off, and is short only at the end,
@@ -60,7 +61,7 @@ func (r *Reader) ReadAt(p []byte, off int64, x *Index, stored io.ReaderAt, store
 		if inside {
 			e := &x.extents[next]
 			rest = rest[:min(int64(len(rest)), e.Offset+e.Length-at)]
-			if err := r.readBlob(rest, &e.Ref, at-e.Offset); err != nil {
+			if err := r.readBlob(rest, &e.Ref, at-e.Offset, len(p)); err != nil {
 				return done, err
 			}
 			done += len(rest)
@@ -113,18 +114,19 @@ func (r *Reader) open(ref *Ref) (*openBlob, error) {
 		_ = f.Close()
 		return nil, &StaleError{Hash: ref.Hash}
 	}
-	return &openBlob{f, ref.Hash, ref.Size}, nil
+	return &openBlob{File: f, hash: ref.Hash, size: ref.Size}, nil
 }
 
-// readBlob fills p from offset off of the blob's presented form.
-func (r *Reader) readBlob(p []byte, ref *Ref, off int64) error {
+// readBlob fills p from offset off of the blob's presented form, as part of a
+// read of size whole.
+func (r *Reader) readBlob(p []byte, ref *Ref, off int64, whole int) error {
 	b, err := r.open(ref)
 	if err != nil {
 		return err
 	}
 	switch ref.Form {
 	case Base64:
-		err = b.encode(p, off)
+		err = b.read(p, off, whole)
 	case Text:
 		if _, err = b.ReadAt(p, off); err == nil && !Plain(p) {
 			err = &StaleError{Hash: ref.Hash, NeedsEscapes: true}
