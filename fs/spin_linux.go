@@ -23,12 +23,12 @@ func (s *spinner) until(done func() bool) bool {
 		s.resting--
 		return false
 	}
-	for start := time.Now(); time.Since(start) < spinLimit; {
-		if done() {
-			s.rests = 0
-			return true
+	for start := time.Now(); !done(); {
+		if time.Since(start) > spinLimit {
+			s.resting, s.rests = s.rests, min(2*s.rests+1, maxRests)
+			return false
 		}
 	}
-	s.resting, s.rests = s.rests, min(2*s.rests+1, maxRests)
-	return false
+	s.rests = 0
+	return true
 }

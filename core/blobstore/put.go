@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"agentfs/core/internal/prehash"
 	"agentfs/core/store"
 )
 
@@ -40,19 +41,22 @@ func sampleOf(data []byte) sample {
 
 // Put stores data and returns its hash. Hold the store's Pin until the file
 // that names the blob is written.
-func (s *Store) Put(data []byte) (Hash, error) {
+func (s *Store) Put(data []byte) (Hash, error) { return s.PutGuessed(data, nil) }
+
+// PutGuessed is Put for content whose start may have been hashed already.
+func (s *Store) PutGuessed(data []byte, guess *prehash.Guess) (Hash, error) {
 	key := sampleOf(data)
 	if h, ok := s.recent.Get(key); ok && s.reuse(h, data) {
 		return h, nil
 	}
-	h, err := s.put(data)
+	h, err := s.put(data, guess)
 	if err == nil {
 		s.recent.Add(key, h)
 	}
 	return h, err
 }
 
-func (s *Store) put(data []byte) (Hash, error) {
+func (s *Store) put(data []byte, guess *prehash.Guess) (Hash, error) {
 	var h Hash
 	var temp *store.File
 	var err error
@@ -61,7 +65,9 @@ func (s *Store) put(data []byte) (Hash, error) {
 			_, err = temp.Write(data)
 		}
 	}
-	if len(data) >= parallelSize {
+	if sum, ok := guess.Finish(data, write); ok {
+		h = sum
+	} else if len(data) >= parallelSize {
 		// Hashing takes longer, so it is the write that waits for a core to wake.
 		var writing sync.WaitGroup
 		writing.Go(write)

@@ -10,6 +10,7 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
+	"agentfs/core/internal/prehash"
 	"agentfs/core/store"
 )
 
@@ -22,6 +23,7 @@ var persisters = sync.Pool{New: func() any { return new(persist.Persister) }}
 type batch struct {
 	catalog   *Catalog
 	persister *persist.Persister
+	guess     *prehash.Guess // or nil
 	unpin     func()
 }
 
@@ -42,7 +44,7 @@ func (b *batch) persist(lines []byte) (persist.Result, error) {
 		if err := b.pin(); err != nil {
 			return blobstore.Hash{}, err
 		}
-		return b.catalog.blobs.Put(data)
+		return b.catalog.blobs.PutGuessed(data, b.guess)
 	})
 	if err == nil && len(res.Cuts) > 0 { // a temporary file under no pin is taken for a leftover
 		err = b.pin()

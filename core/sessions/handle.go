@@ -184,6 +184,7 @@ func (h *Handle) stream(p []byte) (n int, err error) {
 		n += len(piece)
 		h.own.next += int64(len(piece))
 	}
+	h.line.guess.See(h.line.held)
 	h.own.stats = h.t.stats.Load()
 	return n, nil
 }
@@ -196,6 +197,7 @@ func (h *Handle) commit(lines []byte, start int64) error {
 	}
 	b := h.t.catalog.newBatch()
 	defer b.end()
+	b.guess = &h.line.guess
 	var res persist.Result
 	clean := false
 	if h.claim.owner == "" {

@@ -68,6 +68,15 @@ func (f *file) checkRead(t *testing.T, off, length int64) {
 	}
 }
 
+// checkReadsOn also reads on, by less and by more than was prepared in between.
+func (f *file) checkReadsOn(t *testing.T, off, length int64) {
+	for _, length := range []int64{length, length / 2, length + 5} {
+		f.checkRead(t, off, length)
+		f.reader.ReadAhead()
+		off += length
+	}
+}
+
 func (f *file) addRandom(t *testing.T, r *rand.Rand, maxSize int) {
 	data := make([]byte, r.IntN(maxSize))
 	for i := range data {
@@ -96,7 +105,7 @@ func TestEveryReadOfASmallFileIsItsSlice(t *testing.T) {
 		require.Equal(t, size, f.Size(int64(len(f.stored))))
 		for off := range size + 2 {
 			for length := range size - off + 3 {
-				f.checkRead(t, off, length)
+				f.checkReadsOn(t, off, length)
 			}
 		}
 	}
@@ -112,7 +121,7 @@ func TestRandomReadsOfLargeBlobsAreTheirSlices(t *testing.T) {
 		for _, e := range f.Extents() {
 			for range 20 {
 				near := []int64{e.Offset, e.Offset + e.Length, e.Offset + r.Int64N(e.Length+1)}[r.IntN(3)]
-				f.checkRead(t, max(0, near+r.Int64N(9)-4), r.Int64N(1<<r.IntN(21)))
+				f.checkReadsOn(t, max(0, near+r.Int64N(9)-4), r.Int64N(1<<r.IntN(21)))
 			}
 		}
 	}

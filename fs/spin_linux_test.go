@@ -1,0 +1,23 @@
+package fs
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestSpinningStopsWhileItDoesNotPay(t *testing.T) {
+	const waits = 100 * maxRests
+	s := spinner{enabled: true}
+	spins := func(arrives bool) (count int) {
+		for range waits {
+			spun := false
+			if s.until(func() bool { spun = true; return arrives }); spun {
+				count++
+			}
+		}
+		return count
+	}
+	assert.Less(t, spins(false), 2*waits/maxRests)
+	assert.GreaterOrEqual(t, spins(true), waits-maxRests)
+}
