@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -101,7 +102,8 @@ func (v *volume) seed(name string, c content) error {
 	return err
 }
 
-// mount times from starting the daemon until its root answers.
+// mount times from starting the daemon until its root answers and, if it is
+// agentfs, it has said that it is ready.
 func (v *volume) mount() (time.Duration, error) {
 	if v.who == disk {
 		return 0, nil
@@ -109,10 +111,17 @@ func (v *volume) mount() (time.Duration, error) {
 	argv := v.argv()
 	cmd := v.lab.command(argv[0], argv[1:]...)
 	v.log.Reset()
-	cmd.Stdout, cmd.Stderr = &v.log, &v.log
+	cmd.Stderr = &v.log
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return 0, err
+	}
 	start := time.Now()
 	if err := cmd.Start(); err != nil {
 		return 0, err
+	}
+	if v.who == agentfs {
+		_, _ = bufio.NewReader(stdout).ReadString('\n') // a failure shows below
 	}
 	v.daemon, v.exited = cmd, make(chan error, 1)
 	go func() { v.exited <- cmd.Wait() }()
