@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -102,6 +103,10 @@ func serveMount(c *cli.Context, req mountRequest) (err error) {
 				log.Error("failed", slog.String("cause", err.Error()))
 			}
 		}()
+	}
+	if os.Getenv("GOGC") == "" {
+		// Most of a mount's heap is nodes and indexes that stay, and streams make little garbage.
+		debug.SetGCPercent(50)
 	}
 	ctx, stop := untilSignal(c.Context)
 	defer stop()
