@@ -123,7 +123,7 @@ func (l *lab) enterOmp(r *row, do func(*ompProcess) (time.Duration, error)) (*om
 
 // enough is the time after which a contestant sits out a row's remaining rounds.
 // Trials that long have little noise, and would make a run last half an hour.
-const enough = 3 * time.Second
+const enough = 2 * time.Second
 
 // measure runs the wanted rows side by side. After a round that only warms up,
 // each round has every trial once, and starts with another contestant.
@@ -145,7 +145,8 @@ func (l *lab) measure(rows ...*row) error {
 				if err = errors.Join(l.ctx.Err(), err); err != nil {
 					return fmt.Errorf("%s, %s: %w", r.name, who, err)
 				}
-				if round > 0 {
+				// A long stream through a mount has warmed itself up. bun has code to compile first.
+				if round > 0 || r.unit == throughput && who != ohMyPi && elapsed > enough {
 					r.times[who] = append(r.times[who], elapsed)
 				}
 			}

@@ -94,7 +94,7 @@ func run() error {
 		return err
 	})
 	flag.Func("peers", fmt.Sprintf("a comma-separated `list` from %v, or none (default all)", everyone[1:]), b.setPeers)
-	flag.IntVar(&b.rounds, "rounds", 5, "timed rounds, after one that warms up")
+	flag.IntVar(&b.rounds, "rounds", 3, "timed rounds, after one that warms up")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the sizes by this; 0.1 gives a quick look")
 	flag.BoolVar(&b.growth, "growth", false, "compare agentfs with itself at ten times the size; needs 15 GB of disk")
 	flag.BoolVar(&b.install, "install", false, "install oh-my-pi and bun from npm into the user's cache directory (1.5 GB)")

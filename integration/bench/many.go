@@ -78,17 +78,19 @@ func (v *volume) tool(want []string, name string, args ...string) (time.Duration
 }
 
 var manySessions = experiment{[]string{"ls", "grep"}, func(l *lab) error {
-	p, err := l.populate(l.keepers(), l.scaled(10000))
+	// gocryptfs would add over a minute, and no target here names it.
+	volumes := slices.DeleteFunc(l.keepers(), func(v *volume) bool { return v.who == gocryptfs })
+	p, err := l.populate(volumes, l.scaled(10000))
 	if err != nil {
 		return err
 	}
 	count := humanize.Comma(int64(len(p.ids)))
 	err = l.measure(&row{
 		name: "ls", label: "`ls sessions/` with " + count + " sessions, first after mounting", unit: total, work: len(p.ids),
-		trials: trials(l.keepers(), (*volume).remount, func(v *volume) (time.Duration, error) { return v.tool(p.ids, "ls", "sessions/") }),
+		trials: trials(volumes, (*volume).remount, func(v *volume) (time.Duration, error) { return v.tool(p.ids, "ls", "sessions/") }),
 		goals:  []goal{within(300 * time.Millisecond)},
 	})
-	for _, v := range l.keepers() {
+	for _, v := range volumes {
 		err = errors.Join(err, v.remount())
 	}
 	if err != nil {
@@ -97,7 +99,7 @@ var manySessions = experiment{[]string{"ls", "grep"}, func(l *lab) error {
 	// The round that warms up is the first time.
 	return l.measure(&row{
 		name: "grep", label: "`grep -r` over " + count + " sessions, again", unit: total, work: len(p.ids),
-		trials: trials(l.keepers(), nil, func(v *volume) (time.Duration, error) { return v.tool(p.hits, "grep", "-r", needle, "sessions") }),
+		trials: trials(volumes, nil, func(v *volume) (time.Duration, error) { return v.tool(p.hits, "grep", "-r", needle, "sessions") }),
 		goals:  []goal{timeOf(bindfs, 1)},
 	})
 }}
