@@ -39,7 +39,7 @@ dist:
 	for platform in $(PLATFORMS); do \
 		name=agentfs-$(VERSION)-$$platform; \
 		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o "$$stage/$$name/agentfs" ./cmd/agentfs; \
-		cp -R $(wildcard README.md) docs cmd/agentfs/completions "$$stage/$$name/"; \
+		cp -R README.md docs cmd/agentfs/completions "$$stage/$$name/"; \
 		tar -C "$$stage" -czf "$(DIST)/$$name.tar.gz" "$$name"; \
 	done
 	cd "$(DIST)" && $$(command -v sha256sum || echo shasum -a 256) agentfs-$(VERSION)-*.tar.gz > SHA256SUMS
