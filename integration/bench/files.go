@@ -66,7 +66,7 @@ func (l *lab) diskUse(in *input, what string, essential int) error {
 		figure{"In agentfs's files/, the whole store", showSize(used), ratio(
 			fmt.Sprintf("≤ %g× the row above", allowance), float64(used), float64(essential), float64(used) <= allowance*float64(essential))},
 	)
-	if len(l.contestants) == 1 {
+	if l.growth || len(l.contestants) == 1 {
 		return nil
 	}
 	compressors := []string{"gzip", "zstd", "zstd --long"}

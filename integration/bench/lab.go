@@ -122,7 +122,7 @@ func (l *lab) enterOmp(r *row, do func(*ompProcess) (time.Duration, error)) (*om
 }
 
 // enough is the time after which a contestant sits out a row's remaining rounds.
-// Trials that long have little noise, and would make a run last half an hour.
+// More rounds of the slow peers would make a run last half an hour.
 const enough = 2 * time.Second
 
 // measure runs the wanted rows side by side. After a round that only warms up,

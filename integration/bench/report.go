@@ -96,9 +96,9 @@ func growth(r *report, small, large results) {
 		rows = append(rows, slices.Concat(
 			[]string{after.name, after.label, before.show(agentfs), after.show(agentfs), fmt.Sprintf("%.1f×", work)},
 			judged(ratio(fmt.Sprintf("≤ %.3g× the time", noise*work), is, was, is <= noise*work*was)),
-			[]string{showSize(before.peak), showSize(after.peak)},
+			[]string{ratio("", after.median(disk), before.median(disk), true).measured, showSize(before.peak), showSize(after.peak)},
 		))
 	}
-	r.table([]string{"Row", "Work at 10×", "At 1×", "At 10×", "Work done", "Target", "Result", "Memory at 1×", "Memory at 10×"}, rows)
+	r.table([]string{"Row", "Work at 10×", "At 1×", "At 10×", "Work done", "Target", "Result", "The disk's time", "Memory at 1×", "Memory at 10×"}, rows)
 	r.figures(slices.Concat(small.figures, large.figures))
 }
