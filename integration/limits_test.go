@@ -21,7 +21,7 @@ import (
 const (
 	mib           = 1 << 20
 	lineLimit     = 256 * mib
-	documentLimit = 64 * mib
+	documentLimit = 128 * mib
 	nestingLimit  = 512
 )
 
@@ -71,7 +71,7 @@ func refuseLargeDocuments(t *testing.T, m *harness.FS) {
 		return strings.Repeat("[", depth) + inner + strings.Repeat("]", depth)
 	}
 	for name, c := range map[string]struct{ content, path, cause string }{
-		"Large":  {"[7]" + strings.Repeat(" ", documentLimit-2), "0", "over the limit of 64 MiB"},
+		"Large":  {"[7]" + strings.Repeat(" ", documentLimit-2), "0", "over the limit of 128 MiB"},
 		"Deep":   {nested(nestingLimit+1, "7"), "0.json", "at most 512 levels"},
 		"Abyss":  {nested(1_000_000, "7"), "0.json", "at most 512 levels"},
 		"Spread": {nested(nestingLimit, strings.Repeat("7,", 300_000)+"7"), "0.json", "gives at most 256 MiB"},

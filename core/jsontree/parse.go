@@ -16,7 +16,7 @@ import (
 
 const (
 	// MaxSize is the most bytes that Parse takes.
-	MaxSize = 64 << 20
+	MaxSize = 128 << 20
 	// MaxDepth is how deeply objects and arrays may nest.
 	MaxDepth = 512
 

@@ -177,7 +177,7 @@ func TestLimits(t *testing.T) {
 
 	_, err = Parse(make([]byte, MaxSize+1))
 	require.ErrorIs(t, err, syscall.EFBIG)
-	require.ErrorContains(t, err, "64 MiB")
+	require.ErrorContains(t, err, "128 MiB")
 
 	_, err = parse(t, nest(MaxDepth, strings.Repeat("1,", 300_000)+"1")).JSON()
 	require.ErrorIs(t, err, syscall.EFBIG)
