@@ -136,6 +136,7 @@ func TestAdoptRefusals(t *testing.T) {
 	} {
 		assert.Contains(t, m.ShFails(`cd "$WORK"; `+script), cause, script)
 	}
+	assert.Contains(t, m.TryCLI("adopt", dir, m.Second("--read-only").Dir).Stderr, "read-only")
 	assert.Equal(t, want, describeWithTimes(t, dir))
 	assert.Equal(t, "fifo\nlogs\n", m.Sh(`ls -A files; ls -A "$WORK"`))
 }

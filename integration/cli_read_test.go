@@ -58,7 +58,7 @@ func TestReadErrors(t *testing.T) {
 		{`artifact://0 --offset 0`, 2, "1 or more"},
 		{`artifact://0 --limit -1`, 2, "1 or more"},
 		{`artifact://0 --limit many`, 2, "whole number"},
-		{`artifact://0 --session bare`, 1, "No artifacts directory found"},
+		{`artifact://0 --session bare`, 1, "No artifacts directory found in session bare"},
 		{`artifact://0 --session zzz`, 1, "no session"},
 		{`artifact://7`, 1, `(?s)Not found: 7.*0, 1`},
 		{`agent://0-Other`, 1, `(?s)Not found: 0-Other.*0-Notes, 0-Reviewer`},

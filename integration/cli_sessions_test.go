@@ -52,6 +52,15 @@ func TestNewForkMoveWithoutAMount(t *testing.T) {
 	assert.Equal(t, before, m.Sh(`find "$STORE/sessions" | sort`))
 }
 
+func TestLsDatesACopiedSessionByItsHeader(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(`mkdir sessions/december sessions/november
+		echo '{"type":"session","timestamp":"2025-12-09T01:53:29+01:00","branchedFrom":"/a/2025-11-20T00-52-54-397Z_november.jsonl"}' > sessions/december/session.jsonl
+		echo '{"type":"session","timestamp":"2025-11-20T00:52:54.397Z"}' > sessions/november/session.jsonl`)
+	assert.Equal(t, "december 2025-12-09T00:53:29Z november\nnovember 2025-11-20T00:52:54.397Z \n",
+		m.Sh(`agentfs ls --json | jq -r '.[] | "\(.id) \(.time) \(.parent)"'`))
+}
+
 func TestLsShowsTextAsText(t *testing.T) {
 	m := harness.New(t, harness.Options{Env: []string{"TZ=UTC"}})
 	const title = "a\x1b[2J\u009b\x7f\u202e\tb\nc"

@@ -43,6 +43,9 @@ func TestMisuseExitsWithTwo(t *testing.T) {
 		`mount a -- --daemon`:  `unexpected argument "--daemon"`,
 		`version $'\e[31mx'`:   `unexpected argument "\x1b[31mx"`,
 		`version $'--\e[31mx'`: "not defined: -\uFFFD[31mx",
+		`new ''`:               "id is empty",
+		`fork a ''`:            "id is empty",
+		`gc --min-age 7d`:      "168h",
 		`completion csh`:       "bash, zsh and fish",
 	} {
 		r := m.Try("agentfs " + line)
@@ -69,4 +72,27 @@ func TestFlagsGoAnywhere(t *testing.T) {
 	assert.Contains(t, m.Sh(`agentfs service install --print help`), m.Work+"/help")
 	assert.True(t, strings.HasPrefix(m.CLI("--store", "x", "version"), "agentfs "))
 	assert.Equal(t, m.CLI("version"), m.CLI("--version"))
+}
+
+func TestOnlyAStoreIsTakenForOne(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(`agentfs new a; mkdir "$WORK/notes"; touch "$WORK/notes/todo"`)
+	for _, command := range []string{"ls", "du", "fsck", "gc", "show a", "read artifact://0", "fork a", "move a /srv"} {
+		assert.Contains(t, m.ShFails(`agentfs --store "$MNT" `+command), "its store is "+m.Store, command)
+		assert.Contains(t, m.ShFails(`AGENTFS_STORE=. agentfs `+command), "its store is "+m.Store, command)
+		assert.Contains(t, m.ShFails(`agentfs --store "$WORK/notes" `+command), "is not a store", command)
+		assert.Contains(t, m.ShFails(`agentfs --store "$WORK/absent" `+command), "no store", command)
+	}
+	for _, command := range []string{"new", `mount "$WORK/m"`} {
+		assert.Contains(t, m.ShFails(`agentfs --store "$MNT" `+command), "its store is "+m.Store, command)
+	}
+	assert.Equal(t, "notes\ntodo\n", m.Sh(`ls -A "$WORK"; ls -A "$WORK/notes"`))
+}
+
+func TestServiceRefusesAProgramThatGoRunBuilt(t *testing.T) {
+	m := harness.New(t, harness.Options{})
+	for _, dir := range []string{"go-build123/b001/exe", "cache/47/" + strings.Repeat("47", 32) + "-d"} {
+		m.Sh(`mkdir -p ` + dir + `; cp "$(command -v agentfs)" ` + dir)
+		assert.Contains(t, m.ShFails(dir+`/agentfs service install --print m`), "make install", dir)
+	}
 }

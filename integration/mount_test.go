@@ -248,3 +248,11 @@ func TestUnmountForceLetsOpenFilesFinish(t *testing.T) {
 	m.Start()
 	assert.Equal(t, "{\"n\":1}\n", m.Sh(`cat sessions/a/session.jsonl`))
 }
+
+func TestDaemonWarnsOfAnUnknownSession(t *testing.T) {
+	m := harness.New(t, harness.Options{})
+	m.CLI("new", "known")
+	const mount = `agentfs mount --daemon "$MNT" --session %s 2>&1 >/dev/null; agentfs unmount "$MNT" >/dev/null`
+	assert.Contains(t, m.Sh(fmt.Sprintf(mount, "typo")), "until the session exists")
+	assert.Empty(t, m.Sh(fmt.Sprintf(mount, "kno")))
+}

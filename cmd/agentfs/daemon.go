@@ -42,6 +42,7 @@ func startDaemon(c *cli.Context, req mountRequest) error {
 		return err
 	}
 	if _, err := io.ReadFull(stdout, make([]byte, len(req.readyMessage()))); err == nil {
+		warnOfUnknownSession(c, req.session)
 		_, err := fmt.Fprintf(c.App.Writer, "%sProcess %d logs to %s\n", req.readyMessage(), cmd.Process.Pid, printable(req.log))
 		return err
 	}
@@ -50,6 +51,21 @@ func startDaemon(c *cli.Context, req mountRequest) error {
 		return errReported
 	}
 	return fmt.Errorf("the mount ended before it was ready (%v): see %s", cmd.ProcessState, req.log)
+}
+
+// warnOfUnknownSession says on the terminal what the daemon says only in its log.
+func warnOfUnknownSession(c *cli.Context, id string) {
+	if id == "" {
+		return
+	}
+	st, err := openStore(c, true)
+	if err != nil {
+		return
+	}
+	defer st.Close()
+	if _, err := newCatalog(st).Resolve(id); errors.Is(err, os.ErrNotExist) {
+		st.Log().Warn("agent/ is empty until the session exists", "session", id)
+	}
 }
 
 // keepDescriptorsFromChildren stops a daemon from holding its caller's pipes

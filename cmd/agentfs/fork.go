@@ -14,8 +14,12 @@ func forkCommand() *cli.Command {
 		Description: describe("The two sessions share their images. The default for NEW is a new UUIDv7.\n"+idHelp,
 			"agentfs fork 7c1e second-try"),
 		Action: func(c *cli.Context) error {
+			id, err := newID(c, 1)
+			if err != nil {
+				return err
+			}
 			return changeSession(c, func(s *sessions.Session) error {
-				fork, err := s.Fork(c.Args().Get(1))
+				fork, err := s.Fork(id)
 				if err != nil {
 					return err
 				}

@@ -3,14 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
-
-	"agentfs/core/store"
 )
 
 // A command is a cli.Command with a Name, a Usage, a Description made by
@@ -32,47 +29,6 @@ func usageErrorf(format string, args ...any) error {
 // describe makes a command's Description.
 func describe(text string, examples ...string) string {
 	return text + "\n\nExample:\n  " + strings.Join(examples, "\n  ")
-}
-
-func storeFlag() *cli.StringFlag {
-	return &cli.StringFlag{
-		Name:        "store",
-		Usage:       "use the store in `DIR`",
-		DefaultText: "$AGENTFS_STORE, else $XDG_DATA_HOME/agentfs, else ~/.local/share/agentfs",
-		TakesFile:   true,
-	}
-}
-
-// ignoredStoreFlag is for commands that use no store, so that an alias for
-// `agentfs --store DIR` works with them too.
-func ignoredStoreFlag() cli.Flag { return &cli.StringFlag{Name: "store", Hidden: true} }
-
-// storeDir returns the directory that --store or the environment names.
-func storeDir(c *cli.Context) (string, error) {
-	if !c.IsSet("store") {
-		return store.DefaultDir()
-	}
-	if c.String("store") == "" { // an unset shell variable must not mean the default store
-		return "", usageErrorf("--store is empty")
-	}
-	return c.String("store"), nil
-}
-
-// openStore opens the command's store, with its warnings going to standard
-// error. Unless readOnly is set, it creates a store that is missing.
-func openStore(c *cli.Context, readOnly bool) (*store.Store, error) {
-	dir, err := storeDir(c)
-	if err != nil {
-		return nil, err
-	}
-	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
-		if a.Key == slog.TimeKey {
-			return slog.Attr{}
-		}
-		return a
-	}
-	log := slog.New(slog.NewTextHandler(c.App.ErrWriter, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
-	return store.Open(dir, store.Options{ReadOnly: readOnly, Log: log})
 }
 
 func newApp() *cli.App {

@@ -22,8 +22,8 @@ func gcCommand() *cli.Command {
 			"agentfs gc", "agentfs gc --apply --min-age 24h"),
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "apply", Usage: "remove the blobs"},
-			&cli.DurationFlag{
-				Name: "min-age", Value: time.Hour, DefaultText: "1h",
+			&cli.StringFlag{ // a DurationFlag would refuse 7d with only "parse error"
+				Name: "min-age", Value: "1h", DefaultText: "1h",
 				Usage: "spare blobs that were stored within `DURATION`, such as 0, 30m or 168h",
 			},
 			&cli.BoolFlag{Name: "force", Usage: "allow --apply in a store that agentfs did not create"},
@@ -33,9 +33,9 @@ func gcCommand() *cli.Command {
 }
 
 func collectGarbage(c *cli.Context) error {
-	minAge := c.Duration("min-age")
-	if minAge < 0 {
-		return misuse(c, "--min-age is negative")
+	minAge, err := time.ParseDuration(c.String("min-age"))
+	if err != nil || minAge < 0 {
+		return misuse(c, "--min-age takes 0, or a time in s, m or h: a week is 168h")
 	}
 	st, err := openStore(c, true)
 	if err != nil {

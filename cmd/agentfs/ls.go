@@ -6,18 +6,21 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
+
+	"agentfs/core/sessions"
 )
 
 func lsCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "ls",
 		Usage: "list the sessions, newest first",
-		Description: describe("The time is when a session was made. The size is that of its stored file, without images.",
+		Description: describe("The time is when a session began. The size is that of its stored file, without images.",
 			"agentfs ls", "agentfs ls --json | jq -r '.[0].id'"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON array"}},
 		Action: func(c *cli.Context) error {
@@ -65,8 +68,13 @@ func listSessions(c *cli.Context) ([]sessionRow, error) {
 		case err != nil:
 			st.Log().Warn("cannot read a session", "session", e.Name, "error", err)
 		}
-		rows = append(rows, sessionRow{e.Name, header.Title, header.Cwd, e.Created().UTC(), stamp.Size, header.Parent})
+		started := header.Time // a transcript that was copied in is older than its file
+		if started.IsZero() {
+			started = e.Created()
+		}
+		rows = append(rows, sessionRow{e.Name, header.Title, header.Cwd, started.UTC(), stamp.Size, sessions.ParentID(header.Parent)})
 	}
+	slices.SortStableFunc(rows, func(a, b sessionRow) int { return b.Time.Compare(a.Time) })
 	return rows, nil
 }
 

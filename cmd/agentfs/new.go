@@ -15,16 +15,20 @@ func newCommand() *cli.Command {
 			&cli.StringFlag{Name: "cwd", Usage: "the session's working directory, `DIR`", DefaultText: "the current one", TakesFile: true},
 		},
 		Action: func(c *cli.Context) error {
+			id, err := newID(c, 0)
+			if err != nil {
+				return err
+			}
 			cwd, err := workingDir(c.String("cwd"))
 			if err != nil {
 				return err
 			}
-			st, err := openStore(c, false)
+			st, err := createStore(c)
 			if err != nil {
 				return err
 			}
 			defer st.Close()
-			session, err := newCatalog(st).New(c.Args().First(), cwd)
+			session, err := newCatalog(st).New(id, cwd)
 			if err != nil {
 				return err
 			}

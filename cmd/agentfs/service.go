@@ -93,6 +93,9 @@ func installService(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if builtByGoRun.MatchString(program) {
+		return errors.New("this program is a temporary build by `go run`, and a service needs one that stays: run `make install` first")
+	}
 	manager, name := platformServiceManager(), mountName(req.mountpoint)
 	text, err := manager.render(program, req)
 	if err != nil {
@@ -167,6 +170,9 @@ func uninstallService(c *cli.Context) error {
 	_, err = fmt.Fprintf(c.App.Writer, "Removed %s\n", printable(path))
 	return err
 }
+
+// builtByGoRun matches a program in Go's work directory or its build cache.
+var builtByGoRun = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
 
 // installedProgram prefers the name that we were run by, since package managers
 // keep a link in place across upgrades while its target changes.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -19,13 +18,6 @@ func newCatalog(st *store.Store) *sessions.Catalog { return sessions.NewCatalog(
 
 // changeSession calls change with the session that the first argument names.
 func changeSession(c *cli.Context, change func(*sessions.Session) error) error {
-	dir, err := storeDir(c)
-	if err != nil {
-		return err
-	}
-	if _, err := os.Stat(dir); err != nil { // a mistyped store must not be created
-		return fmt.Errorf("no store: %w", err)
-	}
 	st, err := openStore(c, false)
 	if err != nil {
 		return err
@@ -36,6 +28,14 @@ func changeSession(c *cli.Context, change func(*sessions.Session) error) error {
 		return err
 	}
 	return change(entry.Session)
+}
+
+// newID returns the optional argument i, which names a session to be made.
+func newID(c *cli.Context, i int) (string, error) {
+	if c.NArg() > i && c.Args().Get(i) == "" { // an unset shell variable must not mean a UUID
+		return "", misuse(c, "the new id is empty")
+	}
+	return c.Args().Get(i), nil
 }
 
 // workingDir makes dir absolute. Shells leave the ~ of --cwd=~/a for the catalog to expand.

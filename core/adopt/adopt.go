@@ -64,6 +64,9 @@ func Prepare(dir Dir, mountpoint string, remove bool, opts Options) (*Adoption, 
 	if err := a.checkPlace(); err != nil {
 		return nil, err
 	}
+	if err := unix.Access(a.inFiles(""), unix.W_OK); err != nil {
+		return nil, fmt.Errorf("cannot write to %s: %w", a.inFiles(""), err)
+	}
 	if isDir(a.path) {
 		_, err = a.survey()
 	}

@@ -3,6 +3,7 @@ package artifacts
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -80,6 +81,9 @@ func (l *Library) locateArtifact(id string, s *sessions.Session) (located, error
 	}
 	f := Of(l.store, s)
 	name, err := f.Artifact(id)
+	if s != nil && errors.Is(err, errNoFolder) {
+		err = fmt.Errorf("%w in session %s", err, s.ID())
+	}
 	return located{f, name}, err
 }
 

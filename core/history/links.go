@@ -19,7 +19,6 @@ const maxLinks = 100
 var (
 	artifactURL = regexp.MustCompile(`^artifact://(\d{1,18})\b`)
 	outputURL   = regexp.MustCompile(`^agent://([\pL\pN_-](?:[\pL\pN_.-]{0,200}[\pL\pN_-])?)`)
-	datedName   = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d-]{12}Z_`)
 
 	extensions = map[string]string{
 		"image/jpeg": "jpg", "image/jpg": "jpg", "image/gif": "gif", "image/webp": "webp",

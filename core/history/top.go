@@ -2,8 +2,9 @@ package history
 
 import (
 	"cmp"
-	"path"
 	"strings"
+
+	"agentfs/core/sessions"
 )
 
 const (
@@ -25,7 +26,7 @@ func (p *page) top(e object) bool {
 		p.startFacts(e.str("title"))
 		p.fact("Directory", inline(e.str("cwd")))
 		p.fact("Started", formatTime(e.time()))
-		p.fact("Parent", parentLink(e.str("parentSession", "branchedFrom")))
+		p.fact("Parent", parentLink(sessions.ParentID(e.str("parentSession", "branchedFrom"))))
 		p.settings(e)
 	case (kind == "model_change" || kind == "thinking_level_change") && p.part < inTurns:
 		p.startFacts("")
@@ -70,11 +71,7 @@ func (p *page) startTurns() {
 	p.part = inTurns
 }
 
-// parentLink takes an id or, as pi writes it, the path of a session's file.
 func parentLink(parent string) string {
-	if base, isFile := strings.CutSuffix(path.Base(parent), ".jsonl"); isFile {
-		parent = base[len(datedName.FindString(base)):]
-	}
 	if parent == "" || len(parent) > 255 || parent[0] == '.' || strings.Contains(parent, "/") {
 		return inline(parent)
 	}

@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -41,6 +43,17 @@ func (s *Session) Header() (Header, error) {
 	return h.Header, err
 }
 
+// ParentID returns the id in a header's parent, which is an id or, as pi writes
+// it, the path of a session's file.
+func ParentID(parent string) string {
+	base, isFile := strings.CutSuffix(path.Base(parent), ".jsonl")
+	if !isFile {
+		return parent
+	}
+	id, _, _ := parseBase(base)
+	return id
+}
+
 // head is the start of a session's file.
 type head struct {
 	Header
@@ -62,11 +75,11 @@ func readHead(file io.ReaderAt, size int64) (head, error) {
 		if err != nil && !errors.Is(err, io.EOF) || len(line) == 0 {
 			return h, ignoreEOF(err)
 		}
-		var entry struct{ Type, Title, Cwd, ParentSession, Timestamp string }
+		var entry struct{ Type, Title, Cwd, ParentSession, BranchedFrom, Timestamp string }
 		_ = json.Unmarshal(line, &entry) // a field of another type stays empty
 		switch {
 		case entry.Type == "session":
-			h.line, h.Found, h.Cwd, h.Parent = line, true, entry.Cwd, entry.ParentSession
+			h.line, h.Found, h.Cwd, h.Parent = line, true, entry.Cwd, cmp.Or(entry.ParentSession, entry.BranchedFrom)
 			h.Title = cmp.Or(h.Title, entry.Title)
 			h.Time, _ = time.Parse(time.RFC3339, entry.Timestamp)
 			return h, nil

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/store"
+	"agentfs/fs"
+)
+
+func storeFlag() *cli.StringFlag {
+	return &cli.StringFlag{
+		Name:        "store",
+		Usage:       "use the store in `DIR`",
+		DefaultText: "$AGENTFS_STORE, else $XDG_DATA_HOME/agentfs, else ~/.local/share/agentfs",
+		TakesFile:   true,
+	}
+}
+
+// ignoredStoreFlag is for commands that use no store, so that an alias for
+// `agentfs --store DIR` works with them too.
+func ignoredStoreFlag() cli.Flag { return &cli.StringFlag{Name: "store", Hidden: true} }
+
+// storeDir returns the directory that --store or the environment names.
+func storeDir(c *cli.Context) (dir string, err error) {
+	if !c.IsSet("store") {
+		dir, err = store.DefaultDir()
+	} else if dir = c.String("store"); dir == "" { // an unset shell variable must not mean the default store
+		err = usageErrorf("--store is empty")
+	}
+	if err != nil {
+		return "", err
+	}
+	// A mount has blobs/ and sessions/ too, but nothing in it names a blob.
+	if mount, err := fs.Lookup(dir); err == nil {
+		return "", fmt.Errorf("%s is a mountpoint, not a store: its store is %s", dir, mount.Store)
+	}
+	return dir, nil
+}
+
+// openStore opens the command's store, which must exist.
+func openStore(c *cli.Context, readOnly bool) (*store.Store, error) {
+	dir, err := storeDir(c)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("no store: %w", err)
+	}
+	isPart := func(e os.DirEntry) bool { return slices.Contains([]string{".agentfs", "blobs", "sessions"}, e.Name()) }
+	if len(entries) > 0 && !slices.ContainsFunc(entries, isPart) {
+		return nil, fmt.Errorf("%s is not a store: it has neither sessions/ nor blobs/", dir)
+	}
+	return store.Open(dir, store.Options{ReadOnly: readOnly, Log: warnings(c)})
+}
+
+// createStore opens the command's store for writing, and creates what it lacks.
+func createStore(c *cli.Context) (*store.Store, error) {
+	dir, err := storeDir(c)
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(dir, store.Options{Log: warnings(c)})
+}
+
+// warnings logs to standard error.
+func warnings(c *cli.Context) *slog.Logger {
+	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}
+	return slog.New(slog.NewTextHandler(c.App.ErrWriter, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
+}
