@@ -138,15 +138,17 @@ func (l *lab) measure(rows ...*row) error {
 			order := slices.Sorted(maps.Keys(r.trials))
 			for i := range order {
 				who := order[(i+round)%len(order)]
-				if r.spent(who) > enough {
+				// One long stream says little about agentfs or the disk: it may have met cold memory.
+				everyRound := r.unit == throughput && (who == agentfs || who == disk)
+				if r.spent(who) > enough && !everyRound {
 					continue
 				}
 				elapsed, err := r.trials[who]()
 				if err = errors.Join(l.ctx.Err(), err); err != nil {
 					return fmt.Errorf("%s, %s: %w", r.name, who, err)
 				}
-				// A long stream through a mount has warmed itself up. bun has code to compile first.
-				if round > 0 || r.unit == throughput && who != ohMyPi && elapsed > enough {
+				// bindfs keeps no cache between opens, so a long stream has warmed it up.
+				if round > 0 || r.unit == throughput && who == bindfs && elapsed > enough {
 					r.times[who] = append(r.times[who], elapsed)
 				}
 			}

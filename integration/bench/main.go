@@ -205,7 +205,8 @@ func (b *bench) run(ctx context.Context) (failures error) {
 		}
 	}
 	var r report
-	r.paragraph("%s. Each time is the median of %d rounds, or of as many as take %v, after one to warm up. %s",
+	r.paragraph("%s. Each time is the median of %d rounds, after one to warm up. "+
+		"Rounds stop after %v, except in the MB/s rows of agentfs and the disk. %s",
 		hardware(b.dir), b.rounds, enough, readProcessorTime().stolenSince(before))
 	if b.growth {
 		growth(&r, found[0], found[1])
