@@ -121,8 +121,8 @@ func (l *lab) enterOmp(r *row, do func(*ompProcess) (time.Duration, error)) (*om
 	return o, err
 }
 
-// enough is the time after which a contestant sits out a row's remaining rounds.
-// More rounds of the slow peers would make a run last half an hour.
+// enough is the time after which a peer that sets no target sits out a row's
+// remaining rounds, which keeps a run short.
 const enough = 2 * time.Second
 
 // measure runs the wanted rows side by side. After a round that only warms up,
@@ -138,17 +138,15 @@ func (l *lab) measure(rows ...*row) error {
 			order := slices.Sorted(maps.Keys(r.trials))
 			for i := range order {
 				who := order[(i+round)%len(order)]
-				// One long stream says little about agentfs or the disk: it may have met cold memory.
-				everyRound := r.unit == throughput && (who == agentfs || who == disk)
-				if r.spent(who) > enough && !everyRound {
+				// One trial says little, since it may have met cold memory.
+				if r.spent(who) > enough && who != disk && !r.judges(who) {
 					continue
 				}
 				elapsed, err := r.trials[who]()
 				if err = errors.Join(l.ctx.Err(), err); err != nil {
 					return fmt.Errorf("%s, %s: %w", r.name, who, err)
 				}
-				// bindfs keeps no cache between opens, so a long stream has warmed it up.
-				if round > 0 || r.unit == throughput && who == bindfs && elapsed > enough {
+				if round > 0 {
 					r.times[who] = append(r.times[who], elapsed)
 				}
 			}

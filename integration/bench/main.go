@@ -206,7 +206,7 @@ func (b *bench) run(ctx context.Context) (failures error) {
 	}
 	var r report
 	r.paragraph("%s. Each time is the median of %d rounds, after one to warm up. "+
-		"Rounds stop after %v, except in the MB/s rows of agentfs and the disk. %s",
+		"A mount or program that sets no target in a row stops after %v. %s",
 		hardware(b.dir), b.rounds, enough, readProcessorTime().stolenSince(before))
 	if b.growth {
 		growth(&r, found[0], found[1])

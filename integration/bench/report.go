@@ -63,7 +63,7 @@ func (b *bench) comparison(r *report, found results) {
 		}
 		var verdicts []verdict
 		for _, goal := range row.goals {
-			verdicts = append(verdicts, goal(row))
+			verdicts = append(verdicts, goal.judge(row))
 		}
 		rows = append(rows, slices.Concat(cells, judged(verdicts...), []string{showSize(row.peak)}))
 	}

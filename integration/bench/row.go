@@ -93,35 +93,43 @@ func ratio(target string, a, b float64, met bool) verdict {
 	return verdict{target, fmt.Sprintf("%.2f×", a/b), met}
 }
 
-type goal func(*row) verdict
+type goal struct {
+	rival contestant // agentfs, if no peer sets the target
+	judge func(*row) verdict
+}
+
+// judges reports whether who's time decides one of the row's goals.
+func (r *row) judges(who contestant) bool {
+	return who == agentfs || slices.ContainsFunc(r.goals, func(g goal) bool { return g.rival == who })
+}
 
 func speedOf(peer contestant, factor float64) goal {
-	return func(r *row) verdict {
+	return goal{peer, func(r *row) verdict {
 		theirs, ours := r.median(peer), r.median(agentfs)
 		return ratio(fmt.Sprintf("≥ %g× %s's speed", factor, peer), theirs, ours, theirs >= factor*ours)
-	}
+	}}
 }
 
 func timeOf(peer contestant, factor float64) goal {
-	return func(r *row) verdict {
+	return goal{peer, func(r *row) verdict {
 		theirs, ours := r.median(peer), r.median(agentfs)
 		return ratio(fmt.Sprintf("≤ %g× %s's time", factor, peer), ours, theirs, ours <= factor*theirs)
-	}
+	}}
 }
 
 // noise is how much more a cost may be and still count as the same.
 const noise = 1.25
 
 func sameCostAs(other *row) goal {
-	return func(r *row) verdict {
+	return goal{agentfs, func(r *row) verdict {
 		return ratio(fmt.Sprintf("≤ %g× the row above", noise), r.cost(), other.cost(), r.cost() <= noise*other.cost())
-	}
+	}}
 }
 
 func within(limit time.Duration) goal {
-	return func(r *row) verdict {
+	return goal{agentfs, func(r *row) verdict {
 		return verdict{fmt.Sprintf("≤ %d ms", limit.Milliseconds()), r.show(agentfs), r.median(agentfs) <= limit.Seconds()}
-	}
+	}}
 }
 
 // A figure is a result that is a size. Most have no target.
