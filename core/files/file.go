@@ -20,7 +20,8 @@ type File struct {
 	stored *store.File
 	inode  *inode
 	flag   int
-	blobs  extent.Reader
+	blobs  extent.Reader // for writes
+	reader extent.Reader
 }
 
 // locked runs do with the content lock, as unix.F_RDLCK or F_WRLCK.
@@ -67,7 +68,7 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 	err = f.with(unix.F_RDLCK, func(j *journal.Journal) error {
 		if j == nil {
 			n, err = f.stored.ReadAt(p, off)
-		} else if n, err = j.ReadAt(f.stored, &f.blobs, p, off); err == nil && n < len(p) {
+		} else if n, err = j.ReadAt(f.stored, &f.reader, p, off); err == nil && n < len(p) {
 			err = io.EOF
 		}
 		return err
@@ -77,7 +78,7 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 
 // ReadAhead prepares the bytes after the last read, for a caller that has nothing
 // else to do and expects to read on. It may be called after Close.
-func (f *File) ReadAhead() { f.blobs.ReadAhead() }
+func (f *File) ReadAhead() { f.reader.ReadAhead() }
 
 // WriteAt implements io.WriterAt. If it fails, the file has not grown, and a
 // transcript is as it was.
@@ -233,6 +234,7 @@ func (f *File) Sync() error {
 // Close releases the file. It must be the last call.
 func (f *File) Close() error {
 	f.blobs.Close()
+	f.reader.Close()
 	// A child between fork and exec shares the descriptor, so closing is not enough.
 	_ = f.stored.LockByte(openLock, unix.F_UNLCK, false)
 	err := f.stored.Close()

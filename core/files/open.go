@@ -176,5 +176,6 @@ func (t *Tree) hold(stored *store.File, flag int) (*File, error) {
 	}
 	f := &File{tree: t, stored: stored, inode: t.acquire(stamp.Inode), flag: flag}
 	f.blobs.Blobs = t.blobs
+	f.reader.Blobs, f.reader.HoldRepeats = t.blobs, true
 	return f, nil
 }

@@ -38,9 +38,14 @@ func (e *StaleError) Unwrap() error { return syscall.EIO }
 // read usually goes on in it. It is safe for concurrent use.
 type Reader struct {
 	Blobs *blobstore.Store
+	// HoldRepeats keeps repeated blobs encoded in memory until Close. It is not
+	// for a writer, which must compare with what is on the disk.
+	HoldRepeats bool
 
 	mu   sync.Mutex // guards idle
 	idle *openBlob
+
+	repeats repeats
 }
 
 type openBlob struct {
@@ -61,7 +66,9 @@ func (r *Reader) ReadAt(p []byte, off int64, x *Index, stored io.ReaderAt, store
 		if inside {
 			e := &x.extents[next]
 			rest = rest[:min(int64(len(rest)), e.Offset+e.Length-at)]
-			if err := r.readBlob(rest, &e.Ref, at-e.Offset, len(p)); err != nil {
+			if text := r.repeated(e); text != nil {
+				copy(rest, text[at-e.Offset:])
+			} else if err := r.readBlob(rest, &e.Ref, at-e.Offset, len(p)); err != nil {
 				return done, err
 			}
 			done += len(rest)
@@ -81,8 +88,11 @@ func (r *Reader) ReadAt(p []byte, off int64, x *Index, stored io.ReaderAt, store
 	return done, nil
 }
 
-// Close releases the blob that is kept open. The Reader stays usable.
-func (r *Reader) Close() { r.keep(nil) }
+// Close releases what is kept between reads. The Reader stays usable.
+func (r *Reader) Close() {
+	r.keep(nil)
+	r.repeats.release()
+}
 
 func (r *Reader) swap(b *openBlob) *openBlob {
 	r.mu.Lock()
