@@ -65,6 +65,9 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 	if off < 0 {
 		return 0, store.Errorf(syscall.EINVAL, "negative offset %d", off)
 	}
+	if f.readUnlocked(p, off) {
+		return len(p), nil
+	}
 	err = f.with(unix.F_RDLCK, func(j *journal.Journal) error {
 		if j == nil {
 			n, err = f.stored.ReadAt(p, off)
@@ -74,6 +77,12 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 		return err
 	})
 	return n, err
+}
+
+func (f *File) readUnlocked(p []byte, off int64) bool {
+	f.inode.mu.Lock()
+	defer f.inode.mu.Unlock()
+	return f.inode.journal.ReadUnlocked(f.stored, &f.reader, p, off)
 }
 
 // ReadAhead prepares the bytes after the last read, for a caller that has nothing

@@ -14,6 +14,7 @@ import (
 
 // Journal is what is known of one stored file. The zero value knows nothing.
 // The caller locks the file, calls Refresh, and then uses the other methods.
+// Only ReadUnlocked needs neither.
 type Journal struct {
 	head   header
 	stored int64 // the stored file's size
@@ -35,6 +36,8 @@ type Journal struct {
 	heldKnown bool
 	// synced is the stored offset up to which the records' blobs are on the disk.
 	synced int64
+
+	ends ends
 }
 
 // Is reports whether f is a journal.
