@@ -12,11 +12,11 @@ import (
 	"agentfs/core/blobstore"
 )
 
-func (f *file) addImage(t *testing.T, seed byte, size int) blobstore.Hash {
+func (f *file) addImage(t *testing.T, seed byte, size int) {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
 	f.addText([]byte("text"))
-	return f.addBlob(t, data, Base64, base64.StdEncoding.EncodeToString(data))
+	f.addBlob(t, data, Base64, base64.StdEncoding.EncodeToString(data))
 }
 
 func TestReadsOfHeldRepeatsAreTheirSlices(t *testing.T) {
