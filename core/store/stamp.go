@@ -1,7 +1,9 @@
 package store
 
 import (
+	"fmt"
 	"io/fs"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,6 +20,30 @@ type Stamp struct {
 
 // Regular reports whether the stamp is a regular file's.
 func (s Stamp) Regular() bool { return s.Mode&unix.S_IFMT == unix.S_IFREG }
+
+// RecheckAfter is how long anything that was learned from the store is used
+// without looking again: by a list of names, and by the kernel. No answer passes
+// through more than three of those, so another process's change shows within a second.
+const RecheckAfter = 250 * time.Millisecond
+
+// Settled reports whether any later change will give another stamp. Until the
+// disk's clock has moved on it may not, so what is read from the file must not be
+// kept under this stamp. Ask before reading.
+func (s Stamp) Settled() bool {
+	step := 25 * time.Millisecond
+	if s.Changed%int64(time.Second) == 0 { // a disk that keeps whole seconds, or every other
+		step = 2 * time.Second
+	}
+	return time.Since(time.Unix(0, s.Changed)).Abs() > step
+}
+
+// IfSettled returns the stamp if it is Settled, and else one that matches no file.
+func (s Stamp) IfSettled() Stamp {
+	if s.Settled() {
+		return s
+	}
+	return Stamp{}
+}
 
 func stampOf(st *unix.Stat_t) Stamp {
 	return Stamp{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano(), uint32(st.Mode), uint32(st.Nlink)} //nolint:unconvert // uint16 on macOS
@@ -45,4 +71,11 @@ func (f *File) Stamp() (Stamp, error) {
 		return Stamp{}, &fs.PathError{Op: "stat", Path: f.name, Err: err}
 	}
 	return stampOf(&st), nil
+}
+
+// ID tells the open file from all others, also from one that has its inode
+// number later. Where the disk cannot tell those apart, it is that number alone.
+func (f *File) ID() (string, error) {
+	stamp, err := f.Stamp()
+	return fmt.Sprintf("%d-%x", stamp.Inode, inodeGeneration(f)), err
 }

@@ -22,3 +22,6 @@ func (d *Dir) cloneFile(src *File, to string) bool {
 	defer parent.Close()
 	return unix.Fclonefileat(int(src.Fd()), int(parent.Fd()), path.Base(to), 0) == nil
 }
+
+// inodeGeneration is empty, since APFS uses an inode number only once.
+func inodeGeneration(*File) []byte { return nil }

@@ -8,3 +8,13 @@ func renameNoReplace(fromDir int, from string, toDir int, to string) error {
 
 // cloneFile has nothing to add on Linux, where copy_file_range shares blocks.
 func (*Dir) cloneFile(*File, string) bool { return false }
+
+// inodeGeneration returns the file's export handle, which has the count of how
+// often its inode number was used.
+func inodeGeneration(f *File) []byte {
+	handle, _, err := unix.NameToHandleAt(int(f.Fd()), "", unix.AT_EMPTY_PATH)
+	if err != nil {
+		return nil
+	}
+	return handle.Bytes()
+}
