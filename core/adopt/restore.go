@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"agentfs/core/files"
 	"agentfs/core/store"
 )
 
@@ -76,11 +75,10 @@ func (s *site) copyBack(target, storeDir string, opts Options) (Result, error) {
 		return Result{}, fmt.Errorf("%w\nIf the store is elsewhere, name it with --store", err)
 	}
 	defer st.Close()
-	tree, err := files.Open(st)
+	src, err := openStored(st, r.Name)
 	if err != nil {
 		return Result{}, err
 	}
-	src := storedDir{tree, r.Name}
 	if _, err := src.stat("."); errors.Is(err, fs.ErrNotExist) || r.Name == "" {
 		return Result{}, fmt.Errorf("the store %s has no files/%s\nIf another store has, name it with --store", st.Path(), r.Name)
 	}

@@ -1,6 +1,8 @@
 package adopt
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,7 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/files"
+	"agentfs/core/store"
 )
 
 type content interface {
@@ -62,15 +66,46 @@ func (d plainDir) list(name string) ([]string, error) {
 
 // storedDir is a source in a store's files/, read without a mount.
 type storedDir struct {
-	tree *files.Tree
-	root string
+	tree    *files.Tree
+	root    string
+	damaged map[uint64]error // by inode
+}
+
+// openStored hashes every blob that the files below root name, since reading does not.
+func openStored(st *store.Store, root string) (storedDir, error) {
+	tree, err := files.Open(st)
+	d := storedDir{tree, root, map[uint64]error{}}
+	if err != nil {
+		return d, err
+	}
+	blobs, intact := blobstore.NewForFiles(st), map[blobstore.Hash]bool{}
+	outside := func(name string, _ store.Stamp) bool { return !within(name, d.path(".")) }
+	return d, files.Walk(st, outside, func(r files.Report) (err error) {
+		for hash := range r.Blobs {
+			if !intact[hash] {
+				intact[hash], err = blobs.Verify(hash)
+			}
+			if !intact[hash] {
+				d.damaged[r.Stamp.Inode] = store.Errorf(unix.EIO, "blob %s is missing or damaged: %v", hash, cmp.Or(err, errWrongHash))
+			}
+		}
+		return nil
+	})
+}
+
+var errWrongHash = errors.New("its content has another hash")
+
+func (d storedDir) open(name string) (content, error) {
+	if info, err := d.stat(name); err == nil && d.damaged[info.Inode] != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", d.path(name), d.damaged[info.Inode])
+	}
+	return d.tree.Export(d.name(name))
 }
 
 func (d storedDir) name(name string) string              { return path.Join(d.root, name) }
 func (d storedDir) path(name string) string              { return "files/" + d.name(name) }
 func (d storedDir) stat(name string) (files.Info, error) { return d.tree.Stat(d.name(name)) }
 func (d storedDir) readlink(name string) (string, error) { return d.tree.Readlink(d.name(name)) }
-func (d storedDir) open(name string) (content, error)    { return d.tree.Export(d.name(name)) }
 
 func (d storedDir) list(name string) (names []string, err error) {
 	entries, err := d.tree.ReadDir(d.name(name))
