@@ -23,6 +23,7 @@ func TestReadGivesTheMountsBytes(t *testing.T) {
 }
 
 func TestCommandsBesideAnAppendingWriter(t *testing.T) {
+	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(`agentfs new a --cwd /srv/0
 		{ i=0; until [ -e "$WORK/enough" ]; do echo "{\"n\":$((++i))}"; done; echo $i > "$WORK/count"; } >> sessions/a/session.jsonl &

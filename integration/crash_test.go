@@ -19,7 +19,10 @@ import (
 	"agentfs/integration/harness"
 )
 
-func TestKilledDaemonLosesNothing(t *testing.T) { killWhileBusy(t, 5) }
+func TestKilledDaemonLosesNothing(t *testing.T) {
+	harness.UseRaceDetector(t)
+	killWhileBusy(t, 5)
+}
 
 // killWhileBusy runs one subtest for each seed, so that -run can repeat it.
 func killWhileBusy(t *testing.T, rounds uint64) {

@@ -9,6 +9,7 @@ import (
 )
 
 func TestDemo(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.New(t, harness.Options{Env: []string{"CHECKOUT=" + harness.Checkout(t)}})
 	out := m.Sh(`"$CHECKOUT/integration/demo.sh" "$(command -v agentfs)"`)
 	hash := m.Sh(`sha256sum "$CHECKOUT/integration/testdata/demo.png"`)[:64]

@@ -21,6 +21,8 @@ import (
 var posixExceptions = map[string]bool{"FcntlFlockLocksFile": true, "Tmpfile": true, "XAttr": true, "XAttrLarge": true}
 
 func TestFilesPosix(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	for name, test := range posixtest.All {
 		if posixExceptions[name] {
@@ -36,6 +38,7 @@ func TestFilesPosix(t *testing.T) {
 }
 
 func TestFilesRenameFlags(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(`echo a > files/a.jsonl; echo bb > files/b`)
 	rename := func(to string, flags uint) error {
@@ -94,6 +97,7 @@ func TestFilesFsyncOrder(t *testing.T) {
 }
 
 func TestFilesOnAFullDisk(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.New(t, harness.Options{})
 	m.Sh(`mkdir -p "$STORE"; mount -t tmpfs -o size=3m tmpfs "$STORE"`)
 	m.Start()

@@ -144,6 +144,7 @@ func useHandle(r *rand.Rand, f *os.File) (what string, err error) {
 }
 
 func TestFilesMatchAPlainDirectory(t *testing.T) {
+	harness.AlsoPortable(t)
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := harness.Mount(t, harness.Options{})

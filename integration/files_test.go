@@ -29,6 +29,7 @@ func assertFileHolds(t *testing.T, path string, want []byte) {
 }
 
 func TestFilesWithEverydayTools(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	require.NoError(t, os.WriteFile(filepath.Join(m.Work, "t.jsonl"), bytes.Repeat(screenshotLine(1, 300_000), 10), 0o640))
 	m.Sh(`touch -t 200102030405 "$WORK/t.jsonl"; cp -p "$WORK/t.jsonl" files/; cp "$WORK/t.jsonl" files/fork.jsonl`)
@@ -62,6 +63,8 @@ func TestFilesReadOnly(t *testing.T) {
 }
 
 func TestFilesAppendsFromTwoMounts(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	mounts := []*harness.FS{m, m.Second()}
 	const writers, each = 6, 30
@@ -95,6 +98,8 @@ func TestFilesAppendsFromTwoMounts(t *testing.T) {
 
 // A reader of a file and a link that are replaced by rename always gets one version.
 func TestFilesReplacementIsAtomic(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	path, link := m.Path("files/a.jsonl"), m.Path("files/latest")
 	require.NoError(t, os.Symlink("a.jsonl", link))
@@ -126,6 +131,7 @@ func TestFilesReplacementIsAtomic(t *testing.T) {
 }
 
 func TestFilesBesideGC(t *testing.T) {
+	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	sweep := []string{"gc", "--apply", "--min-age", "0s"}
 	kept := screenshotLine(1, 100_000)
@@ -166,7 +172,10 @@ func TestFilesBesideGC(t *testing.T) {
 	})
 }
 
-func TestFilesSurviveAKill(t *testing.T) { killWhileWritingFiles(t, 5) }
+func TestFilesSurviveAKill(t *testing.T) {
+	harness.UseRaceDetector(t)
+	killWhileWritingFiles(t, 5)
+}
 
 // editUntilKilled changes a transcript until a call fails. It returns the
 // content that was acknowledged, and the one that the failed call would have made.

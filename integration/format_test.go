@@ -31,6 +31,7 @@ func withFormat1(t *testing.T, flags ...string) *harness.FS {
 }
 
 func TestFormat1ReadsAsRecorded(t *testing.T) {
+	harness.AlsoPortable(t)
 	for _, flags := range [][]string{nil, {"--read-only"}} {
 		m := withFormat1(t, flags...)
 		assert.Equal(t, contentOf(t, "testdata/format-1.sha256"), m.Sh(`

@@ -121,6 +121,7 @@ func TestFsckShowsProgressOnATerminal(t *testing.T) {
 }
 
 func TestFsckBesideABusyMount(t *testing.T) {
+	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	out := m.Sh(withImages + `
 		mkdir sessions/s; echo out > sessions/s/artifacts/0.bash.log

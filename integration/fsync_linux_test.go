@@ -40,6 +40,7 @@ func withSyncsTraced(t *testing.T) (*harness.FS, func(script string) []string) {
 }
 
 func TestFsyncOrder(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, traced := withSyncsTraced(t)
 	file := []string{"sync project/s.jsonl", "sync project", "sync sessions"}
 	assert.Equal(t, []string{"rename to blobs/a"}, traced(`
@@ -67,6 +68,7 @@ func TestFsyncCoversTheWholeTextOfACutString(t *testing.T) {
 }
 
 func TestReplacementIsSyncedBeforeItsRename(t *testing.T) {
+	harness.AlsoPortable(t)
 	_, traced := withSyncsTraced(t)
 	traced(`cat $WORK/a.jsonl >> $F`)
 	for _, script := range []string{
@@ -93,6 +95,7 @@ func TestForkAndMoveAreSyncedBeforeTheirRenames(t *testing.T) {
 }
 
 func TestDamagedBlobIsRepairedByItsContent(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, transcript := withSession(t)
 	image := pictureBytes(1, 150_000)
 	blob := m.StorePath("blobs", hexSum(string(image)))

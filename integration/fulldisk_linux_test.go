@@ -30,6 +30,7 @@ func fillDisk(t *testing.T, m *harness.FS, free int) (makeRoom func()) {
 }
 
 func TestAppendToAFullDisk(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, transcript := withSmallDisk(t)
 	text := `{"text":"` + strings.Repeat("x", 100_000) + `"}` + "\n"
 	for name, line := range map[string]string{
@@ -74,6 +75,7 @@ func TestOpenWriterGoesOnAfterAFullDisk(t *testing.T) {
 }
 
 func TestRewriteForkAndMoveOnAFullDisk(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSmallDisk(t)
 	m.Sh(`seq 20000 | jq -c '{n: .}' >> $F; echo out > sessions/s/artifacts/0.bash.log; cp $F $F.new`)
 	const survey = `cd $STORE; find . -type f ! -name ballast | sort | xargs sha256sum`

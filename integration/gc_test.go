@@ -41,6 +41,7 @@ func TestGCRefusesABadAge(t *testing.T) {
 // Each writer's one blob is by turns garbage and named again, while two sweeps
 // that spare nothing run without a pause.
 func TestGCBesideWritersThatNameOldBlobs(t *testing.T) {
+	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	out := m.Sh(withImages + `
 		sweep() { until [ -e "$WORK/done" ]; do agentfs gc --apply --min-age 0 >> "$WORK/log"; done; }

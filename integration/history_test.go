@@ -49,6 +49,7 @@ func assertLinksOpen(t *testing.T, file string) int {
 }
 
 func TestHistoryOfARealStore(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := mountHistorySample(t, "--read-only")
 	fork := strings.Replace(historySample, "a74d9810", "c91b449a", 1)
 	assert.Equal(t, historySample+"\n"+fork+"\n", m.Sh(`grep -ril 'checkout button' history | sort`))
@@ -75,6 +76,7 @@ func TestHistoryNeedsNoBlob(t *testing.T) {
 }
 
 func TestHistoryIsReadOnly(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := mountHistorySample(t)
 	before := m.Sh(`ls -lR history; cat history/*/*`)
 	for _, script := range []string{
@@ -87,6 +89,7 @@ func TestHistoryIsReadOnly(t *testing.T) {
 }
 
 func TestHistoryShowsWritesAtOnce(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(historyShell + `
 		s=sessions/demo/session.jsonl
@@ -126,6 +129,8 @@ func TestHistorySortsByTime(t *testing.T) {
 }
 
 func TestHistoryTailFollows(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(historyShell + `
 		s=sessions/live/session.jsonl
@@ -176,6 +181,7 @@ func TestHistoryLinksForAnyName(t *testing.T) {
 }
 
 func TestHistoryOutlivesItsSession(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := mountHistorySample(t)
 	assert.Equal(t, m.CLI("show", "a74d9810"), m.Sh(historyShell+`
 		exec 3< `+historySample+`

@@ -43,6 +43,7 @@ func occupy(t *testing.T, m *harness.FS) *os.File {
 }
 
 func TestMountEndsCleanlyOnSignal(t *testing.T) {
+	harness.UseRaceDetector(t)
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		for _, busy := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%v, busy %t", sig, busy), func(t *testing.T) {
@@ -226,6 +227,7 @@ func TestMountLogIsBounded(t *testing.T) {
 }
 
 func TestMountStoppedUnderAWriterKeepsEveryAcceptedLine(t *testing.T) {
+	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	accepted := m.Sh(fmt.Sprintf(`mkdir sessions/a; exec 3>>sessions/a/session.jsonl
 		kill %d
@@ -237,6 +239,7 @@ func TestMountStoppedUnderAWriterKeepsEveryAcceptedLine(t *testing.T) {
 }
 
 func TestUnmountForceLetsOpenFilesFinish(t *testing.T) {
+	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	r := m.Try(`mkdir sessions/a; exec 3>>sessions/a/session.jsonl; agentfs unmount --force "$MNT"; echo '{"n":1}' >&3`)
 	assert.Equal(t, 0, m.Wait())

@@ -94,7 +94,10 @@ func follow(f *os.File, ended *atomic.Bool) (string, error) {
 	}
 }
 
-func TestParallelAppenders(t *testing.T) { appendInParallel(t, 2) }
+func TestParallelAppenders(t *testing.T) {
+	harness.UseRaceDetector(t)
+	appendInParallel(t, 2)
+}
 
 func appendInParallel(t *testing.T, lines int) {
 	const writers, records = 32, numbered(2 << 20)
@@ -125,6 +128,7 @@ func appendInParallel(t *testing.T, lines int) {
 }
 
 func TestParallelSpills(t *testing.T) {
+	harness.UseRaceDetector(t)
 	const runs = 200
 	m, _ := withSession(t)
 	assertComesToRest(t, m)
@@ -150,6 +154,7 @@ func TestParallelSpills(t *testing.T) {
 }
 
 func TestTwoMountsAndTheCommandLine(t *testing.T) {
+	harness.UseRaceDetector(t)
 	const records = numbered(100_000)
 	m := harness.Mount(t, harness.Options{})
 	m.CLI("new", "s")

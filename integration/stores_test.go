@@ -44,6 +44,8 @@ func TestOhMyPiStoreReadsInPlace(t *testing.T) {
 }
 
 func TestAnotherProgramsChangesShow(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m := withCopyOf(t, "omp-store")
 	m.Start()
 	m.Sh(`cat sessions/*/session.jsonl agent/*.md > /dev/null`)

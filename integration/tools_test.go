@@ -15,6 +15,7 @@ import (
 
 // Each script runs on a plain file and on session.jsonl, which must end up equal.
 func TestWritingTools(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	for name, script := range map[string]string{
 		"append":        `cat $WORK/in.jsonl >> $F`,
@@ -70,6 +71,7 @@ with open(sys.argv[1] + ".tmp", "wb", buffering=0) as f:
 }
 
 func TestReadingTools(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	m.Sh(`cp $WORK/in.jsonl $F`)
 	for _, script := range []string{
@@ -108,6 +110,8 @@ func tailLines(t *testing.T, m *harness.FS, path string) func() string {
 }
 
 func TestTailFollowsASession(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m, transcript := withSession(t)
 	next := tailLines(t, m, transcript)
 	f := openPath(t, transcript, os.O_WRONLY|os.O_APPEND)
@@ -119,6 +123,8 @@ func TestTailFollowsASession(t *testing.T) {
 }
 
 func TestTailFollowsASpill(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	f := openPath(t, m.Path("sessions/s/spill/bash"), os.O_WRONLY|os.O_CREATE)
 	long := strings.Repeat("x", 60_000) + "\n"
@@ -130,6 +136,7 @@ func TestTailFollowsASpill(t *testing.T) {
 }
 
 func TestSavedCopyComesBack(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	m.Sh(`cp $WORK/in.jsonl $F; cd sessions/s
 		seq 20000 > spill/bash

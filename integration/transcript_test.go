@@ -18,6 +18,7 @@ import (
 )
 
 func TestFragmentsAcrossOpens(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	for _, c := range []struct {
 		pieces []string
@@ -39,6 +40,8 @@ func TestFragmentsAcrossOpens(t *testing.T) {
 }
 
 func TestProvisionalTails(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m, transcript := withSession(t)
 	other := m.Second()
 	a := openPath(t, transcript, os.O_WRONLY|os.O_APPEND)
@@ -66,6 +69,7 @@ func TestProvisionalTails(t *testing.T) {
 }
 
 func TestWriterKeepsItsOwnOffsets(t *testing.T) {
+	harness.AlsoPortable(t)
 	_, transcript := withSession(t)
 	f := openPath(t, transcript, os.O_WRONLY|os.O_TRUNC)
 	written := `{"n":0}` + "\n" + `{"partialJson":"gone","n":1}` + "\n"
@@ -83,6 +87,8 @@ func TestWriterKeepsItsOwnOffsets(t *testing.T) {
 }
 
 func TestEditKeepsLinesAppendedMeanwhile(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	_, transcript := withSession(t)
 	agent := openPath(t, transcript, os.O_WRONLY|os.O_APPEND)
 	writeText(t, agent, "{\"n\":0}\n")
@@ -107,6 +113,7 @@ func TestCutTextIsKept(t *testing.T) {
 }
 
 func TestMissingBlobTurnsUp(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, transcript := withSession(t)
 	data := pictureBytes(1, 2000)
 	ref := `{"content":[{"type":"image","data":"blob:sha256:` + hexSum(string(data)) + `"}]}` + "\n"
@@ -124,6 +131,7 @@ func TestMissingBlobTurnsUp(t *testing.T) {
 
 // oh-my-pi stores any data URL, also one with line breaks.
 func TestURLBlobThatNeedsEscapes(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, transcript := withSession(t)
 	url := "data:image/png;base64,AAAA\n\"BBBB"
 	require.NoError(t, os.WriteFile(m.Path("blobs", "url"), []byte(url), 0o600))
@@ -135,6 +143,7 @@ func TestURLBlobThatNeedsEscapes(t *testing.T) {
 }
 
 func TestAnyRangeReadsAsThatSliceOfTheWhole(t *testing.T) {
+	harness.AlsoPortable(t)
 	_, transcript := withSession(t)
 	rng := rand.New(rand.NewPCG(1, 2))
 	var whole []byte
@@ -155,6 +164,8 @@ func TestAnyRangeReadsAsThatSliceOfTheWhole(t *testing.T) {
 }
 
 func TestReaderRacingAWriterSeesOnlyCommits(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	_, transcript := withSession(t)
 	var written, want string
 	for i := range 150 {
@@ -191,6 +202,7 @@ func TestReaderRacingAWriterSeesOnlyCommits(t *testing.T) {
 
 // The blobs are sparse, so the session is large and the test is not.
 func TestStatAndTailReadNoOtherBlob(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.New(t, harness.Options{})
 	require.NoError(t, os.MkdirAll(m.StorePath("blobs"), 0o700))
 	require.NoError(t, os.MkdirAll(m.StorePath("sessions"), 0o700))

@@ -15,6 +15,7 @@ import (
 )
 
 func TestEverythingOutlastsARemount(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	const round = `cat $WORK/in.jsonl >> $F; seq 100000 > sessions/s/spill/bash; echo x > sessions/s/artifacts/+.read.log
 		for name in +Plan 0-Plan.+Scout; do echo '{"findings":[{"title":"leak"}]}' > sessions/s/agent/$name.md; done
@@ -33,6 +34,8 @@ func TestEverythingOutlastsARemount(t *testing.T) {
 }
 
 func TestParallelWritesToOnePlusName(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	for plus, numbered := range map[string]string{"artifacts/+.bash.log": "artifacts/%d.bash.log", "agent/+Scout.md": "agent/%d-Scout.md"} {
 		var writers sync.WaitGroup
@@ -51,6 +54,8 @@ func TestParallelWritesToOnePlusName(t *testing.T) {
 }
 
 func TestBlobs(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{Env: []string{"H=" + hexSum("right\n")}})
 	m.Sh(`{ /bin/echo one; /bin/echo two; /bin/echo three; } > blobs/any.txt`)
 	assert.Equal(t, hexSum("one\ntwo\nthree\n")+"\n", m.Sh(`ls -A $STORE/blobs`))
@@ -63,6 +68,8 @@ func TestBlobs(t *testing.T) {
 }
 
 func TestSpillRuns(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	assert.Equal(t, "two\nthree\n", m.Sh(`cd sessions/s/spill; echo one > t; echo two > t; echo three >> t; cat t; ls -A`))
 	assert.Equal(t, "0.my_tool.log\n1.my_tool.log\n0\n1\n", m.Sh(`cd sessions/s
@@ -94,6 +101,7 @@ func TestOldSpillResultsMakeRoom(t *testing.T) {
 }
 
 func TestArtifactsAreOrdinaryFiles(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	const script = `mkdir -p d/e; echo one > d/e/f; echo two >> d/e/f; before=$(stat -c %i d/e/f)
 		exec 3>> d/e/f; cd d/e; mv ../../d ../../g; mv f ../h; echo three >&3; cd -P ../..
@@ -104,6 +112,7 @@ func TestArtifactsAreOrdinaryFiles(t *testing.T) {
 }
 
 func TestOutputsAcrossSessions(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(`mkdir sessions/old sessions/young
 		echo old > sessions/old/agent/Both.md; echo '["twin"]' > sessions/old/agent/Both.json; echo '[1]' > sessions/old/agent/Old.md
@@ -120,6 +129,7 @@ func TestOutputsAcrossSessions(t *testing.T) {
 }
 
 func TestExtractionFollowsItsSource(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh("printf '```json\\n%s\\n```\\n' '" + `{"a/b":{"n":1.50},"list":[true,null],"s":"x\ny"}' > agent/O.md`)
 	assert.Equal(t, "a%2Fb a%2Fb.json list list.json s\n1.50\nnull\nx\ny\n", m.Sh(`cd agent/O; echo $(ls); cat a%2Fb/n list/1 s`))
@@ -134,6 +144,7 @@ func TestExtractionFollowsItsSource(t *testing.T) {
 }
 
 func TestRefusalsChangeNothingAndSayWhy(t *testing.T) {
+	harness.AlsoPortable(t)
 	m, _ := withSession(t)
 	m.Sh(`cp $WORK/in.jsonl $F; cd sessions/s; echo x > artifacts/+.bash.log; echo '{"a":1}' > agent/O.md`)
 	blob := "blobs/" + strings.Fields(m.Sh(`ls blobs`))[0]
@@ -198,6 +209,8 @@ func TestRefusalsChangeNothingAndSayWhy(t *testing.T) {
 }
 
 func TestForkAndMoveThroughCtl(t *testing.T) {
+	harness.UseRaceDetector(t)
+	harness.AlsoPortable(t)
 	m, transcript := withSession(t)
 	agent := openPath(t, transcript, os.O_WRONLY|os.O_APPEND)
 	writeText(t, agent, "{\"n\":1}\n{\"n\":")

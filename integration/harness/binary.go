@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -20,12 +21,24 @@ func Checkout(t TB) string {
 }
 
 // Binary returns the path of agentfs, built from the checkout once for each
-// run, and with the race detector if the caller has it.
+// run. It has the race detector if the caller has it, or after UseRaceDetector.
 func Binary(t TB) string {
 	t.Helper()
-	path, err := build()
+	return binary(t, false)
+}
+
+func binary(t TB, race bool) string {
+	t.Helper()
+	path, err := builds[race || raceEnabled || raceRequested.Load()]()
 	must(t, err)
 	return path
+}
+
+var raceRequested atomic.Bool
+
+var builds = map[bool]func() (string, error){
+	false: sync.OnceValues(func() (string, error) { return build(false) }),
+	true:  sync.OnceValues(func() (string, error) { return build(true) }),
 }
 
 var checkout = sync.OnceValues(func() (string, error) {
@@ -36,20 +49,16 @@ var checkout = sync.OnceValues(func() (string, error) {
 	return strings.TrimSpace(string(out)), nil
 })
 
-var build = sync.OnceValues(func() (string, error) {
+func build(race bool) (string, error) {
 	top, err := checkout()
 	if err != nil {
 		return "", err
 	}
-	// go test reuses a result until something that the test has read changes.
-	for _, dir := range []string{"cmd", "fs", "core"} {
-		_ = filepath.WalkDir(filepath.Join(top, dir), func(string, fs.DirEntry, error) error { return nil })
-	}
-	dir := filepath.Join(top, ".cache", fmt.Sprintf("race-%t", raceEnabled))
+	dir := filepath.Join(top, ".cache", fmt.Sprintf("race-%t", race))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	lock, err := os.Open(dir) // against the tests of other packages
+	lock, err := os.Open(dir) // against the other tests' processes
 	if err != nil {
 		return "", err
 	}
@@ -57,11 +66,18 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, "agentfs")
-	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", raceEnabled), "-o", path, "./cmd/agentfs")
+	path, stamp, run := filepath.Join(dir, "agentfs"), filepath.Join(dir, "built-for-run"), os.Getenv(runVariable)
+	if builtFor, _ := os.ReadFile(stamp); run != "" && string(builtFor) == run {
+		return path, nil
+	}
+	// go test reuses a result until something that the test has read changes.
+	for _, dir := range []string{"cmd", "fs", "core"} {
+		_ = filepath.WalkDir(filepath.Join(top, dir), func(string, fs.DirEntry, error) error { return nil })
+	}
+	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", race), "-o", path, "./cmd/agentfs")
 	cmd.Dir = top
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
-	return path, nil
-})
+	return path, os.WriteFile(stamp, []byte(run), 0o644)
+}

@@ -54,7 +54,7 @@ func (m *FS) CLI(args ...string) string {
 // TryCLI is CLI for a command that may end either way.
 func (m *FS) TryCLI(args ...string) Result {
 	m.t.Helper()
-	return m.run(m.Command(Binary(m.t), args...))
+	return m.run(m.Command(binary(m.t, m.Race), args...))
 }
 
 // Command prepares a command in Work with the harness's environment, for a
@@ -68,11 +68,14 @@ func (m *FS) Command(name string, args ...string) *exec.Cmd {
 		return strings.HasPrefix(v, "XDG_") || strings.HasPrefix(v, "DBUS_") || strings.HasPrefix(v, "NOTIFY_SOCKET=")
 	})
 	cmd.Env = slices.Concat(inherited, []string{
-		"PATH=" + filepath.Dir(Binary(m.t)) + ":" + os.Getenv("PATH"),
+		"PATH=" + filepath.Dir(binary(m.t, m.Race)) + ":" + os.Getenv("PATH"),
 		"HOME=" + filepath.Join(m.base, "home"), "TMPDIR=" + filepath.Join(m.base, "tmp"),
 		"AGENTFS_STORE=" + m.Store, "STORE=" + m.Store, "MNT=" + m.Dir, "WORK=" + m.Work,
 		"LC_ALL=C.UTF-8", "GORACE=atexit_sleep_ms=0",
 	}, m.Env)
+	if m.Portable {
+		cmd.Env = append(cmd.Env, portableVariable+"=1")
+	}
 	return cmd
 }
 

@@ -49,7 +49,7 @@ func (m *FS) Start() {
 	defer stdout.Close()
 	// The shell tells the daemon's pid, which under a wrapper is not our child's.
 	argv := slices.Concat(m.Wrapper,
-		[]string{"sh", "-c", `echo $$; exec "$@"`, "sh", Binary(m.t), "mount", "--store", m.Store, m.Dir}, m.Flags)
+		[]string{"sh", "-c", `echo $$; exec "$@"`, "sh", binary(m.t, m.Race), "mount", "--store", m.Store, m.Dir}, m.Flags)
 	d := &daemon{cmd: m.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
 	d.cmd.Stdout, d.cmd.Stderr = stdout, log
 	must(m.t, d.cmd.Start())
@@ -85,7 +85,7 @@ func (m *FS) Stop() {
 	m.t.Helper()
 	var leaks []string
 	// RELEASE comes some time after close.
-	if !m.t.Failed() && !poll(10*time.Second, func() bool { leaks = m.daemon.leaks(); return len(leaks) == 0 }) {
+	if !m.t.Failed() && !poll(30*time.Second, func() bool { leaks = m.daemon.leaks(); return len(leaks) == 0 }) {
 		m.t.Errorf("the daemon still has these open:\n%s", strings.Join(leaks, "\n"))
 	}
 	m.daemon.signal(syscall.SIGTERM)

@@ -35,6 +35,10 @@ type Options struct {
 	Env []string
 	// Timeout limits each command. The default is two minutes.
 	Timeout time.Duration
+	// Portable gives this mount the settings that macOS uses. See also AlsoPortable.
+	Portable bool
+	// Race gives this mount and its commands the race detector. See also UseRaceDetector.
+	Race bool
 }
 
 // FS is a store and a mountpoint, mounted or not.
@@ -85,7 +89,7 @@ func Mount(t TB, opts Options) *FS {
 // Second mounts the same store again, from another process.
 func (m *FS) Second(flags ...string) *FS {
 	m.t.Helper()
-	return Mount(m.t, Options{Store: m.Store, Flags: flags, Env: m.Env, Timeout: m.Timeout})
+	return Mount(m.t, Options{Store: m.Store, Flags: flags, Env: m.Env, Timeout: m.Timeout, Portable: m.Portable, Race: m.Race})
 }
 
 // Path returns a path in the mount.
@@ -94,13 +98,15 @@ func (m *FS) Path(elem ...string) string { return filepath.Join(m.Dir, filepath.
 // StorePath returns a path in the store.
 func (m *FS) StorePath(elem ...string) string { return filepath.Join(m.Store, filepath.Join(elem...)) }
 
-// Portable reports whether mounts get the settings that macOS uses.
-func Portable() bool { return runtime.GOOS == "darwin" || os.Getenv("AGENTFS_PORTABLE") == "1" }
+const portableVariable = "AGENTFS_PORTABLE"
 
-// Eventually fails the test unless done returns true within 30 seconds.
+// Portable reports whether all mounts get the settings that macOS uses.
+func Portable() bool { return runtime.GOOS == "darwin" || os.Getenv(portableVariable) == "1" }
+
+// Eventually fails the test unless done returns true within a minute.
 func Eventually(t TB, what string, done func() bool) {
 	t.Helper()
-	if !poll(30*time.Second, done) {
+	if !poll(time.Minute, done) {
 		t.Fatalf("timed out waiting until %s", what)
 	}
 }
