@@ -52,7 +52,7 @@ func TestCodexIndexFollowsTheLink(t *testing.T) {
 
 func TestRestoreWithoutSqliteSaysWhatToRun(t *testing.T) {
 	m, want := adoptedCodex(t, false)
-	r := m.Try(`PATH=$(dirname "$(command -v agentfs)") agentfs restore codex; test ! -L "$CODEX_HOME/sessions"`)
+	r := m.Try(`PATH=$(dirname "$(command -v agentfs)") agentfs restore codex; test -d "$CODEX_HOME/sessions"; test ! -L "$CODEX_HOME/sessions"`)
 	require.Zero(t, r.Code, r.Stderr)
 	require.NotEqual(t, want, m.Sh(listCodexIndex))
 	for warning := range strings.Lines(r.Stderr) {

@@ -78,6 +78,7 @@ func TestAdoptOnANearlyFullDisk(t *testing.T) {
 	m.Store = filepath.Join(m.Work, "disk/store")
 	m.Start()
 	r := m.TryCLI("adopt", dir, m.Dir)
+	assert.Equal(t, 1, r.Code)
 	assert.Regexp(t, "no space left on device\nWith --delete", r.Stderr)
 	assert.Equal(t, want, describeWithTimes(t, dir))
 	m.CLI("adopt", "--delete", dir, m.Dir)

@@ -75,10 +75,12 @@ func TestAdoptAndRestore(t *testing.T) {
 			assert.Contains(t, m.CLI("adopt", "--delete", "logs", m.Dir), "Already adopted")
 			assert.Equal(t, want, describeWithTimes(t, dir))
 
+			m.Sh(`test -e "$WORK/.logs.agentfs" || test -L "$WORK/.logs.agentfs"`)
 			m.Kill()
 			m.Env = []string{"AGENTFS_STORE=" + filepath.Join(m.Work, "another")}
 			assert.Contains(t, m.CLI("restore", "logs"), "9 files")
-			m.Sh(`test ! -L logs; test ! -e .logs.agentfs`)
+			m.Sh(`test ! -L logs`)
+			assertAbsent(t, filepath.Join(m.Work, ".logs.agentfs"))
 			assert.Equal(t, want, describeWithTimes(t, dir))
 			assert.Contains(t, m.CLI("restore", "logs"), "nothing to restore")
 
@@ -95,7 +97,7 @@ func TestAdoptDryRun(t *testing.T) {
 	before := describeWithTimes(t, m.Work)
 	assert.Contains(t, m.CLI("adopt", "--dry-run", "logs"), "10 files (2.0 MB) would take about 238 kB")
 	assert.Equal(t, before, describeWithTimes(t, m.Work))
-	assert.NoDirExists(t, m.Store)
+	assertAbsent(t, m.Store)
 }
 
 func TestAdoptAgentsByName(t *testing.T) {
@@ -136,7 +138,7 @@ func TestAdoptRefusals(t *testing.T) {
 	} {
 		assert.Contains(t, m.ShFails(`cd "$WORK"; `+script), cause, script)
 	}
-	assert.Contains(t, m.TryCLI("adopt", dir, m.Second("--read-only").Dir).Stderr, "read-only")
+	assert.Contains(t, m.ShFails(`agentfs adopt "$WORK/logs" `+m.Second("--read-only").Dir), "read-only")
 	assert.Equal(t, want, describeWithTimes(t, dir))
 	assert.Equal(t, "fifo\nlogs\n", m.Sh(`ls -A files; ls -A "$WORK"`))
 }

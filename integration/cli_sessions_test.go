@@ -18,7 +18,7 @@ func TestNewForkMoveWithoutAMount(t *testing.T) {
 	assert.Equal(t, "[]\n", m.CLI("ls", "--json"))
 	assert.Contains(t, m.ShFails(`agentfs fork a`), "no store")
 	assert.Contains(t, m.ShFails(`agentfs ls --store "$STORE"`), "no such file")
-	assert.NoDirExists(t, m.Store)
+	assertAbsent(t, m.Store)
 
 	id := strings.TrimSpace(m.CLI("new"))
 	assert.Regexp(t, `^[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}$`, id)
@@ -78,5 +78,5 @@ func TestLsShowsTextAsText(t *testing.T) {
 	assert.Equal(t, title, m.Sh(`agentfs ls --json | jq -j '.[1].title'`))
 	assert.Equal(t, `{"id":"empty","title":"","cwd":"","time":"2026-02-02T03:04:05.678Z","size":0,"parent":""}`+"\n",
 		m.Sh(`agentfs ls --json | jq -c '.[0]'`))
-	assert.NoDirExists(t, m.StorePath(".agentfs"), "listing writes nothing")
+	assertAbsent(t, m.StorePath(".agentfs")) // listing writes nothing
 }

@@ -54,7 +54,7 @@ func TestMisuseExitsWithTwo(t *testing.T) {
 		assert.Empty(t, r.Stdout, line)
 	}
 	assert.Empty(t, m.Sh(`ls -A`))
-	assert.NoDirExists(t, m.Store)
+	assertAbsent(t, m.Store)
 }
 
 func TestFlagsGoAnywhere(t *testing.T) {

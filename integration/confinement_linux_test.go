@@ -73,7 +73,10 @@ func TestNamesStayInTheStore(t *testing.T) {
 		"agent://../../../../out/Out", "agent://..%2F..%2F..%2F..%2Fout%2FOut", "agent://..%2F..%2Fout%2FOut",
 		"artifact://../../../../out/0", "agent://" + strings.ReplaceAll(m.Work, "/", "%2F") + "%2Fout%2FOut",
 	} {
-		assert.NotEmpty(t, m.ShFails(`agentfs read --session s `+url))
+		r := m.TryCLI("read", "--session", "s", url)
+		assert.NotZero(t, r.Code, url)
+		assert.NotEmpty(t, r.Stderr, url)
+		assert.Empty(t, r.Stdout, url)
 	}
 	assert.Equal(t, "1\n", m.Sh(`cat sessions/s/agent/Keys/..*`))
 
@@ -112,7 +115,7 @@ func TestReferencesStayInTheStore(t *testing.T) {
 	line := pictureRecord([]byte(privateText))
 	require.NoError(t, os.WriteFile(transcript, []byte(line), 0o600))
 	assert.Equal(t, line, contentOf(t, transcript))
-	m.Sh(`test ! -L $STORE/blobs/$HASH`)
+	m.Sh(`test -f $STORE/blobs/$HASH; test ! -L $STORE/blobs/$HASH`)
 }
 
 func TestLinksInTheStoreLeadNowhere(t *testing.T) {

@@ -221,8 +221,13 @@ func killWhileWritingFiles(t *testing.T, rounds uint64) {
 		r := rand.New(rand.NewPCG(round, 7))
 		delay := time.Duration(5_000+r.IntN(60_000)) * time.Microsecond
 		var acknowledged, attempted []byte
+		size := int64(len(content))
 		var writer sync.WaitGroup
 		writer.Go(func() { acknowledged, attempted = editUntilKilled(r, path, content) })
+		harness.Eventually(t, "the writer has begun", func() bool {
+			info, err := os.Stat(path)
+			return err == nil && info.Size() != size
+		})
 		time.Sleep(delay)
 		m.Kill()
 		writer.Wait()

@@ -85,7 +85,7 @@ func TestMaintenanceChangesNothingUnasked(t *testing.T) {
 	m := harness.New(t, harness.Options{})
 	for _, command := range []string{"fsck", "fsck --repair", "gc", "gc --apply --force", "du"} {
 		assert.Contains(t, m.ShFails(`agentfs `+command), "no such file")
-		assert.NoDirExists(t, m.Store)
+		assertAbsent(t, m.Store)
 	}
 	m.Sh(withImages + `shot a; mkdir -p "$STORE"/{blobs,sessions/p}; cp a "$STORE/blobs/$(name a)"
 		echo torn > "$STORE/sessions/p/s.jsonl"; touch "$STORE/sessions/p/.agentfs-tmp-A"
@@ -121,8 +121,8 @@ func TestFsckShowsProgressOnATerminal(t *testing.T) {
 }
 
 func TestFsckBesideABusyMount(t *testing.T) {
-	harness.UseRaceDetector(t)
-	m := harness.Mount(t, harness.Options{})
+	m := harness.Mount(t, harness.Options{Race: true})
+	m.Race = false // quicker checks meet more writes
 	out := m.Sh(withImages + `
 		mkdir sessions/s; echo out > sessions/s/artifacts/0.bash.log
 		exec 3>> sessions/s/session.jsonl; printf '{"half":' >&3; sync sessions/s/session.jsonl
@@ -133,7 +133,7 @@ func TestFsckBesideABusyMount(t *testing.T) {
 			echo "fork f$i" > sessions/busy/ctl; echo "move /srv/$((i % 2))" > sessions/busy/ctl
 			sed -i.bak s/text/txt/ sessions/f$i/session.jsonl; rm -r sessions/f$i
 		done & busy=$!
-		while agentfs fsck --repair || exit; kill -0 $busy 2>/dev/null; do :; done
+		while agentfs fsck --repair || exit; kill -0 $busy 2>/dev/null; do sleep 0.02; done
 		wait $busy; echo '1}' >&3
 		find "$STORE" -name .quarantine`)
 	for line := range strings.Lines(out) {
@@ -146,7 +146,7 @@ func TestRepairAndSweepAfterKills(t *testing.T) {
 	m.Sh(withImages + `shot a; mkdir sessions/s; cp "$WORK/a.jsonl" sessions/s/session.jsonl; echo out > sessions/s/artifacts/0.bash.log`)
 	for round := range 4 {
 		m.Sh(fmt.Sprintf(`ctl=$MNT/sessions/s/ctl
-			(n=0; while echo "fork f%d-$((n += 1))" > "$ctl"; do echo "move /srv/$n" > "$ctl"; done) 2>/dev/null & busy=$!
+			(n=0; while echo "fork f%d-$((n += 1))" > "$ctl"; do echo "move /srv/$n" > "$ctl" || break; done) 2>/dev/null & busy=$!
 			until [ -e sessions/f%[1]d-1 ]; do sleep 0.01; done; kill -KILL %d; wait $busy || true`, round, m.Pid()))
 		m.Wait()
 		t.Log(m.CLI("fsck", "--repair"))

@@ -141,5 +141,5 @@ func TestWriterThatIgnoresAFullDisk(t *testing.T) {
 	m.Sh(`echo '{"first":1}' > $F`)
 	fillDisk(t, m, 0)
 	assert.Contains(t, m.Try(`seq 100 260 | jq -c '{n: ., again: ., more: .}' >> $F`).Stderr, "No space left on device")
-	m.Sh(`jq -s 'all(.first or .n == .again and .n == .more)' $F | grep -x true`)
+	m.Sh(`jq -s '.[0].first == 1 and all(.first or .n == .again and .n == .more)' $F | grep -x true`)
 }

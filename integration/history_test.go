@@ -83,7 +83,7 @@ func TestHistoryIsReadOnly(t *testing.T) {
 		`echo x >> $f`, `: > $f`, `rm -f $f`, `touch $f`, `chmod 600 $f`, `mv $f history/shop/x.md`, `mv $f agent/x.md`,
 		`touch history/shop/new`, `mkdir history/new`, `rmdir history/shop`, `ln -s x history/link`, `mv history/shop history/x`,
 	} {
-		assert.NotEmpty(t, m.ShFails("f="+historySample+"; "+script), script)
+		assert.Regexp(t, "Read-only file system|Operation not permitted", m.ShFails("f="+historySample+"; "+script), script)
 	}
 	assert.Equal(t, before, m.Sh(`ls -lR history; cat history/*/*`))
 }
@@ -94,7 +94,7 @@ func TestHistoryShowsWritesAtOnce(t *testing.T) {
 	m.Sh(historyShell + `
 		s=sessions/demo/session.jsonl
 		mkdir sessions/demo
-		test ! -s history/default/*_untitled_demo.md
+		cmp /dev/null history/default/*_untitled_demo.md
 		header /w/shop >> $s
 		test "$(ls history)" = shop
 		inode=$(ls -i history/shop/2026-03-04_untitled_demo.md)
@@ -136,7 +136,7 @@ func TestHistoryTailFollows(t *testing.T) {
 		s=sessions/live/session.jsonl
 		mkdir sessions/live
 		{ title ''; header /w/shop; say user first; } > $s
-		tail -c +1 -f history/shop/*_first_live.md > "$WORK/seen" 2> "$WORK/errors" &
+		tail -c +1 -s 0.05 -f history/shop/*_first_live.md > "$WORK/seen" 2> "$WORK/errors" &
 		trap "kill $!; wait" EXIT
 		await 'grep -q first "$WORK/seen"'
 
@@ -157,7 +157,7 @@ func TestHistoryTailFollows(t *testing.T) {
 		grep -q '^# A much longer title' $f
 		grep -q '^- Models: model-a, model-b *$' $f
 		diff <(tail -n +3 "$WORK/seen" | grep -v '^- Models') <(tail -n +3 $f | grep -v '^- Models')
-		test ! -s "$WORK/errors"`)
+		cmp /dev/null "$WORK/errors"`)
 }
 
 func TestHistoryLinksForAnyName(t *testing.T) {

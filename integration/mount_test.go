@@ -67,7 +67,7 @@ func TestMountOutlivesItsLogReaderAndNohup(t *testing.T) {
 		nohup agentfs mount "$MNT" >out 2>&1 & pid=$!
 		head -n 1 out
 		kill -HUP $pid; kill -PIPE $pid
-		ls "$MNT"
+		ls "$MNT/sessions"
 		exec 3<"$MNT" # busy, so that it logs to the broken pipe
 		kill $pid; wait $pid`)
 	assertNotMounted(t, m.Dir)
@@ -130,7 +130,7 @@ func TestMountLeavesLiveMountAlone(t *testing.T) {
 		require.NoError(t, syscall.Kill(m.Pid(), syscall.SIGCONT))
 		assert.Equal(t, 1, r.Code)
 		assert.Contains(t, r.Stderr, "already mounted, with the store "+m.Store)
-		assert.NoDirExists(t, filepath.Join(m.Work, "other"))
+		assertAbsent(t, filepath.Join(m.Work, "other"))
 		assertMounted(t, m.Dir, m.Store)
 	}
 }
@@ -230,8 +230,8 @@ func TestMountStoppedUnderAWriterKeepsEveryAcceptedLine(t *testing.T) {
 	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	accepted := m.Sh(fmt.Sprintf(`mkdir sessions/a; exec 3>>sessions/a/session.jsonl
-		kill %d
-		n=0; while echo "$((n + 1))" >&3; do n=$((n + 1)); done; echo $n`, m.Pid()))
+		echo 1 >&3; kill %d
+		n=1; while echo "$((n + 1))" >&3; do n=$((n + 1)); done; echo $n`, m.Pid()))
 	assert.Equal(t, 0, m.Wait())
 	m.Start()
 	// The write that failed may have been stored too.

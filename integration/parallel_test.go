@@ -32,14 +32,17 @@ func countersOf(t *testing.T, m *harness.FS) statusCounters {
 }
 
 // assertComesToRest checks, when the test ends, that the daemon holds no line and
-// has no more goroutines than go-fuse's readers. The harness checks descriptors.
+// has no more goroutines than it has now. The harness checks descriptors.
 func assertComesToRest(t *testing.T, m *harness.FS) {
-	const idleReaders = 16
-	before := countersOf(t, m)
+	// The lowest of several counts, since a slow request starts a second worker for a moment.
+	idle := countersOf(t, m).Goroutines
+	for range 20 {
+		idle = min(idle, countersOf(t, m).Goroutines)
+	}
 	t.Cleanup(func() {
 		harness.Eventually(t, "the daemon is at rest", func() bool {
 			now := countersOf(t, m)
-			return now.UnfinishedLineBytes == 0 && now.Goroutines <= before.Goroutines+idleReaders
+			return now.UnfinishedLineBytes == 0 && now.Goroutines <= idle
 		})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"agentfs/integration/harness"
@@ -44,6 +45,13 @@ func contentOf(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	return string(data)
+}
+
+// assertAbsent is stricter than assert.NoFileExists, which any error satisfies.
+func assertAbsent(t *testing.T, path string) {
+	t.Helper()
+	_, err := os.Lstat(path)
+	assert.ErrorIs(t, err, os.ErrNotExist, path)
 }
 
 func openPath(t *testing.T, path string, flag int) *os.File {

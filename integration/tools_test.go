@@ -58,15 +58,14 @@ import os, sys
 with open(sys.argv[1] + ".tmp", "wb", buffering=0) as f:
     f.write(open(sys.argv[1], "rb").read()); os.rename(f.name, sys.argv[1]); f.write(b"{}\n")' $F`,
 	} {
-		result := m.Try(`mkdir -p $WORK/plain
+		left := m.Sh(`mkdir -p $WORK/plain
 			for F in $WORK/plain/session.jsonl $F; do cat $WORK/in.jsonl > $F; ` + script + `
 			done
 			cmp $WORK/plain/session.jsonl $F
 			test $(stat -c %s $F) = $(wc -c < $WORK/plain/session.jsonl)
 			test $(stat -c %s sessions/s/stored.jsonl) -lt 2000
 			ls -A sessions/s`)
-		assert.Zero(t, result.Code, "%s: %s%s", name, result.Stdout, result.Stderr)
-		assert.Equal(t, "agent\nartifacts\nsession.jsonl\nspill\n", result.Stdout, name)
+		assert.Equal(t, "agent\nartifacts\nsession.jsonl\nspill\n", left, name)
 	}
 }
 
@@ -75,7 +74,7 @@ func TestReadingTools(t *testing.T) {
 	m, _ := withSession(t)
 	m.Sh(`cp $WORK/in.jsonl $F`)
 	for _, script := range []string{
-		`cat $F`, `less $F`, `grep -b apple $F`, `rg -b --no-mmap apple $F`, `rg -b --mmap 'data.:.[A-Z]' $F || true`, `jq -c . $F`,
+		`cat $F`, `less $F`, `grep -b apple $F`, `rg -b --no-mmap apple $F`, `rg -b --mmap 'data.:.[A-Z]' $F`, `jq -c . $F`,
 		`tail -n 2 $F`, `tail -c 100001 $F`, `wc -c < $F`, `tac $F`, `cp $F $WORK/copy; cat $WORK/copy`,
 		`cp --sparse=always $F $WORK/copy; cat $WORK/copy`, `tar -c $F 2> /dev/null | tar -xO`,
 		`python3 -c 'import mmap,sys; f = open(sys.argv[1]); sys.stdout.buffer.write(mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ)[:])' $F`,
@@ -93,7 +92,7 @@ while os.sendfile(1, f, None, 1 << 20): pass' $F`,
 
 // tailLines runs tail -f, and returns a function that waits for its next line.
 func tailLines(t *testing.T, m *harness.FS, path string) func() string {
-	tail := m.Command("timeout", "60", "tail", "-n", "+1", "-s", "0.05", "-f", path)
+	tail := m.Command("timeout", "300", "tail", "-n", "+1", "-s", "0.05", "-f", path)
 	out, err := tail.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, tail.Start())
@@ -148,8 +147,8 @@ func TestSavedCopyComesBack(t *testing.T) {
 	for _, restore := range []string{
 		`rsync -a $WORK/saved/ b/`,
 		`tar -C $WORK -c --transform s/saved/b/ saved | tar -x`,
-		`mkdir b && cp -r $WORK/saved/. b`,
-		`mkdir b && cp -a s/. b`,
+		`mkdir b; cp -r $WORK/saved/. b`,
+		`mkdir b; cp -a s/. b`,
 	} {
 		m.Sh(`cd sessions; ` + restore + `; diff -r $WORK/saved b; rm -r b; test ! -e b`)
 	}

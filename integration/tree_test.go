@@ -26,7 +26,7 @@ func TestEverythingOutlastsARemount(t *testing.T) {
 	before := m.Sh(survey)
 	m.Remount()
 	assert.Equal(t, before, m.Sh(survey))
-	assert.NoFileExists(t, m.Path("sessions/s/spill/bash"))
+	assertAbsent(t, m.Path("sessions/s/spill/bash"))
 	assert.Contains(t, m.Sh(round), "artifact://2]")
 	assert.Equal(t, "0-Note.md 1-Note.md 0.bash.log 1.read.log 2.bash.log 3.read.log 0-Plan.0-Scout.md 0-Plan.1-Scout.md 0-Plan.md 1-Plan.md\n",
 		m.Sh(`export LC_ALL=C; echo $(ls $STORE/agent) $(ls sessions/s/artifacts) $(ls sessions/s/agent)`))
@@ -49,7 +49,7 @@ func TestParallelWritesToOnePlusName(t *testing.T) {
 			got = append(got, contentOf(t, m.Path("sessions/s", fmt.Sprintf(numbered, i))))
 		}
 		assert.ElementsMatch(t, want, got)
-		assert.NoFileExists(t, m.Path("sessions/s", plus))
+		assertAbsent(t, m.Path("sessions/s", plus))
 	}
 }
 
@@ -60,7 +60,7 @@ func TestBlobs(t *testing.T) {
 	m.Sh(`{ /bin/echo one; /bin/echo two; /bin/echo three; } > blobs/any.txt`)
 	assert.Equal(t, hexSum("one\ntwo\nthree\n")+"\n", m.Sh(`ls -A $STORE/blobs`))
 	assert.Contains(t, m.ShFails(`echo wrong > $WORK/f; cp $WORK/f blobs/$H`), "Invalid argument")
-	assert.NoFileExists(t, m.Path("blobs", hexSum("right\n")))
+	assertAbsent(t, m.Path("blobs", hexSum("right\n")))
 	assert.Equal(t, "right\nright\nright\n", m.Sh(`echo right > blobs/$H; cat blobs/$H
 		echo right > $WORK/f; cp -p $WORK/f blobs/$H; cp $WORK/f blobs/; cat blobs/$H.png
 		echo 'longer and wrong' > $WORK/f; if cp $WORK/f blobs/$H; then exit 1; fi; cat blobs/$H`))
@@ -96,7 +96,7 @@ func TestOldSpillResultsMakeRoom(t *testing.T) {
 	for i := range 400 {
 		require.NoError(t, os.WriteFile(m.Path("sessions/s/spill", fmt.Sprint("t@", i)), []byte(strings.Repeat("x", 50_000)), 0o600))
 	}
-	assert.NoFileExists(t, m.Path("sessions/s/spill/t@0"))
+	assertAbsent(t, m.Path("sessions/s/spill/t@0"))
 	assert.FileExists(t, m.Path("sessions/s/spill/t@100"))
 }
 

@@ -95,7 +95,7 @@ func TestSinkVectors(t *testing.T) {
 				assert.True(t, text == strings.TrimSuffix(got.Output, "\n")+"\n"+notice, v.Name)
 			} else {
 				assert.True(t, text == got.Output, v.Name)
-				assert.NoFileExists(t, dir+"/artifacts/0.bash.log", v.Name)
+				assertAbsent(t, dir+"/artifacts/0.bash.log")
 			}
 			if v.OutputSha256 != "" {
 				got.Output, v.Output = hexSum(got.Output), v.OutputSha256

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -19,17 +20,30 @@ type Result struct {
 
 // Sh runs a script with `bash -euo pipefail` and returns its standard output.
 // The script starts in the mountpoint or, before Start and after Stop, in Work.
-// If it fails, so does the test.
+// If it fails, so does the test. That includes the failures that bash overlooks:
+// those in $(...), <(...) and background jobs.
 func (m *FS) Sh(script string) string {
 	m.t.Helper()
-	return m.succeeded(script, m.Try(script))
+	failures := m.outputFile()
+	defer func() { _ = os.Remove(failures.Name()) }()
+	defer failures.Close()
+	// Like -e, the trap leaves alone a command whose status is tested with if, while or ||.
+	trap := `set -E; trap 'echo "exit code $? from: $BASH_COMMAND" >> "` + failures.Name() + `"' ERR; `
+	r := m.Try(trap + script)
+	failed := m.contents(failures.Name())
+	if r.Code != 0 || failed != "" {
+		m.t.Fatalf("exit code %d from:\n%s\n%sstdout: %.4000s\nstderr: %.4000s", r.Code, script, failed, r.Stdout, r.Stderr)
+	}
+	return r.Stdout
 }
+
+var faultyScript = regexp.MustCompile(`(?m)^bash: .*(syntax error|unexpected EOF|unbound variable)`)
 
 // ShFails is Sh for a script that must fail. It returns its standard error.
 func (m *FS) ShFails(script string) string {
 	m.t.Helper()
 	r := m.Try(script)
-	if r.Code == 0 || r.Code == 127 { // a missing tool is not the failure that was meant
+	if r.Code == 0 || r.Code == 127 || faultyScript.MatchString(r.Stderr) { // 127 is a missing tool
 		m.t.Fatalf("exit code %d from a script that should have been refused:\n%s\n%s%s", r.Code, script, r.Stdout, r.Stderr)
 	}
 	return r.Stderr
@@ -48,7 +62,11 @@ func (m *FS) Try(script string) Result {
 // it fails, so does the test.
 func (m *FS) CLI(args ...string) string {
 	m.t.Helper()
-	return m.succeeded("agentfs "+strings.Join(args, " "), m.TryCLI(args...))
+	r := m.TryCLI(args...)
+	if r.Code != 0 {
+		m.t.Fatalf("exit code %d from agentfs %s\nstdout: %.4000s\nstderr: %.4000s", r.Code, strings.Join(args, " "), r.Stdout, r.Stderr)
+	}
+	return r.Stdout
 }
 
 // TryCLI is CLI for a command that may end either way.
@@ -71,20 +89,14 @@ func (m *FS) Command(name string, args ...string) *exec.Cmd {
 		"PATH=" + filepath.Dir(binary(m.t, m.Race)) + ":" + os.Getenv("PATH"),
 		"HOME=" + filepath.Join(m.base, "home"), "TMPDIR=" + filepath.Join(m.base, "tmp"),
 		"AGENTFS_STORE=" + m.Store, "STORE=" + m.Store, "MNT=" + m.Dir, "WORK=" + m.Work,
-		"LC_ALL=C.UTF-8", "GORACE=atexit_sleep_ms=0",
+		"LC_ALL=C.UTF-8",
+		// In files, since scripts and `mount --daemon` discard standard error.
+		`GORACE=atexit_sleep_ms=0 log_path="` + filepath.Join(m.base, "race") + `"`,
 	}, m.Env)
 	if m.Portable {
 		cmd.Env = append(cmd.Env, portableVariable+"=1")
 	}
 	return cmd
-}
-
-func (m *FS) succeeded(what string, r Result) string {
-	m.t.Helper()
-	if r.Code != 0 {
-		m.t.Fatalf("exit code %d from:\n%s\nstdout: %.4000s\nstderr: %.4000s", r.Code, what, r.Stdout, r.Stderr)
-	}
-	return r.Stdout
 }
 
 // run collects output in files: a pipe would be held open by what a script
@@ -111,7 +123,7 @@ func (m *FS) run(cmd *exec.Cmd) Result {
 		m.t.Fatalf("timed out after %v: %s\nstdout: %.4000s\nstderr: %.4000s", m.Timeout, cmd, r.Stdout, r.Stderr)
 	}
 	if crashed.MatchString(r.Stderr) {
-		m.t.Errorf("a race or a panic in %s:\n%s", cmd, r.Stderr)
+		m.t.Errorf("a panic in %s:\n%s", cmd, r.Stderr)
 	}
 	return r
 }

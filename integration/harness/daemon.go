@@ -14,7 +14,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-var crashed = regexp.MustCompile(`(?m)WARNING: DATA RACE|^panic: |^fatal error: |panic in a request`)
+var crashed = regexp.MustCompile(`(?m)^panic: |^fatal error: |panic in a request`)
 
 // daemon is a running `agentfs mount`.
 type daemon struct {
@@ -134,7 +134,11 @@ func (m *FS) cleanUp() {
 	}
 	log := m.Log()
 	if crashed.MatchString(log) {
-		m.t.Errorf("a race or a panic in the daemon")
+		m.t.Errorf("a panic in the daemon")
+	}
+	races, _ := filepath.Glob(filepath.Join(m.base, "race.*"))
+	for _, report := range races {
+		m.t.Errorf("a race in agentfs:\n%.60000s", m.contents(report))
 	}
 	if m.t.Failed() && log != "" {
 		m.t.Logf("the daemon's log:\n%.60000s", log)
@@ -154,14 +158,14 @@ func (m *FS) cleanUp() {
 
 // leaks returns the files that the daemon has opened since it became ready.
 // The store opens its own directories on first use and keeps them, so two
-// descriptors for a directory outside any project are no leak.
+// descriptors for a directory that is not below sessions/ or files/ are no leak.
 func (d *daemon) leaks() []string {
 	var leaks []string
 	now := descriptors(d.pid)
 	for i, path := range now {
 		seen := count(now[:i], path)
 		info, err := os.Stat(path)
-		kept := seen < 2 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/")
+		kept := seen < 2 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/") && !strings.Contains(path, "/files/")
 		if seen >= count(d.atRest, path) && !kept {
 			leaks = append(leaks, path)
 		}
