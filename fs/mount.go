@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"agentfs/fs/nodes"
@@ -18,7 +17,7 @@ const gracePeriod = 2 * time.Second
 type Server struct {
 	info  Info
 	root  *nodes.Root
-	ended chan struct{} // closed when the kernel has let go
+	ended chan struct{} // closed when the kernel has closed the connection
 }
 
 // Mount mounts a store and returns once the mount is usable. It creates the
@@ -37,7 +36,15 @@ func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 		return nil, err
 	}
 	defer lockParent(mountpoint)()
-	if err := vacate(mountpoint, opts.Log); err != nil {
+	if cleared, err := clearDead(mountpoint); err != nil {
+		return nil, err
+	} else if cleared {
+		opts.Log.Info("cleared a dead mount", "mountpoint", mountpoint)
+	}
+	if other, err := find(mountpoint); err == nil {
+		return nil, fmt.Errorf("%s is already mounted, with the store %s", mountpoint, other.Store)
+	}
+	if err := checkEmpty(mountpoint); err != nil {
 		return nil, err
 	}
 	s, err := serve(mountpoint, opts)
@@ -85,10 +92,22 @@ func (s *Server) Wait(ctx context.Context) error {
 	var err error
 	select {
 	case <-s.ended:
+		err = s.clearIfAborted()
 	case <-ctx.Done():
 		err = s.shutDown()
 	}
 	return errors.Join(err, s.root.Close())
+}
+
+// clearIfAborted deals with `umount -f` on a busy mount, which closes the
+// connection and then fails to unmount. The error makes a service start again.
+func (s *Server) clearIfAborted() error {
+	defer lockParent(s.info.Mountpoint)()
+	cleared, err := clearDead(s.info.Mountpoint)
+	if cleared && err == nil {
+		return fmt.Errorf("the mount on %s was aborted while in use, as by `umount -f`", s.info.Mountpoint)
+	}
+	return err
 }
 
 func (s *Server) shutDown() error {
@@ -96,7 +115,7 @@ func (s *Server) shutDown() error {
 	if now, err := find(s.info.Mountpoint); err == nil && now.device == s.info.device {
 		err := unmount(now.Mountpoint, false)
 		if errors.Is(err, ErrBusy) {
-			s.root.Log().Warn("the mount is busy: detaching it", slog.String("mountpoint", now.Mountpoint))
+			s.root.Log().Warn("the mount is busy: detaching it", "mountpoint", now.Mountpoint)
 			err = unmount(now.Mountpoint, true)
 		}
 		if err != nil && !s.endsWithin(gracePeriod) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -141,21 +140,14 @@ func lockParent(mountpoint string) (unlock func()) {
 	return func() { _ = dir.Close() }
 }
 
-// vacate clears dead mounts from the mountpoint, and refuses a live one.
-func vacate(mountpoint string, log *slog.Logger) error {
-	for {
-		info, err := Lookup(mountpoint)
-		switch {
-		case errors.Is(err, ErrNotMounted):
-			return checkEmpty(mountpoint)
-		case err != nil:
-			return err
-		case info.Live:
-			return fmt.Errorf("%s is already mounted, with the store %s", mountpoint, info.Store)
+// clearDead removes dead mounts from the mountpoint, and reports whether there
+// were any. The caller holds lockParent.
+func clearDead(mountpoint string) (cleared bool, err error) {
+	for ; err == nil; cleared = true {
+		if _, missing := find(mountpoint); missing != nil || !isDead(mountpoint) {
+			break
 		}
-		if err := unmount(mountpoint, true); err != nil {
-			return err
-		}
-		log.Info("cleared a dead mount", slog.String("mountpoint", mountpoint))
+		err = unmount(mountpoint, true)
 	}
+	return cleared, err
 }
