@@ -6,7 +6,7 @@ import (
 	"agentfs/fs/nodes"
 )
 
-// startServer mounts root and serves it. wait returns when the kernel has let go.
+// startServer mounts root and serves it. wait returns when the kernel has closed the connection.
 func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), err error) {
 	raw, opts := o.fileSystem(mountpoint, root)
 	server, err := fuse.NewServer(raw, mountpoint, opts)

@@ -17,14 +17,14 @@ import (
 // Most of a request's time goes to waking a sleeping processor, once for the
 // daemon and once for the caller. go-fuse's own loop adds more wake-ups, since it
 // hands each request to another thread. So go-fuse decodes and answers, and this
-// loop does the waiting: one worker takes request after request, stays awake
-// between those that come close together, and gets company only when needed.
+// loop does the waiting: one worker takes request after request, does not sleep
+// between those that come close together, and more workers start only when needed.
 
 const (
 	// headerRoom holds the fixed part of any request or reply.
 	headerRoom = 4096
-	// patience is how long a request may wait for a busy worker before another starts.
-	patience = time.Millisecond
+	// maxQueueTime is how long a request may wait for a busy worker before another starts.
+	maxQueueTime = time.Millisecond
 )
 
 type buffers struct{ request, reply [headerRoom + maxRequest]byte }
@@ -40,15 +40,15 @@ type loop struct {
 	// One worker at a time waits for the next request. It owns spin.
 	waiting atomic.Bool
 	spin    spinner
-	// caughtUp is set whenever a worker has found no request, and cleared by the watchdog.
+	// caughtUp is set whenever a worker has found no request, and cleared by addWorkers.
 	caughtUp atomic.Bool
-	// asleep is set while that worker sleeps and the watchdog may too. woken calls it back.
+	// asleep is set while that worker sleeps. addWorkers then waits for woken.
 	asleep atomic.Bool
 	woken  chan struct{}
 	ended  atomic.Bool
 }
 
-// startServer mounts root and serves it. wait returns when the kernel has let go.
+// startServer mounts root and serves it. wait returns when the kernel has closed the connection.
 func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), err error) {
 	raw, opts := o.fileSystem(mountpoint, root)
 	fd, err := mountDevice(mountpoint, opts, o.ReadOnly)
@@ -62,7 +62,7 @@ func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), 
 		return nil, errors.Join(err, unmount(mountpoint, true))
 	}
 	l.running.Go(l.work)
-	l.running.Go(l.watch)
+	l.running.Go(l.addWorkers)
 	wait = sync.OnceFunc(func() {
 		l.running.Wait()
 		_ = unix.Close(fd)
@@ -137,7 +137,7 @@ func (l *loop) await(buf []byte) (n int, err error) {
 	for l.poll(-1); !arrived(); l.poll(-1) {
 	}
 	l.asleep.Store(false)
-	l.wakeWatchdog()
+	l.signalWoken()
 	return n, err
 }
 
@@ -147,7 +147,7 @@ func (l *loop) poll(timeout int) bool {
 	return n > 0
 }
 
-func (l *loop) wakeWatchdog() {
+func (l *loop) signalWoken() {
 	select {
 	case l.woken <- struct{}{}:
 	default:
@@ -158,17 +158,17 @@ func (l *loop) end(cause error) {
 	if !l.ended.Swap(true) && !errors.Is(cause, unix.ENODEV) {
 		l.root.Log().Error("cannot read the kernel's requests", "cause", cause)
 	}
-	l.wakeWatchdog()
+	l.signalWoken()
 }
 
-// watch starts workers for requests that find all others busy. It sleeps while
+// addWorkers starts workers for requests that find all others busy. It sleeps while
 // the mount is idle.
-func (l *loop) watch() {
+func (l *loop) addWorkers() {
 	for !l.ended.Load() {
 		if l.asleep.Load() {
 			<-l.woken
 		}
-		time.Sleep(patience)
+		time.Sleep(maxQueueTime)
 		if !l.caughtUp.Swap(false) && !l.waiting.Load() && l.poll(0) {
 			l.running.Go(l.work)
 		}

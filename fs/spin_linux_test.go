@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestSpinningStopsWhileItDoesNotPay(t *testing.T) {
-	const waits = 100 * maxRests
+func TestSpinningStopsWhileItTimesOut(t *testing.T) {
+	const waits = 100 * maxSkips
 	s := spinner{enabled: true}
 	spins := func(arrives bool) (count int) {
 		for range waits {
@@ -18,6 +18,6 @@ func TestSpinningStopsWhileItDoesNotPay(t *testing.T) {
 		}
 		return count
 	}
-	assert.Less(t, spins(false), 2*waits/maxRests)
-	assert.GreaterOrEqual(t, spins(true), waits-maxRests)
+	assert.Less(t, spins(false), 2*waits/maxSkips)
+	assert.GreaterOrEqual(t, spins(true), waits-maxSkips)
 }

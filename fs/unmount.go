@@ -23,7 +23,7 @@ func Unmount(path string, force bool) error {
 }
 
 func unmount(mountpoint string, force bool) error {
-	// A program that is just exiting, or a desktop's indexer, lets go in a moment.
+	// A program that is just exiting, or a desktop's indexer, closes its files in a moment.
 	for delay := 10 * time.Millisecond; ; delay *= 2 {
 		err := platformUnmount(mountpoint, force)
 		switch {
