@@ -18,6 +18,7 @@ import (
 	"agentfs/core/files"
 	"agentfs/core/store"
 	"agentfs/fs"
+	"agentfs/fs/service"
 )
 
 func adoptCommand() *cli.Command {
@@ -78,7 +79,7 @@ func adoptDirs(c *cli.Context, dirs []adopt.Dir) error {
 		}
 		adoptions = append(adoptions, a)
 	}
-	if !serviceInstalled(mount.Mountpoint) {
+	if !service.Installed(mount.Mountpoint) {
 		adoptOptions(c, &meter).Warn(fmt.Sprintf("no service will mount %s at login, and without the mount the link leads nowhere: "+
 			"see 'agentfs service install --help'", mount.Mountpoint))
 	}

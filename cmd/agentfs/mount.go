@@ -1,17 +1,13 @@
 package main
 
 import (
-	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"os/signal"
-	"runtime/debug"
-	"syscall"
 
 	"github.com/urfave/cli/v2"
 
-	"agentfs/fs"
+	"agentfs/fs/service"
 )
 
 func mountCommand() *cli.Command {
@@ -28,14 +24,14 @@ func mountCommand() *cli.Command {
 			&cli.StringFlag{Name: "log", Usage: "log to `FILE`, of at most 1 MiB, and keep one older file", TakesFile: true},
 		),
 		Action: func(c *cli.Context) error {
-			req, err := newMountRequest(c)
+			spec, err := mountSpec(c)
 			if err != nil {
 				return err
 			}
 			if c.Bool("daemon") {
-				return startDaemon(c, req)
+				return startDaemon(c, spec)
 			}
-			return serveMount(c, req)
+			return spec.Run(version(), readyMessage(spec))
 		},
 	}
 }
@@ -48,91 +44,41 @@ func mountFlags() []cli.Flag {
 	}
 }
 
-// mountRequest is a checked command line of mount, with absolute paths.
-type mountRequest struct {
-	mountpoint, store, session string
-	readOnly                   bool
-	log                        string // empty for standard error
+func mountSpec(c *cli.Context) (spec service.Spec, err error) {
+	spec = service.Spec{Mountpoint: c.Args().First(), Session: c.String("session"), ReadOnly: c.Bool("read-only"), Log: c.String("log")}
+	if c.IsSet("log") && spec.Log == "" {
+		return spec, errors.New("log: the path is empty")
+	}
+	if spec.Store, err = storeDir(c); err == nil {
+		err = spec.Check()
+	}
+	return spec, err
 }
 
-func newMountRequest(c *cli.Context) (mountRequest, error) {
-	req := mountRequest{session: c.String("session"), readOnly: c.Bool("read-only")}
-	dir, err := storeDir(c)
-	if err != nil {
-		return req, err
-	}
-	if req.mountpoint, req.store, err = fs.CheckPaths(c.Args().First(), dir); err != nil {
-		return req, err
-	}
-	if c.IsSet("log") {
-		err = req.logTo(c.String("log"))
-	}
-	return req, err
+func readyMessage(spec service.Spec) string {
+	return fmt.Sprintf("Mounted %s at %s: ready\n", printable(spec.Store), printable(spec.Mountpoint))
 }
 
-// argv returns the command that serves the request from any directory.
-func (r mountRequest) argv(program string) []string {
-	argv := []string{program, "mount", "--store", r.store}
-	if r.session != "" {
-		argv = append(argv, "--session", r.session)
-	}
-	if r.readOnly {
-		argv = append(argv, "--read-only")
-	}
-	if r.log != "" {
-		argv = append(argv, "--log", r.log)
-	}
-	return append(argv, r.mountpoint)
-}
-
-func (r mountRequest) readyMessage() string {
-	return fmt.Sprintf("Mounted %s at %s: ready\n", printable(r.store), printable(r.mountpoint))
-}
-
-func serveMount(c *cli.Context, req mountRequest) (err error) {
-	log := slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
-	if req.log != "" {
-		file, openErr := openLogFile(req.log)
-		if openErr != nil {
-			return openErr
-		}
-		defer file.Close()
-		log = slog.New(slog.NewTextHandler(file, nil))
-		defer func() {
-			if err != nil {
-				log.Error("failed", slog.String("cause", err.Error()))
-			}
-		}()
-	}
-	if os.Getenv("GOGC") == "" {
-		// Most of a mount's heap is nodes and indexes that stay, and streams make little garbage.
-		debug.SetGCPercent(50)
-	}
-	ctx, stop := untilSignal(c.Context)
-	defer stop()
-	server, err := fs.Mount(req.mountpoint, fs.Options{
-		Store: req.store, Session: req.session, ReadOnly: req.readOnly, Version: version(), Log: log,
-	})
-	if err != nil {
+func startDaemon(c *cli.Context, spec service.Spec) error {
+	pid, err := spec.Start()
+	if errors.Is(err, service.ErrReported) {
+		return errReported
+	} else if err != nil {
 		return err
 	}
-	if req.log != "" {
-		log.Info("mounted", slog.String("mountpoint", req.mountpoint), slog.String("store", req.store),
-			slog.String("version", version()), slog.Int("pid", os.Getpid()))
-		defer log.Info("stopped")
+	if spec.Session != "" {
+		warnOfUnknownSession(c, spec.Session)
 	}
-	if err := announce(c, req); err != nil {
-		log.Warn("cannot say that the mount is ready", slog.String("cause", err.Error()))
-	}
-	return server.Wait(ctx)
+	_, err = fmt.Fprintf(c.App.Writer, "%sProcess %d logs to %s\n", readyMessage(spec), pid, printable(spec.Log))
+	return err
 }
 
-// untilSignal also catches the signals that would leave the mountpoint dead.
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log's reader has gone
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // by nohup
-		signals = append(signals, syscall.SIGHUP)
+// warnOfUnknownSession says on the terminal what the daemon says only in its log.
+func warnOfUnknownSession(c *cli.Context, id string) {
+	if st, err := openStore(c, true); err == nil {
+		defer st.Close()
+		if _, err := newCatalog(st).Resolve(id); errors.Is(err, os.ErrNotExist) {
+			st.Log().Warn("agent/ is empty until the session exists", "session", id)
+		}
 	}
-	return signal.NotifyContext(ctx, signals...)
 }

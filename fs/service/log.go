@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"cmp"
@@ -15,22 +15,25 @@ import (
 	"agentfs/fs"
 )
 
-func (r *mountRequest) logTo(path string) (err error) {
-	if r.log, err = fs.Resolve(path); err != nil {
+func (s *Spec) logTo(path string) (err error) {
+	if s.Log, err = fs.Resolve(path); err != nil {
 		return fmt.Errorf("log: %w", err)
 	}
-	if strings.HasPrefix(r.log+"/", r.mountpoint+"/") {
-		return fmt.Errorf("the log %s is inside the mountpoint: name another with --log", r.log)
+	if strings.HasPrefix(s.Log+"/", s.Mountpoint+"/") {
+		return fmt.Errorf("the log %s is inside the mountpoint: name another with --log", s.Log)
 	}
 	// Rotation renames the file, which must not happen to a device.
-	if info, err := os.Stat(r.log); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("the log %s is not a regular file", r.log)
+	if info, err := os.Stat(s.Log); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("the log %s is not a regular file", s.Log)
 	}
 	return nil
 }
 
-// logToDefault picks a file outside the store, which may be read-only.
-func (r *mountRequest) logToDefault() error {
+// logToFile picks a file, if none is named, outside the store, which may be read-only.
+func (s *Spec) logToFile() error {
+	if s.Log != "" {
+		return nil
+	}
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return fmt.Errorf("no place for the log: %w", err)
@@ -39,7 +42,7 @@ func (r *mountRequest) logToDefault() error {
 	if runtime.GOOS == "darwin" {
 		dir = filepath.Join(home, "Library", "Logs")
 	}
-	return r.logTo(filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), dir), "agentfs", mountName(r.mountpoint)+".log"))
+	return s.logTo(filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), dir), "agentfs", mountName(s.Mountpoint)+".log"))
 }
 
 // logFile is a log of bounded size that also receives the report of a crash.

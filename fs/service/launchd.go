@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"encoding/xml"
@@ -44,37 +44,37 @@ func (launchd) path(name string) (string, error) {
 	return filepath.Join(home, "Library", "LaunchAgents", agentLabel(name)+".plist"), err
 }
 
-func (launchd) render(program string, req mountRequest) (string, error) {
+func (launchd) render(program string, spec Spec) (string, error) {
 	// launchd has no journal, and its own StandardErrorPath grows without bound.
-	if err := req.logToDefault(); err != nil {
+	if err := spec.logToFile(); err != nil {
 		return "", err
 	}
 	var arguments strings.Builder
-	for _, arg := range req.argv(program) {
+	for _, arg := range spec.argv(program) {
 		if !utf8.ValidString(arg) || strings.ContainsFunc(arg, unicode.IsControl) {
 			return "", fmt.Errorf("a property list cannot hold %q: it has a control code or is not UTF-8", arg)
 		}
 		fmt.Fprintf(&arguments, "\t\t<string>%s</string>\n", html.EscapeString(arg))
 	}
-	return fmt.Sprintf(plistFormat, agentLabel(mountName(req.mountpoint)), &arguments), nil
+	return fmt.Sprintf(plistFormat, agentLabel(mountName(spec.Mountpoint)), &arguments), nil
 }
 
-func (l launchd) start(name, path string) error {
-	if err := l.unload(name); err != nil {
+func (l launchd) start(path string) error {
+	if err := l.unload(path); err != nil {
 		return err
 	}
 	return runTool("launchctl", "bootstrap", loginDomain(), path)
 }
 
-func (l launchd) stop(name string, remove func() error) error {
-	if err := l.unload(name); err != nil {
+func (l launchd) remove(path string) error {
+	if err := l.unload(path); err != nil {
 		return err
 	}
-	return remove()
+	return os.Remove(path)
 }
 
-func (launchd) unload(name string) error {
-	target := loginDomain() + "/" + agentLabel(name)
+func (launchd) unload(path string) error {
+	target := loginDomain() + "/" + strings.TrimSuffix(filepath.Base(path), ".plist")
 	unloaded := func() bool { return runTool("launchctl", "print", target) != nil }
 	if unloaded() {
 		return nil

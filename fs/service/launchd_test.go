@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"os/exec"
@@ -12,7 +12,7 @@ import (
 func TestPlistIsReadByPlistlib(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", "/state")
 	const name = `a b,%s$HOME "c" 'd' &amp;<e>\é`
-	plist, err := launchd{}.render("/bin/"+name, mountRequest{mountpoint: "/m/" + name, store: "/s/" + name, readOnly: true})
+	plist, err := launchd{}.render("/bin/"+name, Spec{Mountpoint: "/m/" + name, Store: "/s/" + name, ReadOnly: true})
 	require.NoError(t, err)
 
 	cmd := exec.Command("python3", "-X", "utf8", "-c", `import plistlib, sys
@@ -28,6 +28,6 @@ print(p["Label"], p["RunAtLoad"], p["KeepAlive"], *p["ProgramArguments"], sep="\
 		"/bin/" + name, "mount", "--store", "/s/" + name, "--read-only", "--log", "/state/agentfs/" + id + ".log", "/m/" + name,
 	}, strings.Split(string(out), "\n"))
 
-	_, err = launchd{}.render("/bin/agentfs", mountRequest{mountpoint: "/m/\x1b", store: "/s"})
+	_, err = launchd{}.render("/bin/agentfs", Spec{Mountpoint: "/m/\x1b", Store: "/s"})
 	assert.ErrorContains(t, err, "control code")
 }

@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"fmt"
@@ -28,30 +28,28 @@ RestartSec=1
 WantedBy=default.target
 `
 
-func unitName(name string) string { return "agentfs-" + name + ".service" }
-
 func (systemd) path(name string) (string, error) {
 	config, err := os.UserConfigDir()
-	return filepath.Join(config, "systemd", "user", unitName(name)), err
+	return filepath.Join(config, "systemd", "user", "agentfs-"+name+".service"), err
 }
 
-func (systemd) render(program string, req mountRequest) (string, error) {
-	argv := req.argv(program)
-	// systemd takes these characters in an argument, but not in a program's path.
-	if strings.ContainsAny(program, `"'\$*?[`) || printable(program) != program {
+func (systemd) render(program string, spec Spec) (string, error) {
+	argv := spec.argv(program)
+	// systemd takes these characters, and those that need an escape, in an argument, but not in a program's path.
+	if strings.ContainsAny(strconv.Quote(program), `'\$*?[`) {
 		argv = append([]string{"/bin/sh", "-c", `exec "$0" "$@"`}, argv...)
 	}
 	for i, arg := range argv {
 		argv[i] = strings.ReplaceAll(quoteForUnit(arg), "$", "$$")
 	}
-	return fmt.Sprintf(unitFormat, quoteForUnit(req.mountpoint), strings.Join(argv, " ")), nil
+	return fmt.Sprintf(unitFormat, quoteForUnit(spec.Mountpoint), strings.Join(argv, " ")), nil
 }
 
 // quoteForUnit relies on systemd reading the same escapes as Go.
 func quoteForUnit(text string) string { return strings.ReplaceAll(strconv.Quote(text), "%", "%%") }
 
-func (systemd) start(name, _ string) error {
-	unit := unitName(name)
+func (systemd) start(path string) error {
+	unit := filepath.Base(path)
 	if err := systemctl("daemon-reload"); err != nil {
 		return fmt.Errorf("%w\nWithout a systemd user session, run `agentfs mount --daemon` at login instead", err)
 	}
@@ -62,11 +60,11 @@ func (systemd) start(name, _ string) error {
 	return systemctl("restart", unit)
 }
 
-func (systemd) stop(name string, remove func() error) error {
-	if err := systemctl("disable", "--now", unitName(name)); err != nil {
+func (systemd) remove(path string) error {
+	if err := systemctl("disable", "--now", filepath.Base(path)); err != nil {
 		return err
 	}
-	if err := remove(); err != nil {
+	if err := os.Remove(path); err != nil {
 		return err
 	}
 	return systemctl("daemon-reload")
@@ -76,10 +74,10 @@ func systemctl(args ...string) error {
 	return runTool(append([]string{"systemctl", "--user"}, args...)...)
 }
 
-// notifySystemd ends the start of a unit of Type=notify.
-func notifySystemd() error {
+// notifySystemd does nothing outside a unit of Type=notify.
+func notifySystemd(message string) error {
 	address := os.Getenv("NOTIFY_SOCKET")
-	if address == "" || os.Getenv(daemonVariable) != "" {
+	if address == "" {
 		return nil
 	}
 	socket, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_DGRAM, 0)
@@ -87,5 +85,5 @@ func notifySystemd() error {
 		return err
 	}
 	defer syscall.Close(socket)
-	return syscall.Sendto(socket, []byte("READY=1"), 0, &syscall.SockaddrUnix{Name: address})
+	return syscall.Sendto(socket, []byte(message), 0, &syscall.SockaddrUnix{Name: address})
 }

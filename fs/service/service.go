@@ -1,0 +1,150 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+
+	"agentfs/fs"
+)
+
+// manager is systemd or launchd.
+type manager interface {
+	// path returns the file that defines the service with a mountName.
+	path(name string) (string, error)
+	// render returns that file's content.
+	render(program string, spec Spec) (string, error)
+	// start starts the service afresh, now and at each login.
+	start(path string) error
+	// remove undoes start, and deletes the file.
+	remove(path string) error
+}
+
+// Service is the systemd user unit or launchd agent of one mountpoint, whether
+// it is installed or not.
+type Service struct {
+	// Path is the file that defines it.
+	Path       string
+	mountpoint string
+	manager    manager
+}
+
+// For returns the service of a mountpoint.
+func For(mountpoint string) (s Service, err error) {
+	if s.manager = (systemd{}); runtime.GOOS == "darwin" {
+		s.manager = launchd{}
+	}
+	if s.mountpoint, err = fs.Resolve(mountpoint); err == nil {
+		s.Path, err = s.manager.path(mountName(s.mountpoint))
+	}
+	return s, err
+}
+
+// Installed reports whether the mountpoint has a service.
+func Installed(mountpoint string) bool {
+	s, err := For(mountpoint)
+	if err == nil {
+		_, err = s.Read()
+	}
+	return err == nil
+}
+
+// Read returns the installed definition.
+func (s Service) Read() (string, error) {
+	text, err := os.ReadFile(s.Path)
+	if errors.Is(err, os.ErrNotExist) {
+		err = fmt.Errorf("no service is installed for %s", s.mountpoint)
+	}
+	return string(text), err
+}
+
+// builtByGoRun matches a program in Go's work directory or its build cache.
+var builtByGoRun = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
+
+// Render returns the definition that has this program serve spec.
+func (s Service) Render(spec Spec) (string, error) {
+	program, err := ownProgram()
+	if err != nil {
+		return "", err
+	}
+	if builtByGoRun.MatchString(program) {
+		return "", errors.New("this program is a temporary build by `go run`, and a service needs one that stays: run `make install` first")
+	}
+	return s.manager.render(program, spec)
+}
+
+// ownProgram prefers the name that we were run by, since package managers keep
+// a link in place across upgrades while its target changes.
+func ownProgram() (string, error) {
+	if path, err := exec.LookPath(os.Args[0]); err == nil && filepath.IsAbs(path) {
+		return path, nil
+	}
+	return os.Executable()
+}
+
+// Install writes a definition, and returns once the mount is usable. If it does
+// not mount, the earlier definition is put back.
+func (s Service) Install(definition string) error {
+	previous, previousErr := s.Read()
+	if previousErr != nil && s.mounted() {
+		return fmt.Errorf("%s is already mounted: unmount it first, so that the service can mount it", s.mountpoint)
+	}
+	err := s.start(definition)
+	if err == nil {
+		return nil
+	}
+	// A service that cannot mount would fail again at every login.
+	if previousErr == nil {
+		_ = s.start(previous)
+	} else if s.manager.remove(s.Path) != nil {
+		_ = os.Remove(s.Path)
+	}
+	return fmt.Errorf("the service did not start, so it was not installed: %w", err)
+}
+
+func (s Service) start(definition string) error {
+	if err := os.MkdirAll(filepath.Dir(s.Path), 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(s.Path, []byte(definition), 0o644); err != nil {
+		return err
+	}
+	if err := s.manager.start(s.Path); err != nil {
+		return err
+	}
+	if !waitUntil(s.mounted) {
+		return errors.New("nothing was mounted: run `agentfs mount` with the same flags to see why")
+	}
+	return nil
+}
+
+// Uninstall stops the service, which unmounts, and removes its file.
+func (s Service) Uninstall() error { return s.manager.remove(s.Path) }
+
+func (s Service) mounted() bool {
+	info, err := fs.Lookup(s.mountpoint)
+	return err == nil && info.Live
+}
+
+func waitUntil(done func() bool) bool {
+	for deadline := time.Now().Add(20 * time.Second); !done(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// runTool returns an error that has what the tool printed.
+func runTool(argv ...string) error {
+	if out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
+		return errors.New(strings.TrimSpace(fmt.Sprintf("%s: %v\n%s", strings.Join(argv, " "), err, out)))
+	}
+	return nil
+}
