@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 )
 
@@ -31,13 +32,15 @@ type Catalog struct {
 	held   atomic.Int64 // bytes of unfinished lines
 	writes atomic.Uint64
 	warned warnings
+	// version changes when a session comes, goes or moves.
+	version  atomic.Uint64
+	epoch    atomic.Int64 // the mtime of sessions/, which every agentfs process sets before a change
+	renaming wait.Mutex   // taken after the pin and before any transcript
 
 	mu       sync.Mutex // guards the rest; taken after the lock on sessions/
 	projects map[string]*project
 	byID     map[string][]*Session // oldest first
 	checked  time.Time
-	epoch    int64 // the mtime of sessions/, which every agentfs process sets after a change
-	version  uint64
 }
 
 // NewCatalog returns the catalog of st. It reads nothing until it is asked.
@@ -78,9 +81,7 @@ func (c *Catalog) List() ([]Entry, error) {
 // Version returns a number that changes when a session comes, goes or moves.
 func (c *Catalog) Version() (uint64, error) {
 	err := c.refresh(false)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.version, err
+	return c.version.Load(), err
 }
 
 // Writes returns a number that changes after each write to a transcript through

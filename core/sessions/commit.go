@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -21,25 +22,30 @@ var persisters = sync.Pool{New: func() any { return new(persist.Persister) }}
 
 // batch persists lines, and keeps their blobs from being swept until it ends.
 type batch struct {
+	ctx       context.Context // of the one call that the batch serves
 	catalog   *Catalog
+	verbatim  bool
 	persister *persist.Persister
 	guess     *prehash.Guess // or nil
 	unpin     func()
 }
 
-func (c *Catalog) newBatch() *batch {
-	return &batch{catalog: c, persister: persisters.Get().(*persist.Persister)}
+func (t *Transcript) newBatch(ctx context.Context) *batch {
+	return &batch{ctx: ctx, catalog: t.catalog, verbatim: t.name.Load().verbatim(), persister: persisters.Get().(*persist.Persister)}
 }
 
 // pin must come before the transcript's lock.
 func (b *batch) pin() (err error) {
 	if b.unpin == nil {
-		b.unpin, err = b.catalog.store.Pin()
+		b.unpin, err = b.catalog.store.PinContext(b.ctx)
 	}
 	return err
 }
 
 func (b *batch) persist(lines []byte) (persist.Result, error) {
+	if b.verbatim {
+		return persist.Result{Stored: lines}, nil
+	}
 	res, err := b.persister.Lines(lines, func(data []byte) (blobstore.Hash, error) {
 		if err := b.pin(); err != nil {
 			return blobstore.Hash{}, err
@@ -62,24 +68,28 @@ func (b *batch) end() {
 
 // appendClean appends persisted lines if the file ends with a whole line, and
 // reports whether it does.
-func (t *Transcript) appendClean(res persist.Result) (clean bool, err error) {
-	stamp, err := t.lock(forWriting)
+func (t *Transcript) appendClean(b *batch, res persist.Result) (clean bool, err error) {
+	stamp, err := t.lock(b.ctx, forWriting)
 	if err != nil {
 		return false, err
 	}
 	defer t.unlock()
+	if b.verbatim != t.name.Load().verbatim() { // renamed just now
+		return false, nil
+	}
 	if stamp.Size != 0 && stamp.Size != t.cleanSize {
 		var last [1]byte
 		if _, err := t.file.ReadAt(last[:], stamp.Size-1); err != nil || last[0] != '\n' {
 			return false, ignoreEOF(err)
 		}
 	}
-	if err := t.saveCutsAt(res.Cuts, stamp, stamp.Size, 0); err != nil {
+	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp, stamp.Size, 0); err != nil {
 		return true, err
 	}
 	if err := t.appendAt(stamp.Size, res.Stored); err != nil {
 		return true, err
 	}
+	t.noteAppend(stamp, stamp.Size)
 	t.cleanSize = stamp.Size + int64(len(res.Stored))
 	return true, nil
 }
@@ -95,27 +105,31 @@ func (t *Transcript) appendAt(size int64, p []byte) error {
 
 // saveCutsAt saves the cuts of lines that will stand skip lines after a stored
 // offset of the locked file.
-func (t *Transcript) saveCutsAt(cuts []persist.Cut, stamp store.Stamp, off int64, skip int) error {
+func (t *Transcript) saveCutsAt(ctx context.Context, cuts []persist.Cut, stamp store.Stamp, off int64, skip int) error {
 	if len(cuts) == 0 {
 		return nil
 	}
-	if err := t.index.update(t.file, stamp, t.catalog); err != nil {
+	if err := t.updateIndex(stamp); err != nil {
 		return err
 	}
 	line, err := t.index.lineAt(t.file, off)
 	if err != nil {
 		return err
 	}
-	names, err := t.saveCuts(cuts, line+int64(skip))
+	names, err := t.saveCuts(ctx, cuts, line+int64(skip))
 	t.unsynced = append(t.unsynced, names...)
 	return err
 }
 
 // saveCuts writes each cut string's whole text, and returns the files' names.
-func (t *Transcript) saveCuts(cuts []persist.Cut, firstLine int64) (names []string, err error) {
+func (t *Transcript) saveCuts(ctx context.Context, cuts []persist.Cut, firstLine int64) (names []string, err error) {
 	for _, cut := range cuts {
 		name := fmt.Sprintf("%d.%s.txt", firstLine+int64(cut.Line), blobstore.Sum(cut.Text).String()[:12])
-		if err := t.saveText(name, cut.Text); err != nil {
+		err := t.session().MakeArtifactDir(ctx)
+		if err == nil {
+			err = t.session().InArtifactDir(func(dir string) error { return t.saveText(path.Join(dir, truncatedDir), name, cut.Text) })
+		}
+		if err != nil {
 			return names, fmt.Errorf("saving the whole text of a long string: %w", err)
 		}
 		names = append(names, name)
@@ -123,13 +137,8 @@ func (t *Transcript) saveCuts(cuts []persist.Cut, firstLine int64) (names []stri
 	return names, nil
 }
 
-func (t *Transcript) saveText(name string, text []byte) error {
-	dir, err := t.session.ArtifactDir(true)
-	if err != nil {
-		return err
-	}
-	dir = path.Join(dir, truncatedDir)
-	if err := t.catalog.dir.MkdirAll(dir); err != nil {
+func (t *Transcript) saveText(dir, name string, text []byte) error {
+	if err := t.catalog.dir.Mkdir(dir); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
 	temp, err := t.catalog.dir.CreateTemp(dir)
@@ -152,12 +161,9 @@ func (t *Transcript) syncTexts(names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	dir, err := t.session.ArtifactDir(false)
-	if err != nil {
-		return err
-	}
 	for _, name := range slices.Concat(names, []string{".", "..", "../.."}) {
-		if err := t.catalog.dir.Sync(path.Join(dir, truncatedDir, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		err := t.session().InArtifactDir(func(dir string) error { return t.catalog.dir.Sync(path.Join(dir, truncatedDir, name)) })
+		if ignoreMissing(err) != nil {
 			return err
 		}
 	}
@@ -165,11 +171,11 @@ func (t *Transcript) syncTexts(names []string) error {
 }
 
 // syncBlobs flushes the blobs that the file names, and the texts of its cuts.
-func (t *Transcript) syncBlobs() error {
+func (t *Transcript) syncBlobs(ctx context.Context) error {
 	var hashes []blobstore.Hash
 	var texts []string
 	var before index
-	err := t.view(func() error {
+	err := t.view(ctx, func() error {
 		before, hashes, texts = t.index, t.index.Hashes(t.index.synced), slices.Clone(t.unsynced)
 		return nil
 	})
@@ -179,27 +185,13 @@ func (t *Transcript) syncBlobs() error {
 	if err := errors.Join(t.catalog.blobs.Sync(hashes), t.syncTexts(texts)); err != nil {
 		return err
 	}
-	t.mu.Lock()
+	if err := t.mu.Acquire(ctx); err != nil {
+		return err
+	}
 	defer t.mu.Unlock()
-	if t.index.describes(before.stamp, t.catalog) && t.index.repairs == before.repairs && len(before.missing) == 0 {
+	if t.index.generation == before.generation && len(before.missing) == 0 {
 		t.index.synced = before.whole
 	}
 	t.unsynced = slices.DeleteFunc(t.unsynced, func(name string) bool { return slices.Contains(texts, name) })
 	return nil
-}
-
-// sync flushes what the file depends on, then the file, then its name.
-func (t *Transcript) sync() error {
-	if err := t.syncBlobs(); err != nil {
-		return err
-	}
-	for {
-		name, _, err := t.locate()
-		if err != nil {
-			return ignoreMissing(err)
-		}
-		if err := t.catalog.dir.SyncUp(name); !errors.Is(err, os.ErrNotExist) { // else it moved just now
-			return err
-		}
-	}
 }

@@ -2,24 +2,21 @@ package sessions
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"agentfs/core/store"
 )
 
-const (
-	// recheckAfter is how long the catalog goes without looking for the work of
-	// other programs.
-	recheckAfter = 250 * time.Millisecond
-	// A directory that was this young when it was listed may change again with
-	// the same mtime, on a disk with a coarse clock.
-	clockTick = 2 * time.Second
-)
+// stalledAfter is how long a look at the sessions waits for a process that is
+// changing them. One that has been stopped must not hold up readers for ever.
+const stalledAfter = 2 * time.Second
 
 // project is a directory of sessions, or with the name "." sessions/ itself.
 type project struct {
@@ -36,25 +33,34 @@ func (c *Catalog) refresh(force bool) error {
 	if fresh {
 		return nil
 	}
-	unlock, err := c.lock(force)
-	if errors.Is(err, fs.ErrNotExist) && c.store.ReadOnly() {
+	ctx, cancel := context.WithTimeout(context.Background(), stalledAfter)
+	defer cancel()
+	unlock, err := c.lock(ctx, force)
+	switch {
+	case err == nil:
+		unlock()
+	case errors.Is(err, syscall.EINTR):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.scan()
+	case errors.Is(err, fs.ErrNotExist) && c.store.ReadOnly():
 		return nil
-	} else if err != nil {
-		return err
 	}
-	unlock()
-	return nil
+	return err
 }
 
-func (c *Catalog) fresh() bool {
+func (c *Catalog) fresh() bool { return time.Since(c.checked) < store.RecheckAfter && !c.announced() }
+
+// announced reports whether an agentfs process has begun a change since the last scan.
+func (c *Catalog) announced() bool {
 	top, err := c.dir.Stamp(".")
-	return err == nil && top.Modified == c.epoch && time.Since(c.checked) < recheckAfter
+	return err != nil || top.Modified != c.epoch.Load()
 }
 
 // lock keeps every agentfs process from adding, removing and moving sessions,
 // and leaves the catalog up to date. Reading and writing sessions goes on.
-func (c *Catalog) lock(force bool) (unlock func(), err error) {
-	unlockDir, err := c.dir.Lock(".")
+func (c *Catalog) lock(ctx context.Context, force bool) (unlock func(), err error) {
+	unlockDir, err := c.dir.LockContext(ctx, ".")
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +81,10 @@ func (c *Catalog) lock(force bool) (unlock func(), err error) {
 // announce makes other agentfs processes look again. Call it under the lock,
 // before a change: then they also look if this process dies in the middle.
 func (c *Catalog) announce() {
-	// If it fails, they look within recheckAfter anyway.
+	// If it fails, they look within store.RecheckAfter anyway.
 	_ = c.dir.Chtimes(".", time.Time{}, time.Now())
 	if top, err := c.dir.Stamp("."); err == nil {
-		c.epoch = top.Modified
+		c.epoch.Store(top.Modified)
 	}
 }
 
@@ -118,7 +124,8 @@ func (c *Catalog) scan() error {
 			delete(c.projects, name)
 		}
 	}
-	c.epoch, c.checked = top.Modified, time.Now()
+	c.epoch.Store(top.Modified)
+	c.checked = time.Now()
 	return nil
 }
 
@@ -135,9 +142,7 @@ func (c *Catalog) scanProject(name string, diff *changes) error {
 	if err != nil || stamp == p.stamp {
 		return err
 	}
-	if time.Since(time.Unix(0, stamp.Changed)) < clockTick {
-		stamp = store.Stamp{}
-	}
+	stamp = stamp.IfSettled()
 	entries, err := c.dir.ReadDir(name)
 	if err != nil {
 		return err
@@ -201,7 +206,7 @@ func (c *Catalog) add(projectName, base string) *Session {
 		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.File(), b.File()))
 	})
 	c.byID[s.id] = same
-	c.version++
+	c.version.Add(1)
 	return s
 }
 
@@ -217,7 +222,7 @@ func (c *Catalog) relocate(held *Session, projectName string) {
 	held.setProject(projectName)
 	s.setProject(projectName)
 	c.project(projectName).sessions[s.base] = s
-	c.version++
+	c.version.Add(1)
 }
 
 func (c *Catalog) forget(s *Session) {
@@ -226,5 +231,5 @@ func (c *Catalog) forget(s *Session) {
 	if c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *Session) bool { return o == s }); len(c.byID[s.id]) == 0 {
 		delete(c.byID, s.id)
 	}
-	c.version++
+	c.version.Add(1)
 }

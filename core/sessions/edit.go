@@ -1,11 +1,13 @@
 package sessions
 
 import (
+	"context"
 	"io"
 	"sync/atomic"
 	"syscall"
 
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // scratch is a handle's private copy of the transcript as it reads.
@@ -13,12 +15,12 @@ type scratch struct {
 	file  *store.File
 	size  atomic.Int64
 	dirty bool
-	// base is the state of the stored file that the copy stands for.
-	base version
+	// base is the version that the copy was made from.
+	base transcript.Version
 }
 
 // edit gives the handle a scratch copy, and translates one of its offsets.
-func (h *Handle) edit(off int64) (*scratch, int64, error) {
+func (h *Handle) edit(ctx context.Context, off int64) (*scratch, int64, error) {
 	if !h.writable {
 		return nil, 0, store.Errorf(syscall.EBADF, "the transcript is open for reading")
 	}
@@ -26,31 +28,27 @@ func (h *Handle) edit(off int64) (*scratch, int64, error) {
 	if s := h.editing.Load(); s != nil || err != nil {
 		return s, off, err
 	}
-	if err := h.flushTail(); err != nil {
+	if err := h.flushTail(ctx); err != nil {
 		return nil, 0, err
 	}
 	s := new(scratch)
-	var size int64
-	err = h.t.view(func() error {
-		x := &h.t.index
-		s.base, size = version{x.stamp.Inode, x.stamp.Size, x.whole}, x.Size(x.stamp.Size)
-		return nil
-	})
+	s.base, err = h.Transcript().Version(ctx)
+	size := s.base.Size
 	if err == nil {
 		err = checkGap(off, size)
 	}
 	if err == nil {
-		s.file, err = h.t.catalog.store.Scratch()
+		s.file, err = h.Transcript().catalog.store.Scratch()
 	}
 	if err != nil {
 		return nil, 0, err
 	}
-	if size, err = io.CopyBuffer(struct{ io.Writer }{s.file}, io.NewSectionReader(committed{h}, 0, size), make([]byte, maxPiece)); err != nil {
+	if size, err = io.CopyBuffer(struct{ io.Writer }{s.file}, io.NewSectionReader(transcript.ReaderAt(ctx, h.readCommitted), 0, size), make([]byte, maxPiece)); err != nil {
 		_ = s.file.Close()
 		return nil, 0, err
 	}
 	s.size.Store(size)
-	h.endStream()
+	h.endStream(ctx)
 	h.editing.Store(s)
 	return s, off, nil
 }
@@ -75,11 +73,11 @@ func (s *scratch) writeAt(p []byte, off int64) (int, error) {
 	return n, err
 }
 
-func (s *scratch) commit(t *Transcript) error {
+func (s *scratch) commit(ctx context.Context, t *Transcript) error {
 	if !s.dirty {
 		return nil
 	}
-	base, err := t.replace(io.NewSectionReader(s.file, 0, s.size.Load()), &s.base)
+	base, err := t.Rewrite(ctx, s.base, io.NewSectionReader(s.file, 0, s.size.Load()))
 	if err == nil {
 		s.base, s.dirty = base, false
 	}
@@ -100,27 +98,29 @@ func (h *Handle) EditSize() (size int64, editing bool) {
 	return 0, false
 }
 
-// Truncate sets the size. To 0 it acts at once; to any other it works on a
-// scratch copy, which replaces the transcript at the next Flush.
-func (h *Handle) Truncate(size int64) error {
-	h.mu.Lock()
+// Ftruncate sets the size. To 0 it acts at once; to any other it works on a
+// scratch copy, which replaces the transcript at the next Commit.
+func (h *Handle) Ftruncate(ctx context.Context, size int64) error {
+	if err := h.mu.Acquire(ctx); err != nil {
+		return err
+	}
 	defer h.mu.Unlock()
 	if size == 0 && h.writable {
-		if err := h.t.empty(); err != nil {
+		if err := h.Transcript().empty(ctx); err != nil {
 			return err
 		}
-		h.endStream()
+		h.endStream(ctx)
 		h.dropScratch()
 		h.own = ownOffsets{}
 		return nil
 	}
 	if h.editing.Load() == nil {
 		// cp and rsync end by truncating to what they wrote.
-		if atEnd, err := h.isAppend(size); atEnd || err != nil {
+		if atEnd, err := h.isAppend(ctx, size); atEnd || err != nil {
 			return err
 		}
 	}
-	s, size, err := h.edit(size)
+	s, size, err := h.edit(ctx, size)
 	if err == nil {
 		err = checkGap(size, s.size.Load())
 	}

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"path"
@@ -9,9 +10,9 @@ import (
 	"agentfs/core/store"
 )
 
-// Fork makes a new session with the same entries and a copy of the artifacts.
+// ForkContext makes a new session with the same entries and a copy of the artifacts.
 // An empty id stands for a new UUIDv7. No blob is read or copied.
-func (s *Session) Fork(id string) (*Session, error) {
+func (s *Session) ForkContext(ctx context.Context, id string) (*Session, error) {
 	c := s.catalog
 	id, err := orNewID(id)
 	if err != nil {
@@ -20,14 +21,14 @@ func (s *Session) Fork(id string) (*Session, error) {
 	if _, err := c.Get(id); err == nil {
 		return nil, errTaken(id)
 	}
-	unpin, err := c.store.Pin()
+	unpin, err := c.store.PinContext(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unpin()
 
 	now := time.Now()
-	file, artifacts, err := s.snapshot(field{"id", id}, field{"timestamp", formatTime(now)}, field{"parentSession", s.id})
+	file, artifacts, err := s.snapshot(ctx, field{"id", id}, field{"timestamp", formatTime(now)}, field{"parentSession", s.id})
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +36,7 @@ func (s *Session) Fork(id string) (*Session, error) {
 	defer func() { _ = c.dir.RemoveAll(artifacts) }()
 
 	// The file's name is what makes a session, so it comes last.
-	return c.publish(id, path.Dir(file.Name()), now, func(name string) error {
+	return c.publish(ctx, id, path.Dir(file.Name()), now, func(name string) error {
 		if err := c.dir.RenameNew(artifacts, artifactDir(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			c.store.Log().Warn("the fork has no artifacts", "session", id, "error", err)
 		}
@@ -50,12 +51,12 @@ func (s *Session) Fork(id string) (*Session, error) {
 
 // snapshot copies the session and its artifacts to temporary names. Appends and
 // moves wait for it, so that the copy has every artifact that its lines name.
-func (s *Session) snapshot(fields ...field) (file *store.File, artifacts string, err error) {
+func (s *Session) snapshot(ctx context.Context, fields ...field) (file *store.File, artifacts string, err error) {
 	t := s.Transcript()
-	if err := t.syncBlobs(); err != nil {
+	if err := t.syncBlobs(ctx); err != nil {
 		return nil, "", err
 	}
-	stamp, err := t.lock(forReading)
+	stamp, err := t.lock(ctx, forReading)
 	if err != nil {
 		return nil, "", err
 	}
@@ -79,7 +80,7 @@ func (t *Transcript) copyWith(dir string, stamp store.Stamp, fields ...field) (*
 	if err != nil {
 		return nil, err
 	}
-	if _, err = temp.Write(h.rewritten(t.session, fields...)); err == nil {
+	if _, err = temp.Write(h.rewritten(t.session(), fields...)); err == nil {
 		err = temp.CopyFrom(t.file, h.size(), stamp.Size-h.size())
 	}
 	if err == nil {

@@ -2,33 +2,35 @@ package sessions
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"io"
 	"math"
 	"os"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
 	"agentfs/core/internal/extent"
 	"agentfs/core/internal/persist"
+	"agentfs/core/internal/wait"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // Handle is an open transcript. It collects its own writes and commits whole
-// lines before WriteAt returns, so the lines of parallel handles never mix. It
+// lines before Pwrite returns, so the lines of parallel handles never mix. It
 // is safe for concurrent use.
 type Handle struct {
-	t        *Transcript
-	reader   extent.Reader
-	writable bool
-	appends  bool
+	// transcript changes only for a reader whose file is removed.
+	transcript atomic.Pointer[Transcript]
+	reader     extent.Reader
+	writable   bool
+	appends    bool
 
 	// editing is set while the handle works on a scratch copy.
 	editing atomic.Pointer[scratch]
 
-	mu      sync.Mutex // guards the rest
+	mu      wait.Mutex // guards the rest
 	line    lineBuffer
 	flushed int // how much of line is stored as a tail
 	claim   claim
@@ -48,127 +50,159 @@ type ownOffsets struct {
 	intact, settled, shrink int64
 }
 
-// Open opens the transcript. Of the flags of os.OpenFile it heeds the access
-// mode, O_APPEND and O_TRUNC.
-func (t *Transcript) Open(flag int) (*Handle, error) {
-	h := &Handle{
-		t: t, reader: extent.Reader{Blobs: t.catalog.blobs},
-		writable: flag&(os.O_WRONLY|os.O_RDWR) != 0, appends: flag&os.O_APPEND != 0,
-		line: lineBuffer{total: &t.catalog.held},
-	}
-	t.mu.Lock()
-	var err error
-	if t.file == nil || h.writable && !t.writable {
-		err = t.open(access(h.writable))
-	}
-	if err == nil {
-		t.handles++
-		t.index.retryMissing(t.catalog)
-	}
-	t.mu.Unlock()
+// OpenHandle implements transcript.Transcript. The handle is a *Handle.
+func (t *Transcript) OpenHandle(ctx context.Context, flag int) (transcript.Handle, error) {
+	h, err := t.openHandle(ctx, flag)
 	if err != nil {
 		return nil, err
-	}
-	if h.writable && flag&os.O_TRUNC != 0 {
-		if err := t.empty(); err != nil {
-			return nil, errors.Join(err, h.Close())
-		}
 	}
 	return h, nil
 }
 
-// ReadAt reads the transcript with its images in place, as io.ReaderAt does.
-func (h *Handle) ReadAt(p []byte, off int64) (int, error) {
+func (t *Transcript) openHandle(ctx context.Context, flag int) (*Handle, error) {
+	h := &Handle{
+		reader:   extent.Reader{Blobs: t.catalog.blobs},
+		writable: flag&(os.O_WRONLY|os.O_RDWR) != 0, appends: flag&os.O_APPEND != 0,
+		line: lineBuffer{total: &t.catalog.held},
+	}
+	h.transcript.Store(t)
+	err := t.mu.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if t.followIfLeft(); t.file == nil || h.writable && !t.writable {
+		err = t.open(access(h.writable))
+	}
+	if err == nil {
+		if t.handles == nil {
+			t.handles = map[*Handle]struct{}{}
+		}
+		t.handles[h] = struct{}{}
+		t.index.retryMissing(t.catalog)
+	}
+	t.mu.Unlock()
+	if err == nil && h.writable && flag&os.O_TRUNC != 0 {
+		if err = t.empty(ctx); err != nil {
+			_ = h.Close()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// Transcript returns the transcript that the handle reads.
+func (h *Handle) Transcript() *Transcript { return h.transcript.Load() }
+
+// Pread implements transcript.Handle.
+func (h *Handle) Pread(ctx context.Context, p []byte, off int64) (int, error) {
 	if h.writable {
-		h.mu.Lock()
+		if err := h.mu.Acquire(ctx); err != nil {
+			return 0, err
+		}
 		defer h.mu.Unlock()
 		if s := h.editing.Load(); s != nil {
 			return s.file.ReadAt(p, off)
 		}
-		if err := h.flushTail(); err != nil { // a handle reads what it wrote
+		if err := h.flushTail(ctx); err != nil { // a handle reads what it wrote
 			return 0, err
 		}
 	}
-	return committed{h}.ReadAt(p, off)
+	return h.readCommitted(ctx, p, off)
 }
 
-// ReadAhead prepares the bytes after the last read, for a caller that has nothing
-// else to do and expects to read on. It may be called after Close.
+// readCommitted reads what every handle sees.
+func (h *Handle) readCommitted(ctx context.Context, p []byte, off int64) (int, error) {
+	return h.read(p, func(t *Transcript) (int, error) { return t.readAt(ctx, &h.reader, p, off) })
+}
+
+// PreadText implements transcript.Handle. It gives the bytes as they are on the disk.
+func (h *Handle) PreadText(ctx context.Context, p []byte, off int64) (int, error) {
+	return h.read(p, func(t *Transcript) (int, error) {
+		if _, err := t.lock(ctx, forReading); err != nil {
+			return 0, err
+		}
+		defer t.unlock()
+		return t.file.ReadAt(p, off)
+	})
+}
+
+// read fills p with from, again if that was when the file was found to be removed.
+func (h *Handle) read(p []byte, from func(*Transcript) (int, error)) (int, error) {
+	for {
+		t := h.Transcript()
+		if n, err := from(t); t == h.Transcript() {
+			return endIfShort(p)(n, err)
+		}
+	}
+}
+
+// endIfShort adds the error that io.ReaderAt asks for to a read of p.
+func endIfShort(p []byte) func(int, error) (int, error) {
+	return func(n int, err error) (int, error) {
+		if err == nil && n < len(p) {
+			err = io.EOF
+		}
+		return n, err
+	}
+}
+
+// ReadAhead implements transcript.Handle.
 func (h *Handle) ReadAhead() { h.reader.ReadAhead() }
 
-// committed reads what every handle sees.
-type committed struct{ h *Handle }
-
-func (c committed) ReadAt(p []byte, off int64) (int, error) {
-	n, err := c.h.t.readAt(&c.h.reader, p, off)
-	if err == nil && n < len(p) {
-		err = io.EOF
-	}
-	return n, err
-}
-
-// Stored returns a reader of the bytes as they are on the disk, valid until Close.
-func (h *Handle) Stored() io.ReaderAt { return storedReader{h.t} }
-
-type storedReader struct{ t *Transcript }
-
-func (r storedReader) ReadAt(p []byte, off int64) (n int, err error) {
-	stamp, err := r.t.lock(forReading)
-	if err != nil {
+// Append writes at the end.
+func (h *Handle) Append(ctx context.Context, p []byte) (int, error) {
+	if err := h.mu.Acquire(ctx); err != nil {
 		return 0, err
 	}
-	defer r.t.unlock()
-	return io.NewSectionReader(r.t.file, 0, stamp.Size).ReadAt(p, off)
-}
-
-// Write appends.
-func (h *Handle) Write(p []byte) (int, error) {
-	h.mu.Lock()
 	defer h.mu.Unlock()
 	if s := h.editing.Load(); s != nil {
 		return s.writeAt(p, s.size.Load())
 	}
-	return h.stream(p)
+	return h.stream(ctx, p)
 }
 
-// WriteAt appends if the handle has O_APPEND, if off is where its last write
+// Pwrite appends if the handle has O_APPEND, if off is where its last write
 // ended, or if off is the end of the file. Any other write goes to a scratch
-// copy, which replaces the transcript at the next Flush.
-func (h *Handle) WriteAt(p []byte, off int64) (int, error) {
+// copy, which replaces the transcript at the next Commit.
+func (h *Handle) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 	if h.appends {
-		return h.Write(p)
+		return h.Append(ctx, p)
 	}
-	h.mu.Lock()
+	if err := h.mu.Acquire(ctx); err != nil {
+		return 0, err
+	}
 	defer h.mu.Unlock()
 	if h.editing.Load() == nil {
-		if ok, err := h.isAppend(off); err != nil {
+		if ok, err := h.isAppend(ctx, off); err != nil {
 			return 0, err
 		} else if ok {
-			return h.stream(p)
+			return h.stream(ctx, p)
 		}
 	}
-	s, off, err := h.edit(off)
+	s, off, err := h.edit(ctx, off)
 	if err != nil {
 		return 0, err
 	}
 	return s.writeAt(p, off)
 }
 
-func (h *Handle) isAppend(off int64) (bool, error) {
+func (h *Handle) isAppend(ctx context.Context, off int64) (bool, error) {
 	if h.own.streaming && off == h.own.next {
 		return true, nil
 	}
-	stamp, err := h.t.stat()
+	stamp, err := h.Transcript().describe(ctx)
 	// The size leaves out an unfinished line, so a write there could also be one
 	// over that line's start. A writer that sought the end has asked for the size.
-	if err != nil || off != stamp.Size || len(h.line.held) > h.flushed && h.own.stats == h.t.stats.Load() {
+	if err != nil || off != stamp.Size || len(h.line.held) > h.flushed && h.own.stats == h.Transcript().stats.Load() {
 		return false, err
 	}
 	h.own = ownOffsets{streaming: true, next: off, intact: math.MaxInt64}
 	return true, nil
 }
 
-func (h *Handle) stream(p []byte) (n int, err error) {
+func (h *Handle) stream(ctx context.Context, p []byte) (n int, err error) {
 	if !h.writable {
 		return 0, store.Errorf(syscall.EBADF, "the transcript is open for reading")
 	}
@@ -177,7 +211,7 @@ func (h *Handle) stream(p []byte) (n int, err error) {
 			h.resume(piece)
 		}
 		start := h.own.next - int64(len(h.line.held))
-		if err := h.line.feed(piece, func(lines []byte) error { return h.commit(lines, start) }); err != nil {
+		if err := h.line.feed(piece, func(lines []byte) error { return h.commit(ctx, lines, start) }); err != nil {
 			h.fail(err, piece)
 			return n, err
 		}
@@ -185,28 +219,28 @@ func (h *Handle) stream(p []byte) (n int, err error) {
 		h.own.next += int64(len(piece))
 	}
 	h.line.guess.See(h.line.held)
-	h.own.stats = h.t.stats.Load()
+	h.own.stats = h.Transcript().stats.Load()
 	return n, nil
 }
 
 // commit stores whole lines that start at the writer's offset start.
-func (h *Handle) commit(lines []byte, start int64) error {
+func (h *Handle) commit(ctx context.Context, lines []byte, start int64) error {
 	err := h.checkStart(lines)
 	if err != nil {
 		return err
 	}
-	b := h.t.catalog.newBatch()
+	b := h.Transcript().newBatch(ctx)
 	defer b.end()
 	b.guess = &h.line.guess
 	var res persist.Result
 	clean := false
 	if h.claim.owner == "" {
 		if res, err = b.persist(lines); err == nil {
-			clean, err = h.t.appendClean(res)
+			clean, err = h.Transcript().appendClean(b, res)
 		}
 	}
 	if err == nil && !clean {
-		res, err = h.t.writeAroundTails(&h.claim, b, lines)
+		res, err = h.Transcript().writeAroundTails(&h.claim, b, lines)
 	}
 	if err != nil {
 		return err
@@ -235,71 +269,80 @@ func (o *ownOffsets) presented(off int64) (int64, error) {
 		"offset %d lies among lines that were stored shorter than this handle wrote them: open the file again to edit it", off)
 }
 
-// Flush makes everything that was written visible: an unfinished line as a
+// Commit makes everything that was written visible: an unfinished line as a
 // provisional tail that the handle's next write goes on from, and a scratch copy
 // in place of the transcript.
-func (h *Handle) Flush() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.flush()
-}
-
-func (h *Handle) flush() error {
-	if s := h.editing.Load(); s != nil {
-		return s.commit(h.t)
+func (h *Handle) Commit(ctx context.Context) error {
+	if err := h.mu.Acquire(ctx); err != nil {
+		return err
 	}
-	return h.flushTail()
+	defer h.mu.Unlock()
+	return h.flush(ctx)
 }
 
-func (h *Handle) flushTail() error {
+func (h *Handle) flush(ctx context.Context) error {
+	if s := h.editing.Load(); s != nil {
+		return s.commit(ctx, h.Transcript())
+	}
+	return h.flushTail(ctx)
+}
+
+func (h *Handle) flushTail(ctx context.Context) error {
 	line := h.line.held
 	if len(line) == h.flushed {
 		if h.flushed > 0 {
-			h.t.renewClaim()
+			h.Transcript().renewClaim()
 		}
 		return nil
 	}
 	if err := cmp.Or(h.refused.err, h.checkStart(line)); err != nil {
 		return err // no part of a refused line is stored
 	}
-	b := h.t.catalog.newBatch()
+	b := h.Transcript().newBatch(ctx)
 	defer b.end()
-	if _, err := h.t.writeAroundTails(&h.claim, b, line); err != nil {
+	if _, err := h.Transcript().writeAroundTails(&h.claim, b, line); err != nil {
 		return err
 	}
 	h.flushed = len(h.line.held)
 	return nil
 }
 
-// Sync is Flush, and then waits until the transcript's blobs, their directory
-// and the transcript are on the disk, in that order.
-func (h *Handle) Sync() error {
-	if err := h.Flush(); err != nil {
+// Fsync is Commit, and then waits until the transcript's blobs, their directory,
+// the transcript and its name are on the disk, in that order.
+func (h *Handle) Fsync(ctx context.Context) error {
+	t := h.Transcript()
+	if err := h.Commit(ctx); err != nil {
 		return err
 	}
-	return h.t.sync()
+	if err := t.syncBlobs(ctx); err != nil {
+		return err
+	}
+	return ignoreMissing(t.atName(t.catalog.dir.SyncUp))
 }
 
 // Close flushes, and leaves an unfinished line for the next writer to go on from.
 func (h *Handle) Close() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	err := h.flush()
-	h.endStream()
+	err := h.flush(context.Background())
+	h.endStream(context.Background())
 	h.dropScratch()
 	h.reader.Close()
 
-	t := h.t
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.handles--; t.handles == 0 {
-		t.closeFile()
+	for closed := false; !closed; {
+		t := h.Transcript()
+		t.mu.Lock()
+		if delete(t.handles, h); len(t.handles) == 0 {
+			t.closeFile()
+		}
+		closed = t == h.Transcript()
+		t.mu.Unlock()
 	}
 	return err
 }
 
-func (h *Handle) endStream() {
-	h.t.releaseClaim(&h.claim)
+func (h *Handle) endStream(ctx context.Context) {
+	h.Transcript().releaseClaim(ctx, &h.claim)
 	h.line.reset()
 	h.flushed, h.refused, h.gap = 0, refusal{}, nil
 }

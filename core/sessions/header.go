@@ -31,16 +31,32 @@ type Header struct {
 	Time   time.Time
 }
 
-// Header reads the session's title line and header.
+// Header reads the session's title line and header. It waits for no writer.
 func (s *Session) Header() (Header, error) {
-	t := s.Transcript()
-	stamp, err := t.lock(forReading)
-	if err != nil {
-		return Header{}, err
-	}
-	defer t.unlock()
-	h, err := readHead(t.file, stamp.Size)
+	var h head
+	err := s.atFile(func(name string) error {
+		file, err := s.catalog.dir.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		h, err = readHead(file, headLimit)
+		return err
+	})
 	return h.Header, err
+}
+
+// ParseHeader reads a title line or a header, and reports whether line is either.
+// Only for a header is Found set.
+func ParseHeader(line []byte) (h Header, ok bool) {
+	var entry struct{ Type, Title, Cwd, ParentSession, BranchedFrom, Timestamp string }
+	_ = json.Unmarshal(line, &entry) // a field of another type stays empty
+	if entry.Type != "session" {
+		return Header{Title: entry.Title}, entry.Type == "title"
+	}
+	h = Header{Found: true, Title: entry.Title, Cwd: entry.Cwd, Parent: cmp.Or(entry.ParentSession, entry.BranchedFrom)}
+	h.Time, _ = time.Parse(time.RFC3339, entry.Timestamp)
+	return h, true
 }
 
 // ParentID returns the id in a header's parent, which is an id or, as pi writes
@@ -75,15 +91,12 @@ func readHead(file io.ReaderAt, size int64) (head, error) {
 		if err != nil && !errors.Is(err, io.EOF) || len(line) == 0 {
 			return h, ignoreEOF(err)
 		}
-		var entry struct{ Type, Title, Cwd, ParentSession, BranchedFrom, Timestamp string }
-		_ = json.Unmarshal(line, &entry) // a field of another type stays empty
-		switch {
-		case entry.Type == "session":
-			h.line, h.Found, h.Cwd, h.Parent = line, true, entry.Cwd, cmp.Or(entry.ParentSession, entry.BranchedFrom)
-			h.Title = cmp.Or(h.Title, entry.Title)
-			h.Time, _ = time.Parse(time.RFC3339, entry.Timestamp)
+		switch entry, ok := ParseHeader(line); {
+		case entry.Found:
+			entry.Title = cmp.Or(h.Title, entry.Title)
+			h.line, h.Header = line, entry
 			return h, nil
-		case entry.Type == "title":
+		case ok:
 			h.Title = entry.Title
 		case !isBlank(line):
 			return h, nil

@@ -2,27 +2,31 @@ package sessions
 
 import (
 	"errors"
-	"hash/maphash"
 	"io"
 	"io/fs"
 	"log/slog"
+	"math/rand/v2"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/extent"
 	"agentfs/core/internal/persist"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // index is a transcript's extent index, with what is needed to keep it true. It
 // is always made from the stored bytes, whoever wrote them.
 type index struct {
 	extent.Index
-	stamp   store.Stamp // of the file that it describes
-	repairs uint64
-	// whole is where the last whole line ends, and seam a hash of the bytes just
-	// before: while those stay, a file that has grown was appended to.
-	whole int64
-	seam  uint64
+	checksums
+	stamp store.Stamp // of the file that it describes
+	// unsettled says that the file may have changed again and kept that stamp.
+	unsettled bool
+	// grown is the file's stamp after this process's own appends to it.
+	grown store.Stamp
+	// generation is random, and stays for as long as the file only grows.
+	generation uint64
+	repairs    uint64
 	// synced is the offset before which the blobs are known to be on the disk.
 	synced int64
 	// lines counts the LFs before counted.
@@ -35,39 +39,51 @@ type index struct {
 func (x *index) reset() { *x = index{escaped: x.escaped} }
 
 func (x *index) describes(stamp store.Stamp, c *Catalog) bool {
-	return x.stamp == stamp && x.repairs == c.blobs.Repairs()
+	return x.stamp == stamp && x.repairs == c.blobs.Repairs() && (!x.unsettled || !stamp.Settled())
 }
 
-// update brings the index to the state stamp of the locked file.
-func (x *index) update(file io.ReaderAt, stamp store.Stamp, c *Catalog) error {
+func (x *index) version() transcript.Version {
+	return x.checksums.version(x.Size(x.stamp.Size), x.generation)
+}
+
+// noteAppend spares the next update from checking the lines that it knows. The
+// locked file had the stamp before, and has been written from the offset at on.
+func (t *Transcript) noteAppend(before store.Stamp, at int64) {
+	if x := &t.index; (before == x.stamp || before == x.grown) && at >= x.whole {
+		x.grown, _ = t.file.Stamp()
+	}
+}
+
+// updateIndex brings the index to the state stamp of the locked file.
+func (t *Transcript) updateIndex(stamp store.Stamp) (err error) {
+	x, c := &t.index, t.catalog
 	if x.describes(stamp, c) {
 		return nil
 	}
-	repairs := c.blobs.Repairs()
-	appended := stamp.Inode == x.stamp.Inode && stamp.Size != x.stamp.Size && stamp.Size >= x.whole &&
-		repairs == x.repairs && seamAt(file, x.whole) == x.seam
-	if !appended {
+	repairs, grew := c.blobs.Repairs(), stamp == x.grown
+	unsettled := !grew && !stamp.Settled()
+	if !grew {
+		grew, _ = startsWith(t.file, stamp.Size, x.whole, x.wholeSum) // the pass below meets the same error
+	}
+	if !grew || repairs != x.repairs || x.generation == 0 {
 		x.reset()
+		x.generation = rand.Uint64() | 1
 	}
 	x.Cut(x.whole)
-	whole, err := findRefs(file, x.whole, stamp.Size, func(line int64, ref persist.Ref) error {
+	x.size, x.sum = x.whole, x.wholeSum
+	verbatim := t.name.Load().verbatim()
+	err = findRefs(summingReader{t.file, &x.checksums}, x.whole, stamp.Size, func(line int64, ref persist.Ref) error {
+		if verbatim {
+			return nil
+		}
 		return x.add(line, ref, c)
 	})
 	if err != nil {
 		x.reset()
 		return err
 	}
-	x.stamp, x.repairs, x.whole, x.seam = stamp, repairs, whole, seamAt(file, whole)
+	x.stamp, x.unsettled, x.grown, x.repairs = stamp, unsettled, store.Stamp{}, repairs
 	return nil
-}
-
-var seamSeed = maphash.MakeSeed()
-
-func seamAt(file io.ReaderAt, end int64) uint64 {
-	var buf [512]byte
-	size := min(end, int64(len(buf)))
-	n, _ := file.ReadAt(buf[:size], end-size) // a failure gives another hash, and so a rebuild
-	return maphash.Bytes(seamSeed, buf[:n])
 }
 
 func (x *index) add(line int64, found persist.Ref, c *Catalog) error {

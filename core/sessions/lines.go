@@ -49,16 +49,15 @@ func indexRef(b []byte) int {
 }
 
 // findRefs reports the references between a line's start and end, each with its
-// line's offset, and returns where the last whole line ends. It parses only the
-// lines that have the prefix.
-func findRefs(file io.ReaderAt, off, end int64, found func(line int64, ref persist.Ref) error) (whole int64, err error) {
+// line's offset. It parses only the lines that have the prefix.
+func findRefs(file io.ReaderAt, off, end int64, found func(line int64, ref persist.Ref) error) error {
 	buf := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(buf)
 	var finder persist.RefFinder
-	for whole = off; off < end; {
+	for off < end {
 		lines, size, err := nextLines(file, buf[:], off, end)
 		if err != nil {
-			return 0, err
+			return err
 		}
 		for at := 0; ; {
 			hit := indexRef(lines[at:])
@@ -69,17 +68,14 @@ func findRefs(file io.ReaderAt, off, end int64, found func(line int64, ref persi
 			line, _, _ := bytes.Cut(lines[start:], []byte("\n"))
 			for _, ref := range finder.Find(line) {
 				if err := found(off+int64(start), ref); err != nil {
-					return 0, err
+					return err
 				}
 			}
 			at = start + len(line)
 		}
-		if n := lastLineStart(lines); n > 0 {
-			whole = off + size - int64(len(lines)-n)
-		}
 		off += size
 	}
-	return whole, nil
+	return nil
 }
 
 // nextLines reads whole lines from off, or the last fragment, and returns their

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,24 +26,24 @@ type move struct {
 	Temp string `json:"temp"`
 }
 
-// Move gives the session another working directory: it rewrites the header, and
+// MoveContext gives the session another working directory: it rewrites the header, and
 // renames the file and the artifacts into that directory's project. It happens
 // whole or not at all, and those who have the session open follow it.
-func (s *Session) Move(cwd string) error {
+func (s *Session) MoveContext(ctx context.Context, cwd string) error {
 	c, t := s.catalog, s.Transcript()
 	cwd, err := cleanCwd(cwd)
 	if err != nil {
 		return err
 	}
-	unpin, err := c.store.Pin()
+	unpin, err := c.store.PinContext(ctx)
 	if err != nil {
 		return err
 	}
 	defer unpin()
-	if err := t.syncBlobs(); err != nil {
+	if err := t.syncBlobs(ctx); err != nil {
 		return err
 	}
-	stamp, err := t.lock(forWriting)
+	stamp, err := t.lock(ctx, forWriting)
 	if err != nil {
 		return err
 	}
@@ -64,11 +65,11 @@ func (s *Session) Move(cwd string) error {
 		temp.Discard()
 		return err
 	}
-	return c.commitMove(s, stamp, move{s.File(), path.Join(project, s.base+fileSuffix), temp.Name()})
+	return c.commitMove(ctx, s, stamp, move{s.File(), path.Join(project, s.base+fileSuffix), temp.Name()})
 }
 
-func (c *Catalog) commitMove(s *Session, copied store.Stamp, m move) error {
-	unlock, err := c.lock(true)
+func (c *Catalog) commitMove(ctx context.Context, s *Session, copied store.Stamp, m move) error {
+	unlock, err := c.lock(ctx, true)
 	if err == nil {
 		defer unlock()
 		err = c.beginMove(m, copied)
@@ -166,4 +167,20 @@ func ignoreMissing(err error) error {
 		return nil
 	}
 	return err
+}
+
+// PendingMove reads the journal of a move that is under way or was interrupted.
+// It returns the journal's name in .agentfs/, or "" if there is none, and the
+// names below sessions/ that must stay for the move to be undone: none if the
+// journal is damaged. Listing the catalog of a writable store undoes the move.
+func PendingMove(st *store.Store) (journal string, needs []string, err error) {
+	data, err := st.State().ReadFile(moveJournal)
+	if err != nil {
+		return "", nil, ignoreMissing(err)
+	}
+	var m move
+	if json.Unmarshal(data, &m) != nil || !store.IsTemp(path.Base(m.Temp)) {
+		return moveJournal, nil, nil
+	}
+	return moveJournal, []string{m.Temp, artifactDir(m.From), artifactDir(m.To)}, nil
 }

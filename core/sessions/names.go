@@ -92,3 +92,10 @@ func below(dir, cwd string) (string, bool) {
 	}
 	return "", false
 }
+
+// IsArtifactDir reports whether a directory in a project has the name of a
+// session's artifact directory.
+func IsArtifactDir(base string) bool {
+	_, _, dated := parseBase(base)
+	return dated
+}

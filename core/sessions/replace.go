@@ -2,43 +2,60 @@ package sessions
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
+	"syscall"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
-// version is a state of the stored file, enough to find what was appended since.
-type version struct {
-	inode uint64
-	size  int64
-	whole int64 // where its last whole line ends
-}
-
-// Replace persists content in place of the transcript, whole or not at all, and
-// waits for the disk. Open handles go on in the new file.
-func (t *Transcript) Replace(content io.Reader) error {
-	_, err := t.replace(content, nil)
+// ReplaceContext persists content in place of the transcript, whatever that has
+// become, whole or not at all, and waits for the disk. Open handles go on in the
+// new file.
+func (t *Transcript) ReplaceContext(ctx context.Context, content io.Reader) error {
+	_, err := t.replace(ctx, content, func(*store.File, checksums, store.Stamp) error { return nil })
+	if err == nil {
+		t.hiddenAt.Store(0)
+	}
 	return err
 }
 
-// replace is Replace. If content is an edit of base, the lines that others have
-// appended since follow it, and the result is the base for a further edit.
-func (t *Transcript) replace(content io.Reader, base *version) (version, error) {
-	b := t.catalog.newBatch()
+// Rewrite implements transcript.Transcript.
+func (t *Transcript) Rewrite(ctx context.Context, base transcript.Version, content io.Reader) (transcript.Version, error) {
+	written, err := t.replace(ctx, content, func(temp *store.File, written checksums, old store.Stamp) error {
+		if grew, err := startsWith(t.file, old.Size, base.Checked, uint32(base.Checksum)); !grew {
+			return cmp.Or(err, store.Errorf(syscall.ESTALE, "the transcript was rewritten after this edit began, so the edit was not applied"))
+		}
+		if err := t.updateIndex(old); err != nil {
+			return err
+		}
+		if now := t.index.version(); now.TextSize == base.TextSize && now.Checksum == base.Checksum {
+			return nil
+		}
+		return t.carry(temp, written, base.Checked, old.Size)
+	})
+	return written.version(0, 0), err
+}
+
+// replace persists content to a new file, and renames that over the transcript.
+// Just before, under the lock, prepare may add to the new file or refuse.
+func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare func(temp *store.File, written checksums, old store.Stamp) error) (checksums, error) {
+	b := t.newBatch(ctx)
 	defer b.end()
 	if err := b.pin(); err != nil {
-		return version{}, err
+		return checksums{}, err
 	}
 	// Beside the session's own file: a move may rename the artifact directory.
-	temp, err := t.catalog.dir.CreateTemp(t.session.project())
+	temp, err := t.catalog.dir.CreateTemp(t.session().project())
 	if err != nil {
-		return version{}, err
+		return checksums{}, err
 	}
 	defer temp.Discard()
 	written, err := t.persistTo(temp, content, b)
@@ -46,31 +63,28 @@ func (t *Transcript) replace(content io.Reader, base *version) (version, error) 
 		return written, err
 	}
 
-	stamp, err := t.lock(forWriting)
+	stamp, err := t.lock(ctx, forWriting)
 	if err != nil {
 		return written, err
 	}
 	defer t.unlock()
-	if base != nil && stamp.Inode == base.inode && stamp.Size > base.size {
-		if err := t.carry(temp, written, base.whole, stamp.Size); err != nil {
-			return written, err
+	if err := cmp.Or(prepare(temp, written, stamp), temp.Chmod(fs.FileMode(stamp.Mode).Perm())); err != nil {
+		return written, err
+	}
+	return written, t.atName(func(name string) error {
+		if now, err := t.catalog.dir.Stamp(name); err != nil || now.Inode != stamp.Inode || now.Size != stamp.Size {
+			return cmp.Or(err, store.Errorf(syscall.ESTALE, "another program has just changed the transcript"))
 		}
-	}
-	name, _, err := t.locate()
-	if err == nil {
-		err = temp.Chmod(fs.FileMode(stamp.Mode).Perm())
-	}
-	if err == nil {
-		err = t.catalog.dir.Rename(temp.Name(), name)
-	}
-	if err == nil {
-		t.catalog.syncDirs(path.Dir(name))
-	}
-	return written, err
+		err := t.catalog.dir.Rename(temp.Name(), name)
+		if err == nil {
+			t.catalog.syncDirs(path.Dir(name))
+		}
+		return err
+	})
 }
 
 // persistTo writes content's stored form to temp, and syncs it.
-func (t *Transcript) persistTo(temp *store.File, content io.Reader, b *batch) (v version, err error) {
+func (t *Transcript) persistTo(temp *store.File, content io.Reader, b *batch) (sums checksums, err error) {
 	var texts []string
 	nextLine := int64(1)
 	commit := func(lines []byte) error {
@@ -78,12 +92,13 @@ func (t *Transcript) persistTo(temp *store.File, content io.Reader, b *batch) (v
 		if err != nil {
 			return err
 		}
-		saved, err := t.saveCuts(res.Cuts, nextLine)
+		saved, err := t.saveCuts(b.ctx, res.Cuts, nextLine)
 		if err != nil {
 			return err
 		}
 		texts = append(texts, saved...)
 		nextLine += int64(bytes.Count(res.Stored, []byte("\n")))
+		sums.add(res.Stored)
 		_, err = temp.Write(res.Stored)
 		return err
 	}
@@ -101,14 +116,14 @@ func (t *Transcript) persistTo(temp *store.File, content io.Reader, b *batch) (v
 	if err == nil {
 		err = t.syncTexts(texts)
 	}
-	if err != nil {
-		return v, err
+	if err == nil {
+		err = t.syncTemp(temp, 0)
 	}
-	return t.syncTemp(temp, 0)
+	return sums, err
 }
 
 // carry copies a range of the locked file to the end of temp, and syncs it.
-func (t *Transcript) carry(temp *store.File, written version, from, to int64) error {
+func (t *Transcript) carry(temp *store.File, written checksums, from, to int64) error {
 	if written.whole < written.size {
 		if _, err := temp.Write([]byte("\n")); err != nil {
 			return err
@@ -120,18 +135,17 @@ func (t *Transcript) carry(temp *store.File, written version, from, to int64) er
 	if err := t.syncTexts(t.unsynced); err != nil {
 		return err
 	}
-	_, err := t.syncTemp(temp, written.whole)
-	return err
+	return t.syncTemp(temp, written.whole)
 }
 
 // syncTemp flushes the blobs that temp names from an offset on, and then temp.
-func (t *Transcript) syncTemp(temp *store.File, from int64) (version, error) {
+func (t *Transcript) syncTemp(temp *store.File, from int64) error {
 	stamp, err := temp.Stamp()
 	if err != nil {
-		return version{}, err
+		return err
 	}
 	var hashes []blobstore.Hash
-	whole, err := findRefs(temp, from, stamp.Size, func(_ int64, ref persist.Ref) error {
+	err = findRefs(temp, from, stamp.Size, func(_ int64, ref persist.Ref) error {
 		if hash, ok := blobstore.ParseHash(ref.Name); ok {
 			hashes = append(hashes, hash)
 		}
@@ -143,14 +157,5 @@ func (t *Transcript) syncTemp(temp *store.File, from int64) (version, error) {
 	if err == nil {
 		err = temp.Sync()
 	}
-	return version{stamp.Inode, stamp.Size, whole}, err
-}
-
-// Detach returns a transcript that keeps today's content after a Replace, as a
-// file does that is deleted while open. It lasts until its one handle is closed.
-func (t *Transcript) Detach() (*Transcript, *Handle, error) {
-	detached := &Transcript{session: t.session, catalog: t.catalog, subagent: t.subagent}
-	h, err := detached.Open(os.O_RDONLY)
-	detached.detached = true
-	return detached, h, err
+	return err
 }

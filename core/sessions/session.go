@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"weak"
 
 	"github.com/google/uuid"
 
@@ -24,9 +26,12 @@ type Session struct {
 	created time.Time
 	file    atomic.Pointer[string]
 
-	mu        sync.Mutex // guards the rest
-	main      *Transcript
-	subagents map[string]*Transcript
+	mu   sync.Mutex // guards the rest
+	main *Transcript
+	// subagents does not keep a transcript that nobody else has.
+	subagents map[string]weak.Pointer[Transcript]
+	// vacated counts, by name, the transcripts that were known and have left it.
+	vacated map[string]int
 }
 
 // ID returns the id in the session's file name.
@@ -47,79 +52,84 @@ func (s *Session) setProject(name string) {
 
 func artifactDir(file string) string { return strings.TrimSuffix(file, fileSuffix) }
 
-// locate finds the session's file, also if another process has just moved it.
-func (s *Session) locate() (string, store.Stamp, error) {
-	file := s.File()
-	stamp, err := s.catalog.dir.Stamp(file)
-	// Each round follows one move; a stable answer ends the search.
-	for searched := ""; errors.Is(err, fs.ErrNotExist) && file != searched; {
-		if err := s.catalog.refresh(true); err != nil {
-			return file, stamp, err
+// atFile calls do with the session's file, and again for as long as that fails
+// because another process has just moved it.
+func (s *Session) atFile(do func(file string) error) error {
+	for {
+		version := s.catalog.version.Load()
+		err := do(s.File())
+		if !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
-		searched, file = file, s.File()
-		stamp, err = s.catalog.dir.Stamp(file)
+		if err := s.catalog.refresh(true); err != nil {
+			return err
+		}
+		if version == s.catalog.version.Load() {
+			return do(s.File()) // it may have been there and back
+		}
 	}
-	return file, stamp, err
 }
 
 // Stat returns the stored file's stamp, without reading it.
-func (s *Session) Stat() (store.Stamp, error) {
-	_, stamp, err := s.locate()
+func (s *Session) Stat() (stamp store.Stamp, err error) {
+	err = s.atFile(func(file string) (err error) {
+		stamp, err = s.catalog.dir.Stamp(file)
+		return err
+	})
 	return stamp, err
 }
 
-// ArtifactDir returns the session's artifact directory, relative to the store's
-// sessions/. With create it makes the directory if it is missing.
-func (s *Session) ArtifactDir(create bool) (string, error) {
-	file, _, err := s.locate()
-	if err != nil || !create {
-		return artifactDir(file), err
+// InArtifactDir calls do with the session's artifact directory, relative to the
+// store's sessions/. If do then misses a file while a move may have been under
+// way, it is called again with moves held off. It must not use the catalog.
+func (s *Session) InArtifactDir(do func(dir string) error) error {
+	c := s.catalog
+	if _, err := s.Stat(); err != nil {
+		return err
 	}
-	if _, err := s.catalog.dir.Stamp(artifactDir(file)); err == nil {
-		return artifactDir(file), nil
+	version := c.version.Load()
+	err := do(artifactDir(s.File()))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_, noMove := c.store.State().Stamp(moveJournal)
+	if _, moved := c.dir.Stamp(s.File()); noMove != nil && moved == nil && !c.announced() && version == c.version.Load() {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), stalledAfter)
+	defer cancel()
+	unlock, lockErr := c.lock(ctx, false)
+	if lockErr != nil {
+		return err
+	}
+	defer unlock()
+	return do(artifactDir(s.File()))
+}
+
+// MakeArtifactDir creates the artifact directory if it is missing.
+func (s *Session) MakeArtifactDir(ctx context.Context) error {
+	if _, err := s.stampArtifact("."); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	// Under the lock, so that a move cannot leave the new directory behind.
-	unlock, err := s.catalog.lock(false)
+	unlock, err := s.catalog.lock(ctx, false)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer unlock()
 	if _, err := s.catalog.dir.Stamp(s.File()); err != nil {
-		return "", err
+		return err
 	}
-	return artifactDir(s.File()), s.catalog.dir.MkdirAll(artifactDir(s.File()))
+	return s.catalog.dir.MkdirAll(artifactDir(s.File()))
 }
 
 // TempDir returns the directory for editors' temporary files beside the
 // session, relative to the store's .agentfs/. It may not exist.
 func (s *Session) TempDir() string { return path.Join("temp", s.base) }
 
-// Transcript returns the session's own transcript.
-func (s *Session) Transcript() *Transcript {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.main == nil {
-		s.main = &Transcript{session: s, catalog: s.catalog}
-	}
-	return s.main
-}
-
-// Subagent returns the transcript with this file name in the artifact directory.
-func (s *Session) Subagent(name string) *Transcript {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.subagents[name] == nil {
-		if s.subagents == nil {
-			s.subagents = map[string]*Transcript{}
-		}
-		s.subagents[name] = &Transcript{session: s, catalog: s.catalog, subagent: name}
-	}
-	return s.subagents[name]
-}
-
-// Create makes a session whose file is empty.
-func (c *Catalog) Create(id string) (*Session, error) {
-	return c.publish(id, defaultProject, time.Now(), func(file string) error {
+// CreateContext makes a session whose file is empty.
+func (c *Catalog) CreateContext(ctx context.Context, id string) (*Session, error) {
+	return c.publish(ctx, id, defaultProject, time.Now(), func(file string) error {
 		f, err := c.dir.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 		if err != nil {
 			return err
@@ -139,7 +149,7 @@ func (c *Catalog) New(id, cwd string) (*Session, error) {
 		return nil, err
 	}
 	now := time.Now()
-	return c.publish(id, projectName(cwd), now, func(file string) error {
+	return c.publish(context.Background(), id, projectName(cwd), now, func(file string) error {
 		return c.dir.WriteNew(file, newHeader(id, now, cwd))
 	})
 }
@@ -153,11 +163,11 @@ func orNewID(id string) (string, error) {
 }
 
 // publish adds a session under an id that is free. put gives its file its name.
-func (c *Catalog) publish(id, project string, created time.Time, put func(file string) error) (*Session, error) {
+func (c *Catalog) publish(ctx context.Context, id, project string, created time.Time, put func(file string) error) (*Session, error) {
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	unlock, err := c.lock(false)
+	unlock, err := c.lock(ctx, false)
 	if err != nil {
 		return nil, err
 	}
@@ -177,23 +187,3 @@ func (c *Catalog) publish(id, project string, created time.Time, put func(file s
 }
 
 func errTaken(id string) error { return store.Errorf(syscall.EEXIST, "session %q exists already", id) }
-
-// Remove deletes the session, its artifacts and its temporary files, and no blob.
-func (s *Session) Remove() error {
-	c, t := s.catalog, s.Transcript()
-	if _, err := t.lock(forReading); err != nil {
-		return err
-	}
-	defer t.unlock()
-	unlock, err := c.lock(false)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	c.announce()
-	if err := c.dir.Remove(s.File()); err != nil {
-		return err
-	}
-	c.forget(s)
-	return errors.Join(c.dir.RemoveAll(artifactDir(s.File())), c.store.State().RemoveAll(s.TempDir()))
-}

@@ -2,12 +2,14 @@ package sessions
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"slices"
 	"time"
 
 	"agentfs/core/internal/persist"
+	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 )
 
@@ -23,37 +25,35 @@ const (
 // claim is a handle's hold on its unfinished line at the end of the file.
 type claim struct {
 	owner  string
-	ledger *store.File
+	owners *store.File
 	// adopted is a fragment that an earlier writer left and that the tail stands
 	// in for. Whether the line goes on from it is settled when the line is whole.
 	adopted []byte
 }
 
 func (c *claim) drop() {
-	if c.ledger != nil {
-		c.ledger.Unlock()
-		_ = c.ledger.Close()
+	if c.owners != nil {
+		c.owners.Unlock()
+		_ = c.owners.Close()
 	}
 	*c = claim{}
 }
 
 // awaitRelease gives other handles' fresh tails a moment to be released.
-func (t *Transcript) awaitRelease(next []byte) error {
-	wait := continuationWait
+func (t *Transcript) awaitRelease(ctx context.Context, next []byte) error {
+	limit, began := continuationWait, time.Now()
 	if persist.StartsObject(next) {
-		wait = recordWait
+		limit = recordWait
 	}
-	for began := time.Now(); time.Since(began) < wait; time.Sleep(time.Millisecond) {
-		if _, err := t.lock(forWriting); err != nil {
-			return err
+	return wait.Until(ctx, func() (bool, error) {
+		if _, err := t.lock(ctx, forWriting); err != nil {
+			return false, err
 		}
-		l, flushed, err := t.readLedger()
-		t.unlock()
-		if err != nil || time.Since(flushed) > wait || !slices.ContainsFunc(l.Tails, func(tl ledgerTail) bool { return tl.Owner != "" }) {
-			return err
-		}
-	}
-	return nil
+		defer t.unlock()
+		l, flushed, err := t.readOwners()
+		owned := slices.ContainsFunc(l.Tails, func(tl ownedTail) bool { return tl.Owner != "" })
+		return !owned || time.Since(flushed) > limit || time.Since(began) > limit, err
+	})
 }
 
 // writeAroundTails stores data, which is whole lines or one unfinished line, in
@@ -62,23 +62,24 @@ func (t *Transcript) awaitRelease(next []byte) error {
 // the tail that the claim had.
 func (t *Transcript) writeAroundTails(c *claim, b *batch, data []byte) (res persist.Result, err error) {
 	if c.owner == "" {
-		if err := t.awaitRelease(data); err != nil {
+		if err := t.awaitRelease(b.ctx, data); err != nil {
 			return res, err
 		}
 	}
 	if err := b.pin(); err != nil {
 		return res, err
 	}
-	stamp, err := t.lock(forWriting)
+	stamp, err := t.lock(b.ctx, forWriting)
 	if err != nil {
 		return res, err
 	}
 	defer t.unlock()
-	oldLedger, _, err := t.readLedger()
+	b.verbatim = t.name.Load().verbatim()
+	oldOwners, _, err := t.readOwners()
 	if err != nil {
 		return res, err
 	}
-	end, err := readEnd(t.file, stamp.Size, oldLedger)
+	end, err := readEnd(t.file, stamp.Size, oldOwners)
 	if err != nil {
 		return res, err
 	}
@@ -98,35 +99,35 @@ func (t *Transcript) writeAroundTails(c *claim, b *batch, data []byte) (res pers
 	if res, err = b.persist(data); err != nil {
 		return res, err
 	}
-	if err := t.saveCutsAt(res.Cuts, stamp, end.start, bytes.Count(settled, []byte("\n"))); err != nil {
+	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp, end.start, bytes.Count(settled, []byte("\n"))); err != nil {
 		return res, err
 	}
 
 	hadClaim, lines := c.owner != "", res.Stored
 	if !whole {
 		if !hadClaim {
-			if c.ledger, err = t.holdLedger(); err != nil {
+			if c.owners, err = t.holdOwners(); err != nil {
 				return res, err
 			}
 			c.owner = rand.Text()
 		}
 		others, lines = append(others, tail{c.owner, res.Stored}), nil
 	}
-	tails, newLedger := joinTails(others)
-	if !whole || !slices.Equal(oldLedger.Tails, newLedger.Tails) {
-		err = t.writeLedger(newLedger)
+	tails, newOwners := joinTails(others)
+	if !whole || !slices.Equal(oldOwners.Tails, newOwners.Tails) {
+		err = t.writeOwners(newOwners)
 	}
 	if err == nil {
-		err = t.replaceEnd(end, settled, lines, tails)
+		err = t.replaceEnd(stamp, end, settled, lines, tails)
 	}
 	if err != nil {
-		_ = t.writeLedger(oldLedger)
+		_ = t.writeOwners(oldOwners)
 	}
 	if err == nil && !whole {
 		c.adopted = bytes.Clone(fragment)
 	} else if err == nil || !hadClaim {
 		c.drop()
-		_, _, _ = t.readLedger() // removes it if that was the last claim
+		_, _, _ = t.readOwners() // removes it if that was the last claim
 	}
 	return res, err
 }
@@ -164,7 +165,7 @@ func (end fileEnd) sort(c *claim) (settled, fragment []byte, others []tail) {
 // replaceEnd writes parts in place of the locked file's end, or leaves it as it
 // is. Bytes that stay the same are not touched, so that followers see no
 // truncation when a line just goes on.
-func (t *Transcript) replaceEnd(end fileEnd, parts ...[]byte) error {
+func (t *Transcript) replaceEnd(stamp store.Stamp, end fileEnd, parts ...[]byte) error {
 	text := slices.Concat(parts...)
 	same := 0
 	for same < len(text) && same < len(end.text) && text[same] == end.text[same] {
@@ -181,28 +182,29 @@ func (t *Transcript) replaceEnd(end fileEnd, parts ...[]byte) error {
 	if err != nil && len(old) > 0 {
 		return errors.Join(err, t.appendAt(at, old))
 	}
+	t.noteAppend(stamp, at)
 	return err
 }
 
 // renewClaim notes a flush that had nothing new, since a release may follow it.
 func (t *Transcript) renewClaim() {
-	_ = t.catalog.store.State().Chtimes(t.ledgerName(), time.Time{}, time.Now())
+	_ = t.catalog.store.State().Chtimes(t.ownersName(), time.Time{}, time.Now())
 }
 
 // releaseClaim leaves the claim's tail in the file for the next writer.
-func (t *Transcript) releaseClaim(c *claim) {
+func (t *Transcript) releaseClaim(ctx context.Context, c *claim) {
 	owner := c.owner
 	if owner == "" {
 		return
 	}
-	_, err := t.lock(forWriting)
+	_, err := t.lock(ctx, forWriting)
 	c.drop()
 	if err == nil {
 		defer t.unlock()
 	}
-	l, _, ledgerErr := t.readLedger()
-	if i := slices.IndexFunc(l.Tails, func(tl ledgerTail) bool { return tl.Owner == owner }); i >= 0 && err == nil && ledgerErr == nil {
+	l, _, ownersErr := t.readOwners()
+	if i := slices.IndexFunc(l.Tails, func(tl ownedTail) bool { return tl.Owner == owner }); i >= 0 && err == nil && ownersErr == nil {
 		l.Tails[i].Owner = ""
-		_ = t.writeLedger(l) // if not, the tail stays last until the other claims end
+		_ = t.writeOwners(l) // if not, the tail stays last until the other claims end
 	}
 }

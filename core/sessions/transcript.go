@@ -1,43 +1,49 @@
 package sessions
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"path"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/internal/extent"
+	"agentfs/core/internal/wait"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // Transcript is a JSONL file of a session or of one of its subagents. It is safe
 // for concurrent use, and follows the file when another process appends to it,
-// replaces it or moves it.
+// replaces it, renames it or moves it.
 type Transcript struct {
-	session  *Session
-	catalog  *Catalog
-	subagent string // its file name, or "" for the session's own
-	detached bool   // it stays with the file that it has open
+	catalog *Catalog
+	name    atomic.Pointer[transcriptName]
 
-	stats atomic.Uint64 // counts Stat calls; see Handle.isAppend
+	stats atomic.Uint64 // counts Describe calls; see Handle.isAppend
+	// hiddenAt is 1 more than the stored size at which Hide was called, or 0.
+	hiddenAt atomic.Int64
+	inode    atomic.Uint64 // of file, or 0; changed under mu
 
 	// mu guards the rest. A read holds it shared, so it sees whole commits.
-	mu       sync.RWMutex
-	handles  int
+	mu       wait.Mutex
+	handles  map[*Handle]struct{}
 	file     *store.File // open while there are handles, or under lock
-	inode    uint64
+	unmark   func()      // undoes store.MarkOpen
 	writable bool
 	writing  bool // the lock is held for writing
+	unlinked bool // this process has removed file
 	index    index
 	// cleanSize is a size at which file is known to end with an LF.
 	cleanSize int64
 	// unsynced are the files that hold cut strings' texts, under truncated/.
 	unsynced []string
 }
+
+var _ transcript.Transcript = (*Transcript)(nil)
 
 type access bool
 
@@ -46,158 +52,142 @@ const (
 	forWriting access = true
 )
 
-// locate returns the file's name below sessions/, and its stamp.
-func (t *Transcript) locate() (string, store.Stamp, error) {
-	if t.detached {
-		return "", store.Stamp{}, syscall.ENOENT
-	}
-	name, stamp, err := t.session.locate()
-	if err == nil && t.subagent != "" {
-		name = path.Join(artifactDir(name), t.subagent)
-		stamp, err = t.catalog.dir.Stamp(name)
-	}
-	if err == nil && !stamp.Regular() {
-		err = store.Errorf(syscall.ENOENT, "%s is not a regular file", name)
-	}
-	return name, stamp, err
+// lock takes mu and the file's lock, with t.file being the transcript's file as
+// of now. Whoever replaces the file holds the old one's lock to do so. While it
+// waits for another process it holds nothing, so that reads go on.
+func (t *Transcript) lock(ctx context.Context, want access) (stamp store.Stamp, err error) {
+	err = wait.Until(ctx, func() (locked bool, err error) {
+		if err := t.mu.Acquire(ctx); err != nil {
+			return false, err
+		}
+		if stamp, locked, err = t.tryLock(want); locked && err == nil {
+			t.writing = want == forWriting
+			return true, nil
+		}
+		t.unlock()
+		return false, err
+	})
+	return stamp, err
 }
 
-// current is locate for a caller that holds mu. An open file that has lost its
-// name stays usable, and then the name is "".
-func (t *Transcript) current() (string, store.Stamp, error) {
-	name, stamp, err := t.locate()
-	if t.file != nil && errors.Is(err, fs.ErrNotExist) {
-		stamp, err = t.file.Stamp()
-		return "", stamp, err
-	}
-	return name, stamp, err
-}
-
-// lock takes mu and the file's lock, with t.file being the file that has the
-// name now. Whoever replaces the file holds the old one's lock to do so.
-func (t *Transcript) lock(want access) (store.Stamp, error) {
-	t.mu.Lock()
-	t.writing = want == forWriting
+func (t *Transcript) tryLock(want access) (stamp store.Stamp, locked bool, err error) {
 	for {
 		if t.file == nil || want == forWriting && !t.writable {
 			if err := t.open(want); err != nil {
-				t.unlock()
-				return store.Stamp{}, err
+				return stamp, false, err
 			}
 		}
-		take := t.file.RLock
-		if want == forWriting {
-			take = t.file.Lock
+		if locked, err = t.file.Try(want == forReading); !locked {
+			return stamp, false, err
 		}
-		err := take()
-		var name string
-		var stamp store.Stamp
-		if err == nil {
-			name, stamp, err = t.current()
-		}
-		if err == nil && name == "" && want == forWriting && stamp.Links == 0 {
-			err = store.Errorf(syscall.ENOENT, "the transcript of session %q was deleted", t.session.id)
-		}
-		if err != nil {
-			t.unlock()
-			return stamp, err
-		}
-		if stamp.Inode == t.inode {
-			return stamp, nil
+		if stamp, err = t.storedStamp(); err == nil && stamp.Inode == t.inode.Load() {
+			return stamp, true, nil
+		} else if ignoreMissing(err) != nil {
+			return stamp, false, err
 		}
 		t.file.Unlock()
-		t.closeFile()
+		if t.follow(err == nil) {
+			continue
+		}
+		// It has lost its name, and stays usable for those who have it open.
+		if stamp, err = t.file.Stamp(); err == nil && want == forWriting && (stamp.Links == 0 || t.name.Load().removed) {
+			err = store.Errorf(syscall.ENOENT, "the transcript of session %q was deleted", t.session().id)
+		}
+		if err != nil {
+			return stamp, false, err
+		}
+		locked, err = t.file.Try(want == forReading)
+		return stamp, locked, err
 	}
 }
 
 func (t *Transcript) unlock() {
 	if t.writing {
+		t.writing = false
 		t.catalog.writes.Add(1)
 	}
 	if t.file != nil {
 		t.file.Unlock()
 	}
-	if t.handles == 0 {
+	if len(t.handles) == 0 {
 		t.closeFile()
 	}
 	t.mu.Unlock()
 }
 
+// open makes t.file the file that has the transcript's name. The caller holds mu.
 func (t *Transcript) open(want access) error {
 	flag := os.O_RDONLY
 	if want == forWriting {
 		flag = os.O_RDWR | os.O_APPEND
 	}
-	for {
-		name, _, err := t.locate()
-		if err != nil {
-			return err
+	t.followIfLeft()
+	var f *store.File
+	err := t.atName(func(name string) (err error) {
+		if _, err = t.regularStamp(name); err == nil {
+			f, err = t.catalog.dir.OpenFile(name, flag)
 		}
-		f, err := t.catalog.dir.OpenFile(name, flag)
-		if errors.Is(err, fs.ErrNotExist) { // moved just now
-			continue
-		} else if err != nil {
-			return err
-		}
-		stamp, err := f.Stamp()
-		if err != nil {
-			_ = f.Close()
-			return err
-		}
-		t.closeFile()
-		t.file, t.inode, t.writable = f, stamp.Inode, want == forWriting
-		return nil
+		return err
+	})
+	if err != nil {
+		return err
 	}
+	stamp, err := f.Stamp()
+	if err != nil {
+		_ = f.Close()
+		return err
+	}
+	unmark := t.catalog.store.MarkOpen(stamp.Inode)
+	t.closeFile()
+	t.file, t.unmark, t.writable = f, unmark, want == forWriting
+	t.inode.Store(stamp.Inode)
+	return nil
 }
 
 func (t *Transcript) closeFile() {
 	if t.file != nil {
 		_ = t.file.Close()
+		t.unmark()
 	}
-	t.file, t.cleanSize = nil, 0
+	t.file, t.cleanSize, t.unlinked = nil, 0, false
+	t.inode.Store(0)
 }
 
 // view calls use under mu with an index that is up to date and, if the caller
 // has a handle, with t.file being the file that it describes.
-func (t *Transcript) view(use func() error) error {
-	t.mu.RLock()
-	_, stamp, err := t.current()
-	if err != nil || t.index.describes(stamp, t.catalog) && (t.handles == 0 || t.file != nil && t.inode == stamp.Inode) {
+func (t *Transcript) view(ctx context.Context, use func() error) error {
+	if err := t.mu.AcquireShared(ctx); err != nil {
+		return err
+	}
+	stamp, err := t.storedStamp()
+	if err == nil && t.index.describes(stamp, t.catalog) && (len(t.handles) == 0 || t.inode.Load() == stamp.Inode) {
 		defer t.mu.RUnlock()
-		if err != nil {
-			return err
-		}
 		return use()
 	}
 	t.mu.RUnlock()
 
-	if stamp, err = t.lock(forReading); err != nil {
+	if stamp, err = t.lock(ctx, forReading); err != nil {
 		return err
 	}
 	defer t.unlock()
-	if err := t.index.update(t.file, stamp, t.catalog); err != nil {
+	if err := t.updateIndex(stamp); err != nil {
 		return err
 	}
 	return use()
 }
 
-// Stat returns the stored file's stamp, with the Size that a read gives. It
-// reads no blob.
-func (t *Transcript) Stat() (store.Stamp, error) {
+// Describe implements transcript.Transcript.
+func (t *Transcript) Describe(ctx context.Context) (store.Stamp, error) {
 	t.stats.Add(1)
-	t.mu.RLock()
-	waiting := t.handles == 0 && len(t.index.missing) > 0
-	t.mu.RUnlock()
-	if waiting { // the next open would show a blob that has turned up
-		t.mu.Lock()
+	if t.inode.Load() == 0 && t.mu.TryLock() { // the next open would show a blob that has turned up
 		t.index.retryMissing(t.catalog)
 		t.mu.Unlock()
 	}
-	return t.stat()
+	return t.describe(ctx)
 }
 
-func (t *Transcript) stat() (stamp store.Stamp, err error) {
-	err = t.view(func() error {
+func (t *Transcript) describe(ctx context.Context) (stamp store.Stamp, err error) {
+	err = t.view(ctx, func() error {
 		stamp = t.index.stamp
 		stamp.Size = t.index.Size(stamp.Size)
 		return nil
@@ -205,24 +195,63 @@ func (t *Transcript) stat() (stamp store.Stamp, err error) {
 	return stamp, err
 }
 
-// StatStored returns the stored file's stamp.
-func (t *Transcript) StatStored() (store.Stamp, error) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	name, stamp, err := t.current()
-	if err == nil && name != "" && stamp.Inode != t.inode {
-		// A stamp is taken through links, and this file has not been opened.
-		_, err = t.catalog.dir.Lstat(name)
-		err = ignoreMissing(err) // moved just now
+// StatStored returns the stored file's stamp. It reads nothing and takes no lock.
+func (t *Transcript) StatStored() (stamp store.Stamp, err error) {
+	err = t.atName(func(name string) (err error) {
+		if stamp, err = t.regularStamp(name); err == nil && stamp.Inode != t.inode.Load() {
+			_, err = t.catalog.dir.Lstat(name) // a stamp is taken through links
+		}
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		t.mu.RLock()
+		defer t.mu.RUnlock()
+		if t.file != nil {
+			return t.file.Stamp()
+		}
 	}
 	return stamp, err
 }
 
+// Version implements transcript.Transcript.
+func (t *Transcript) Version(ctx context.Context) (v transcript.Version, err error) {
+	err = t.view(ctx, func() error {
+		v = t.index.version()
+		return nil
+	})
+	return v, err
+}
+
+// OnlyGrew implements transcript.Transcript. For a version from another process
+// it reads the stored lines once more.
+func (t *Transcript) OnlyGrew(ctx context.Context, since transcript.Version) (bool, error) {
+	if now, err := t.Version(ctx); err != nil || now.Generation == since.Generation {
+		return err == nil, err
+	}
+	stamp, err := t.lock(ctx, forReading)
+	if err != nil {
+		return false, err
+	}
+	defer t.unlock()
+	return startsWith(t.file, stamp.Size, since.Checked, uint32(since.Checksum))
+}
+
+// Blobs implements transcript.Transcript.
+func (t *Transcript) Blobs(ctx context.Context) (map[blobstore.Hash]int64, error) {
+	blobs := map[blobstore.Hash]int64{}
+	return blobs, t.view(ctx, func() error {
+		for _, e := range t.index.Extents() {
+			blobs[e.Hash] = e.Size
+		}
+		return nil
+	})
+}
+
 // readAt is short only at the end. The caller has a handle.
-func (t *Transcript) readAt(r *extent.Reader, p []byte, off int64) (n int, err error) {
+func (t *Transcript) readAt(ctx context.Context, r *extent.Reader, p []byte, off int64) (n int, err error) {
 	// Each round corrects the index for at least one blob.
 	for last := (extent.StaleError{}); ; {
-		err = t.view(func() error {
+		err = t.view(ctx, func() error {
 			n, err = r.ReadAt(p, off, &t.index.Index, t.file, t.index.stamp.Size)
 			return err
 		})
@@ -231,7 +260,9 @@ func (t *Transcript) readAt(r *extent.Reader, p []byte, off int64) (n int, err e
 			return n, err
 		}
 		last = *stale
-		t.mu.Lock()
+		if err := t.mu.Acquire(ctx); err != nil {
+			return 0, err
+		}
 		t.index.correct(stale)
 		t.mu.Unlock()
 	}
@@ -239,26 +270,18 @@ func (t *Transcript) readAt(r *extent.Reader, p []byte, off int64) (n int, err e
 
 // Chmod sets the stored file's permissions.
 func (t *Transcript) Chmod(mode fs.FileMode) error {
-	name, _, err := t.locate()
-	if err != nil {
-		return err
-	}
-	return t.catalog.dir.Chmod(name, mode)
+	return t.atName(func(name string) error { return t.catalog.dir.Chmod(name, mode) })
 }
 
 // Chtimes sets the stored file's times. A zero time is left as it is.
 func (t *Transcript) Chtimes(atime, mtime time.Time) error {
-	name, _, err := t.locate()
-	if err != nil {
-		return err
-	}
 	defer t.catalog.writes.Add(1)
-	return t.catalog.dir.Chtimes(name, atime, mtime)
+	return t.atName(func(name string) error { return t.catalog.dir.Chtimes(name, atime, mtime) })
 }
 
 // empty truncates the file to nothing.
-func (t *Transcript) empty() error {
-	stamp, err := t.lock(forWriting)
+func (t *Transcript) empty(ctx context.Context) error {
+	stamp, err := t.lock(ctx, forWriting)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,8 @@ type Store struct {
 	opts Options
 
 	root, blobs, sessions, state *Dir
+
+	marks openMarks
 }
 
 // DefaultDir returns $AGENTFS_STORE, else $XDG_DATA_HOME/agentfs, else
@@ -100,7 +102,7 @@ func (s *Store) prepare() error {
 
 // Close releases the store's descriptors.
 func (s *Store) Close() error {
-	return errors.Join(s.root.close(), s.blobs.close(), s.sessions.close(), s.state.close())
+	return errors.Join(s.marks.close(), s.root.close(), s.blobs.close(), s.sessions.close(), s.state.close())
 }
 
 // Path returns the store's absolute path.

@@ -87,6 +87,8 @@ const (
 	DamagedFile FaultKind = "damaged-file"
 	// CutShort is a last write that did not reach the disk whole. It needs no repair.
 	CutShort FaultKind = "cut-short"
+	// NoHeader is a session that oh-my-pi will not resume. It is no damage either.
+	NoHeader FaultKind = "no-header"
 )
 
 // Fault is something that Check found.

@@ -15,60 +15,61 @@ import (
 	"agentfs/core/store"
 )
 
-// A ledger says whose unfinished lines stand at the end of a transcript, so that
+// tailOwners says whose unfinished lines stand at the end of a transcript, so that
 // writers in any process can put their own lines before them. It is a small file
 // in .agentfs/tails/, read and written under the transcript's lock. Each handle
 // that it names keeps a shared lock on it: with no lock left it means nothing,
 // which also ends the claims of a process that died.
-type ledger struct {
+type tailOwners struct {
 	// Tails stand in this order, joined by LFs, up to the end of the file.
-	Tails []ledgerTail `json:"tails"`
+	Tails []ownedTail `json:"tails"`
 	// Sum is of those bytes. They are found by content, not by offset, because
 	// a move or an edit may change what comes before.
 	Sum uint32 `json:"crc32"`
 }
 
-type ledgerTail struct {
+type ownedTail struct {
 	Owner string `json:"owner"` // "" once its handle is closed
 	Size  int64  `json:"size"`
 }
 
-const ledgerDir = "tails"
+const ownersDir = "tails"
 
-func (t *Transcript) ledgerName() string {
-	return path.Join(ledgerDir, blobstore.Sum([]byte(t.session.base + "/" + t.subagent)).String()[:32])
+func (t *Transcript) ownersName() string {
+	n := t.name.Load()
+	return path.Join(ownersDir, blobstore.Sum([]byte(n.session.base + "/" + n.subagent)).String()[:32])
 }
 
-// readLedger returns the ledger and the time of its latest flush. It removes
+// readOwners returns the list of owners and the time of its latest flush. It removes
 // one that nobody holds.
-func (t *Transcript) readLedger() (l ledger, flushed time.Time, err error) {
+func (t *Transcript) readOwners() (l tailOwners, flushed time.Time, err error) {
 	state := t.catalog.store.State()
-	f, err := state.Open(t.ledgerName())
+	f, err := state.Open(t.ownersName())
 	if err != nil {
 		return l, flushed, ignoreMissing(err)
 	}
 	defer f.Close()
 	if f.TryLock() {
 		f.Unlock()
-		return l, flushed, state.Remove(t.ledgerName())
+		return l, flushed, state.Remove(t.ownersName())
 	}
 	stamp, err := f.Stamp()
 	if err != nil {
 		return l, flushed, err
 	}
 	if json.NewDecoder(f).Decode(&l) != nil { // a writer died in the middle
-		l = ledger{}
+		l = tailOwners{}
 	}
 	return l, time.Unix(0, stamp.Modified), nil
 }
 
-// holdLedger opens the ledger with a shared lock, which lasts until it is closed.
-func (t *Transcript) holdLedger() (*store.File, error) {
+// holdOwners opens the list of owners with a shared lock, which lasts until it is closed.
+func (t *Transcript) holdOwners() (*store.File, error) {
 	state := t.catalog.store.State()
-	f, err := state.OpenFile(t.ledgerName(), os.O_RDWR|os.O_CREATE)
+	f, err := state.OpenFile(t.ownersName(), os.O_RDWR|os.O_CREATE)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = state.MkdirAll(ledgerDir); err == nil {
-			f, err = state.OpenFile(t.ledgerName(), os.O_RDWR|os.O_CREATE)
+		if err = state.MkdirAll(ownersDir); err == nil {
+			f, err = state.OpenFile(t.ownersName(), os.O_RDWR|os.O_CREATE)
 		}
 	}
 	if err != nil {
@@ -81,10 +82,10 @@ func (t *Transcript) holdLedger() (*store.File, error) {
 	return f, nil
 }
 
-// writeLedger overwrites in place, which works on a full disk. What an earlier,
+// writeOwners overwrites in place, which works on a full disk. What an earlier,
 // longer one leaves after the value is not read.
-func (t *Transcript) writeLedger(l ledger) error {
-	f, err := t.catalog.store.State().OpenFile(t.ledgerName(), os.O_WRONLY)
+func (t *Transcript) writeOwners(l tailOwners) error {
+	f, err := t.catalog.store.State().OpenFile(t.ownersName(), os.O_WRONLY)
 	if err != nil {
 		return ignoreMissing(err)
 	}
@@ -98,12 +99,12 @@ type tail struct {
 	text  []byte
 }
 
-func joinTails(tails []tail) ([]byte, ledger) {
-	var l ledger
+func joinTails(tails []tail) ([]byte, tailOwners) {
+	var l tailOwners
 	texts := make([][]byte, len(tails))
 	for i, tl := range tails {
 		texts[i] = tl.text
-		l.Tails = append(l.Tails, ledgerTail{tl.owner, int64(len(tl.text))})
+		l.Tails = append(l.Tails, ownedTail{tl.owner, int64(len(tl.text))})
 	}
 	if len(texts) == 1 {
 		l.Sum = crc32.ChecksumIEEE(texts[0])
@@ -123,7 +124,7 @@ type fileEnd struct {
 	unended bool
 }
 
-func readEnd(file io.ReaderAt, size int64, l ledger) (fileEnd, error) {
+func readEnd(file io.ReaderAt, size int64, l tailOwners) (fileEnd, error) {
 	end := fileEnd{start: size + 1}
 	for _, tl := range l.Tails {
 		end.start -= max(0, tl.Size) + 1

@@ -1,0 +1,167 @@
+package sessions
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync/atomic"
+	"syscall"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/internal/persist"
+	"agentfs/core/transcript"
+)
+
+// maxFaults bounds the faults of a file that is not JSONL at all.
+const maxFaults = 1000
+
+// Check implements transcript.Transcript.
+func (t *Transcript) Check(ctx context.Context, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
+	var readErr error
+	err = t.inspect(ctx, func(stored io.Reader) bool {
+		faults, readErr = CheckLines(stored, lacks)
+		return readErr == nil && len(faults) == 0
+	})
+	if n := t.name.Load(); n.subagent == "" {
+		if h, err := n.session.Header(); err == nil && !h.Found {
+			faults = append(faults, transcript.Fault{Kind: transcript.NoHeader, Detail: "oh-my-pi will not resume it; a fork or a move adds one"})
+		}
+	}
+	return faults, cmp.Or(err, readErr)
+}
+
+// CheckLines is Transcript.Check for stored lines that are kept elsewhere, as in
+// oh-my-pi's archive.
+func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
+	var finder persist.RefFinder
+	more := 0
+	err = EachLine(stored, func(number int64, line []byte) {
+		add := func(kind transcript.FaultKind, detail string) {
+			if detail != "" && len(faults) < maxFaults {
+				faults = append(faults, transcript.Fault{Kind: kind, Line: number, Detail: detail})
+			} else if detail != "" {
+				more++
+			}
+		}
+		switch {
+		case line == nil:
+			add(transcript.DamagedLine, fmt.Sprintf("it is longer than the limit of %d MiB", MaxLine>>20))
+		case isBlank(bytes.TrimPrefix(line, []byte(bom))):
+		case !persist.Valid(line):
+			add(transcript.DamagedLine, "it is not JSON")
+		case indexRef(line) >= 0:
+			for _, ref := range finder.Find(line) {
+				if hash, ok := blobstore.ParseHash(ref.Name); ok {
+					add(transcript.MissingBlob, lacks(hash))
+				} else {
+					add(transcript.MissingBlob, fmt.Sprintf("%.80q is not a SHA-256", ref.Name))
+				}
+			}
+		}
+	})
+	if more > 0 {
+		faults[len(faults)-1].Detail += fmt.Sprintf("; %d more findings in this file are not shown", more)
+	}
+	return faults, err
+}
+
+// inspect passes the stored bytes to judge, without the unfinished lines of live
+// writers in any process. It does not hold writers up, so judge may see a file
+// that is being rewritten. If it then objects, it is called once more, and
+// writers wait for it.
+func (t *Transcript) inspect(ctx context.Context, judge func(stored io.Reader) (ok bool)) error {
+	for _, hold := range []bool{false, true} {
+		if done, err := t.inspectOnce(ctx, hold, judge); done || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Transcript) inspectOnce(ctx context.Context, hold bool, judge func(io.Reader) bool) (done bool, err error) {
+	h, err := t.OpenHandle(ctx, os.O_RDONLY) // keeps the file open between locks
+	if err != nil {
+		return false, err
+	}
+	defer h.Close()
+	stamp, err := t.lock(ctx, forReading)
+	if err != nil {
+		return false, err
+	}
+	file := t.file
+	size, err := t.settledSize(stamp.Size)
+	if hold {
+		defer t.unlock()
+	} else {
+		t.unlock()
+	}
+	if err != nil {
+		return false, err
+	}
+	if judge(io.NewSectionReader(file, 0, size)) {
+		return true, nil
+	}
+	now, err := file.Stamp()
+	return err == nil && now == stamp, nil
+}
+
+// settledSize returns where the tails of open handles start in the locked file.
+func (t *Transcript) settledSize(size int64) (int64, error) {
+	l, _, err := t.readOwners()
+	if errors.Is(err, syscall.EROFS) { // nobody holds it, and it could not be removed
+		return size, nil
+	}
+	if err != nil || len(l.Tails) == 0 {
+		return size, err
+	}
+	end, err := readEnd(t.file, size, l)
+	if slices.ContainsFunc(end.tails, func(tl tail) bool { return tl.owner != "" }) {
+		size = end.start
+	}
+	return size, err
+}
+
+// EachLine passes r's lines to visit with their numbers, from 1. The last may
+// have no LF. A line over MaxLine is never held, and is passed as nil.
+func EachLine(r io.Reader, visit func(number int64, line []byte)) error {
+	var number int64
+	commit := func(lines []byte) error {
+		for line := range bytes.Lines(lines) {
+			number++
+			visit(number, line)
+		}
+		return nil
+	}
+	held := lineBuffer{total: new(atomic.Int64)}
+	defer held.reset()
+	buf := chunks.Get().(*[chunkSize]byte)
+	defer chunks.Put(buf)
+	for skipping := false; ; {
+		n, readErr := r.Read(buf[:])
+		for piece := buf[:n]; len(piece) > 0; {
+			if skipping {
+				_, rest, ended := bytes.Cut(piece, []byte("\n"))
+				piece, skipping = rest, !ended
+			}
+			err := held.feed(piece, commit)
+			if err == nil {
+				break
+			} else if !errors.Is(err, errLineTooLong) {
+				return err
+			}
+			held.reset()
+			number, skipping = number+1, true
+			visit(number, nil)
+		}
+		if errors.Is(readErr, io.EOF) {
+			return commit(held.held)
+		} else if readErr != nil {
+			return readErr
+		}
+	}
+}

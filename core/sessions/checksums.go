@@ -1,0 +1,65 @@
+package sessions
+
+import (
+	"hash/crc32"
+	"io"
+
+	"agentfs/core/transcript"
+)
+
+// The stored form is oh-my-pi's, which has no room for a version, and any program
+// may rewrite it in place. So a version carries checksums of all the stored
+// bytes, and a file has only grown if its start still gives the same sum.
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// checksums describe the start of a stored file.
+type checksums struct {
+	size  int64
+	whole int64 // where the last whole line ends
+	// sum is of the bytes up to size, and wholeSum of those up to whole.
+	sum, wholeSum uint32
+}
+
+func (c *checksums) add(p []byte) {
+	n := lastLineStart(p)
+	if n > 0 {
+		c.wholeSum = crc32.Update(c.sum, castagnoli, p[:n])
+		c.whole, c.sum = c.size+int64(n), c.wholeSum
+	}
+	c.size, c.sum = c.size+int64(len(p)), crc32.Update(c.sum, castagnoli, p[n:])
+}
+
+func (c checksums) version(size int64, generation uint64) transcript.Version {
+	return transcript.Version{
+		Size: size, TextSize: c.size, Generation: generation,
+		Checksum: uint64(c.sum)<<32 | uint64(c.wholeSum), Checked: c.whole,
+	}
+}
+
+// summingReader adds the bytes that are read for the first time, so that a pass
+// over the file from sums.size on needs no second one.
+type summingReader struct {
+	file io.ReaderAt
+	sums *checksums
+}
+
+func (r summingReader) ReadAt(p []byte, off int64) (int, error) {
+	n, err := r.file.ReadAt(p, off)
+	if seen := r.sums.size - off; seen >= 0 && seen < int64(n) {
+		r.sums.add(p[seen:n])
+	}
+	return n, err
+}
+
+// startsWith reports whether the first n bytes of a file of the given size have the sum.
+func startsWith(file io.ReaderAt, size, n int64, sum uint32) (bool, error) {
+	if n == 0 || n > size {
+		return n == 0, nil
+	}
+	buf := chunks.Get().(*[chunkSize]byte)
+	defer chunks.Put(buf)
+	crc := crc32.New(castagnoli)
+	_, err := io.CopyBuffer(crc, io.NewSectionReader(file, 0, n), buf[:])
+	return err == nil && crc.Sum32() == sum, err
+}

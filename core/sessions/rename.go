@@ -1,0 +1,158 @@
+package sessions
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"path"
+	"syscall"
+	"time"
+
+	"agentfs/core/internal/extent"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+)
+
+// RenameArtifact gives something in the artifact directory a name in that of the
+// session to. With exclusive it fails if that name is taken. Open transcripts
+// follow their files, and one that gets an ordinary name takes its images along.
+func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, newName string, exclusive bool) error {
+	c := s.catalog
+	if s == to && name == newName {
+		return nil
+	}
+	// The file may name blobs, and a sweep must find it under one name or the other.
+	unpin, err := c.store.PinContext(ctx)
+	if err != nil {
+		return err
+	}
+	defer unpin()
+	if err := to.MakeArtifactDir(ctx); err != nil {
+		return err
+	}
+	rename := func(from string) error {
+		unlock, err := c.lock(ctx, false) // so that neither session moves
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		from, target := path.Join(artifactDir(s.File()), from), path.Join(artifactDir(to.File()), newName)
+		if exclusive {
+			return c.dir.RenameNew(from, target)
+		}
+		return c.dir.Rename(from, target)
+	}
+	t := s.known(name)
+	if stamp, err := s.stampArtifact(name); err != nil {
+		return err
+	} else if !stamp.Regular() {
+		return rename(name)
+	} else if IsSubagent(name) {
+		t = s.Subagent(name)
+	}
+	replaces, _ := to.stampArtifact(newName)
+	replacesTranscript := replaces.Regular() && IsSubagent(newName)
+	switch {
+	case t == nil && replacesTranscript: // an edit, as by sed -i: open handles go on in the new file
+		old := to.Subagent(newName)
+		if _, err := old.lock(ctx, forReading); err != nil {
+			return err
+		}
+		defer old.unlock()
+		return rename(name)
+	case t == nil:
+		return rename(name)
+	}
+
+	// Two transcripts are locked at once only here, so one rename runs at a time.
+	if err := c.renaming.Acquire(ctx); err != nil {
+		return err
+	}
+	defer c.renaming.Unlock()
+	stamp, err := t.lock(ctx, forReading)
+	if err != nil {
+		return err
+	}
+	defer t.unlock()
+	switch {
+	case replacesTranscript:
+		err = to.Subagent(newName).remove(ctx, func() error { return rename(name) })
+	case IsSubagent(newName) || !IsSubagent(name):
+		err = rename(name)
+	default:
+		err = t.expand(stamp, rename)
+	}
+	if err == nil {
+		t.rename(to, newName)
+	}
+	return err
+}
+
+func (s *Session) stampArtifact(name string) (stamp store.Stamp, err error) {
+	err = s.InArtifactDir(func(dir string) (err error) {
+		stamp, err = s.catalog.dir.Stamp(path.Join(dir, name))
+		return err
+	})
+	return stamp, err
+}
+
+// expand renames a subagent's locked transcript to an ordinary file. If it has
+// images, a copy with those in place gets the new name before the old one goes.
+func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) error {
+	n, dir := t.name.Load(), t.catalog.dir
+	if err := t.updateIndex(stamp); err != nil {
+		return err
+	}
+	if len(t.index.Extents()) == 0 {
+		return rename(n.subagent)
+	}
+	var temp *store.File
+	err := n.session.InArtifactDir(func(artifacts string) (err error) {
+		temp, err = dir.CreateTemp(artifacts)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer temp.Discard()
+	blobs := extent.Reader{Blobs: t.catalog.blobs}
+	defer blobs.Close()
+	err = copyOut(temp, stamp, transcript.ReaderAt(context.Background(), func(_ context.Context, p []byte, off int64) (int, error) {
+		return endIfShort(p)(blobs.ReadAt(p, off, &t.index.Index, t.file, stamp.Size))
+	}))
+	if err == nil {
+		err = t.noteRemoval(stamp) // for other processes
+	}
+	if err == nil {
+		err = rename(path.Base(temp.Name()))
+	}
+	if t.unlinked = false; err != nil {
+		return err
+	}
+	t.closeFile()
+	return t.atName(dir.Remove)
+}
+
+// CopyTo writes the transcript to an empty file as it reads, with its mode and
+// time, and waits for the disk. It returns the stored file's stamp from before that.
+func (t *Transcript) CopyTo(ctx context.Context, file *store.File) (store.Stamp, error) {
+	h, err := t.OpenHandle(ctx, syscall.O_RDONLY)
+	if err != nil {
+		return store.Stamp{}, err
+	}
+	defer h.Close()
+	stamp, err := t.StatStored()
+	if err != nil {
+		return stamp, err
+	}
+	return stamp, copyOut(file, stamp, transcript.ReaderAt(ctx, h.Pread))
+}
+
+func copyOut(file *store.File, like store.Stamp, content io.ReaderAt) error {
+	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, io.NewSectionReader(content, 0, math.MaxInt64), make([]byte, maxPiece)); err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Chmod(fs.FileMode(like.Mode).Perm()), file.SetTimes(time.Now(), time.Unix(0, like.Modified)))
+}

@@ -1,0 +1,72 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// openMarks tells other processes which stored files this one has open. For each
+// it shares the lock on one byte of the format file, at the inode's number. That
+// needs no write access, and ends with the process. The file's own bytes would
+// not do: on macOS and NFS a lock on those keeps others from flock.
+type openMarks struct {
+	mu     sync.Mutex // guards the rest
+	file   *File
+	counts map[uint64]int
+}
+
+func markByte(inode uint64) int64 { return int64(inode % (1 << 62)) }
+
+func (s *Store) openMarkFile() (err error) {
+	if s.marks.file == nil {
+		s.marks.counts = map[uint64]int{}
+		s.marks.file, err = s.state.Open(formatFile)
+	}
+	return err
+}
+
+// MarkOpen makes IsOpen true for an inode until unmark is called. In a store that
+// agentfs has never written to, or on a disk without locks, it does nothing.
+func (s *Store) MarkOpen(inode uint64) (unmark func()) {
+	m := &s.marks
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s.openMarkFile() != nil {
+		return func() {}
+	}
+	if m.counts[inode]++; m.counts[inode] == 1 {
+		_ = m.file.LockByte(markByte(inode), unix.F_RDLCK, false)
+	}
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.counts[inode]--; m.counts[inode] == 0 {
+			delete(m.counts, inode)
+			_ = m.file.LockByte(markByte(inode), unix.F_UNLCK, false)
+		}
+	}
+}
+
+// IsOpen reports whether any process has marked the inode, or that this cannot be told.
+func (s *Store) IsOpen(inode uint64) bool {
+	m := &s.marks
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := s.openMarkFile(); err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	locked, err := m.file.ByteLocked(markByte(inode))
+	return m.counts[inode] > 0 || locked || err != nil
+}
+
+func (m *openMarks) close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.file == nil {
+		return nil
+	}
+	return m.file.Close()
+}
