@@ -2,6 +2,7 @@ package files
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -47,38 +48,44 @@ func (i Info) mayBeJournal() bool {
 	return i.regular() && i.Size >= int64(len(journal.Magic)) && i.Mode&unix.S_IRUSR != 0
 }
 
-// Stat describes name itself. It reads no more of a long transcript than of a
-// short one.
-func (t *Tree) Stat(name string) (info Info, err error) {
-	err = t.at(name, func(p *store.Place) error {
-		st, err := p.Stat()
-		if info = InfoOf(&st); err != nil || !info.mayBeJournal() {
+// Stat describes the node. It reads no more of a long transcript than of a short one.
+func (n *Node) Stat(ctx context.Context) (info Info, err error) {
+	if f := n.borrow(os.O_RDONLY); f != nil {
+		defer f.Close()
+		return f.StatContext(ctx)
+	}
+	for err = errMoved; errors.Is(err, errMoved); {
+		err = n.self(ctx, func(l *store.Location, stored Info) error {
+			info, err = n.present(ctx, l, stored)
 			return err
-		}
-		stored, err := p.Open(os.O_RDONLY)
-		if errors.Is(err, fs.ErrPermission) { // another user's: it can still be listed and removed
-			return nil
-		} else if errors.Is(err, syscall.ELOOP) { // a link has just replaced it
-			st, err = p.Stat()
-			info = InfoOf(&st)
-			return err
-		} else if err != nil {
-			return err
-		}
-		defer stored.Close()
-		stamp, err := stored.Stamp()
-		if err != nil {
-			return err
-		}
-		f := &File{tree: t, stored: stored, inode: t.acquire(stamp.Inode)}
-		defer t.release(f.inode)
-		info, err = f.Stat()
-		return err
-	})
-	if t.absent(name, err) {
+		})
+	}
+	if n.absent(err) {
 		return Info{Mode: unix.S_IFDIR | 0o700, Links: 2, UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}, nil
 	}
 	return info, err
+}
+
+// present turns the Info of the stored file at l into the one that a reader is shown.
+func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info, error) {
+	if !info.mayBeJournal() {
+		return info, nil
+	}
+	stored, err := l.Open(os.O_RDONLY)
+	if errors.Is(err, fs.ErrPermission) { // another user's: it can still be listed and removed
+		return info, nil
+	} else if vanished(err) {
+		return info, errMoved
+	} else if err != nil {
+		return info, err
+	}
+	defer stored.Close()
+	if stamp, err := stored.Stamp(); err != nil || stamp.Inode != n.inode {
+		return info, cmp.Or(err, errMoved)
+	}
+	f := &File{descriptor: &descriptor{tree: n.tree, stored: stored, inode: n.tree.acquire(n.inode)}}
+	defer n.tree.release(f.inode)
+	return f.StatContext(ctx)
 }
 
 func (f *File) fstat() (st unix.Stat_t, err error) {
@@ -86,10 +93,13 @@ func (f *File) fstat() (st unix.Stat_t, err error) {
 	return st, os.NewSyscallError("fstat", err)
 }
 
-// Stat describes the file. A transcript whose header is damaged shows its stored
-// size, so that it can be listed and removed; reading it fails.
-func (f *File) Stat() (info Info, err error) {
-	err = f.locked(unix.F_RDLCK, func() error {
+// Stat is StatContext with a wait that cannot be ended.
+func (f *File) Stat() (Info, error) { return f.StatContext(context.Background()) }
+
+// StatContext describes the file. A transcript whose header is damaged shows its
+// stored size, so that it can be listed and removed; reading it fails.
+func (f *File) StatContext(ctx context.Context) (info Info, err error) {
+	err = f.locked(ctx, unix.F_RDLCK, func() error {
 		st, err := f.fstat()
 		if info = InfoOf(&st); err != nil {
 			return err
@@ -139,28 +149,43 @@ func (c Change) apply(to attributes, now Info, chmod func(uint32) error) error {
 	return to.SetTimes(cmp.Or(c.Atime, now.Atime), cmp.Or(c.Mtime, now.Mtime))
 }
 
-// SetAttr changes name's attributes.
-func (t *Tree) SetAttr(name string, c Change) error {
-	return t.at(name, func(p *store.Place) error {
-		st, err := p.Stat()
-		if err != nil {
-			return err
-		}
-		info := InfoOf(&st)
-		if !info.mayBeJournal() {
-			return c.apply(p, info, p.Chmod)
-		}
-		f, err := t.open(p, os.O_RDONLY)
-		if err != nil {
-			return err
-		}
+// SetAttr changes the node's attributes.
+func (n *Node) SetAttr(ctx context.Context, c Change) error {
+	if f := n.borrow(os.O_RDONLY); f != nil {
 		defer f.Close()
-		return f.SetAttr(c)
-	})
+		return f.setAttr(ctx, c)
+	}
+	for {
+		err := n.self(ctx, func(l *store.Location, stored Info) error {
+			if stored.mayBeJournal() {
+				f, err := n.openNamed(ctx, os.O_RDONLY)
+				if err != nil {
+					return err
+				}
+				defer f.Close()
+				return f.setAttr(ctx, c)
+			}
+			// It may not be possible to open it, so it is changed by its name.
+			return n.tree.withNames(ctx, func() error {
+				who, stored, err := identityAt(l)
+				if n != n.tree.root && (vanished(err) || err == nil && who != n.identity) {
+					return errMoved
+				} else if err != nil {
+					return err
+				}
+				return c.apply(l, stored, l.Chmod)
+			})
+		})
+		if !errors.Is(err, errMoved) {
+			return err
+		}
+	}
 }
 
 // SetAttr changes the file's attributes.
-func (f *File) SetAttr(c Change) error {
+func (f *File) SetAttr(c Change) error { return f.setAttr(context.Background(), c) }
+
+func (f *File) setAttr(ctx context.Context, c Change) error {
 	if f.tree.store.ReadOnly() {
 		return store.Errorf(syscall.EROFS, "the store is open read-only")
 	}
@@ -178,7 +203,7 @@ func (f *File) SetAttr(c Change) error {
 	if !isJournal {
 		return apply(func(mode uint32) error { return os.NewSyscallError("chmod", unix.Fchmod(int(f.stored.Fd()), mode)) })
 	}
-	return f.locked(unix.F_WRLCK, func() error {
+	return f.locked(ctx, unix.F_WRLCK, func() error {
 		return apply(func(mode uint32) error {
 			return f.keepingTimes(func() error { return journal.SetMode(f.stored, mode) })
 		})

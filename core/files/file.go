@@ -1,9 +1,11 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -11,34 +13,38 @@ import (
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/internal/extent"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // File is an open regular file. It is safe for concurrent use. Each call sees
 // all that was written before it, through any File in any process.
 type File struct {
-	tree   *Tree
-	stored *store.File
-	inode  *inode
+	*descriptor
 	flag   int
+	closed atomic.Bool
 	blobs  extent.Reader // for writes
 	reader extent.Reader
 }
 
+var _ transcript.Handle = (*File)(nil)
+
 // locked runs do with the content lock, as unix.F_RDLCK or F_WRLCK.
-func (f *File) locked(kind int16, do func() error) error {
-	f.inode.mu.Lock()
-	defer f.inode.mu.Unlock()
-	if err := f.stored.LockByte(contentLock, kind, true); err != nil {
+func (f *File) locked(ctx context.Context, kind int16, do func() error) error {
+	if err := f.inode.mu.Acquire(ctx); err != nil {
 		return err
 	}
-	defer func() { _ = f.stored.LockByte(contentLock, unix.F_UNLCK, false) }()
+	defer f.inode.mu.Unlock()
+	if err := lockByte(ctx, f.stored, contentLock, kind); err != nil {
+		return err
+	}
+	defer unlockByte(f.stored, contentLock)
 	return do()
 }
 
 // with is locked, with the journal brought up to date. For an ordinary file the
 // journal is nil.
-func (f *File) with(kind int16, do func(*journal.Journal) error) error {
-	return f.locked(kind, func() error {
+func (f *File) with(ctx context.Context, kind int16, do func(*journal.Journal) error) error {
+	return f.locked(ctx, kind, func() error {
 		j := &f.inode.journal
 		if err := j.Refresh(f.stored); errors.Is(err, journal.ErrOrdinary) {
 			j = nil
@@ -50,28 +56,46 @@ func (f *File) with(kind int16, do func(*journal.Journal) error) error {
 }
 
 // changing is with, for a change of the content.
-func (f *File) changing(do func(*journal.Journal) error) error {
+func (f *File) changing(ctx context.Context, do func(*journal.Journal) error) error {
 	if !writes(f.flag) {
 		return store.Errorf(syscall.EBADF, "%s is not open for writing", f.stored.Name())
 	}
-	return f.with(unix.F_WRLCK, do)
+	defer f.tree.changes.Add(1)
+	return f.with(ctx, unix.F_WRLCK, do)
 }
 
 // Inode returns the file's inode number.
 func (f *File) Inode() uint64 { return f.inode.number }
 
-// ReadAt implements io.ReaderAt. A missing blob is an error that matches EIO.
-func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
+// Node returns the file's Node.
+func (f *File) Node() *Node { return f.node }
+
+// ReadAt is Pread with a wait that cannot be ended.
+func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.Pread(context.Background(), p, off) }
+
+// Pread implements transcript.Handle. A missing blob is an error that matches EIO.
+func (f *File) Pread(ctx context.Context, p []byte, off int64) (int, error) {
+	if off >= 0 && f.readUnlocked(p, off) {
+		return len(p), nil
+	}
+	return f.read(ctx, (*journal.Journal).ReadAt, p, off)
+}
+
+// PreadText implements transcript.Handle.
+func (f *File) PreadText(ctx context.Context, p []byte, off int64) (int, error) {
+	return f.read(ctx, (*journal.Journal).ReadText, p, off)
+}
+
+type journalRead func(*journal.Journal, *store.File, *extent.Reader, []byte, int64) (int, error)
+
+func (f *File) read(ctx context.Context, read journalRead, p []byte, off int64) (n int, err error) {
 	if off < 0 {
 		return 0, store.Errorf(syscall.EINVAL, "negative offset %d", off)
 	}
-	if f.readUnlocked(p, off) {
-		return len(p), nil
-	}
-	err = f.with(unix.F_RDLCK, func(j *journal.Journal) error {
+	err = f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) error {
 		if j == nil {
 			n, err = f.stored.ReadAt(p, off)
-		} else if n, err = j.ReadAt(f.stored, &f.reader, p, off); err == nil && n < len(p) {
+		} else if n, err = read(j, f.stored, &f.reader, p, off); err == nil && n < len(p) {
 			err = io.EOF
 		}
 		return err
@@ -80,7 +104,9 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 }
 
 func (f *File) readUnlocked(p []byte, off int64) bool {
-	f.inode.mu.Lock()
+	if !f.inode.mu.TryLock() {
+		return false
+	}
 	defer f.inode.mu.Unlock()
 	return f.inode.journal.ReadUnlocked(f.stored, &f.reader, p, off)
 }
@@ -92,21 +118,34 @@ func (f *File) ReadAhead() { f.reader.ReadAhead() }
 // WriteAt implements io.WriterAt. If it fails, the file has not grown, and a
 // transcript is as it was.
 func (f *File) WriteAt(p []byte, off int64) (int, error) {
-	return f.write(p, func(int64) int64 { return off })
+	return f.write(context.Background(), p, func(int64) int64 { return off })
 }
 
 // Append is WriteAt at the end of the file, wherever other writers have left that.
 func (f *File) Append(p []byte) (int, error) {
-	return f.write(p, func(size int64) int64 { return size })
+	return f.write(context.Background(), p, func(size int64) int64 { return size })
 }
 
-func (f *File) write(p []byte, offset func(size int64) int64) (int, error) {
+// Pwrite implements transcript.Handle.
+func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
+	return f.write(ctx, p, func(size int64) int64 {
+		if f.flag&os.O_APPEND != 0 {
+			return size
+		}
+		return off
+	})
+}
+
+// Commit implements transcript.Handle. Each write is visible when it returns.
+func (f *File) Commit(context.Context) error { return nil }
+
+func (f *File) write(ctx context.Context, p []byte, offset func(size int64) int64) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	w := journal.Write{Data: p, Keeper: f.tree.keeper, Blobs: &f.blobs}
+	w := journal.Write{Data: p, Deduplicator: f.tree.dedup, Blobs: &f.blobs}
 	try := func() error {
-		return f.changing(func(j *journal.Journal) (err error) {
+		return f.changing(ctx, func(j *journal.Journal) (err error) {
 			if j == nil {
 				if j, err = f.writeOrdinary(p, offset); j == nil {
 					return err
@@ -118,7 +157,7 @@ func (f *File) write(p []byte, offset func(size int64) int64) (int, error) {
 	err := try()
 	if errors.Is(err, journal.ErrPin) {
 		w.Pinned = true
-		err = f.tree.pinned(try)
+		err = f.tree.pinned(ctx, try)
 	}
 	if err != nil {
 		return 0, err
@@ -160,14 +199,20 @@ func (f *File) wrap(stamp store.Stamp) (*journal.Journal, error) {
 	return j, nil
 }
 
-// Truncate sets the file's size.
-func (f *File) Truncate(size int64) error {
-	return f.changing(func(j *journal.Journal) error { return f.resize(j, size) })
+// Truncate is Ftruncate with a wait that cannot be ended.
+func (f *File) Truncate(size int64) error { return f.Ftruncate(context.Background(), size) }
+
+// Ftruncate sets the file's size.
+func (f *File) Ftruncate(ctx context.Context, size int64) error {
+	return f.changing(ctx, func(j *journal.Journal) error { return f.resize(j, size) })
 }
 
-// Grow extends the file to size, unless it is that long already.
-func (f *File) Grow(size int64) error {
-	return f.changing(func(j *journal.Journal) error {
+// Grow is Fallocate with a wait that cannot be ended.
+func (f *File) Grow(size int64) error { return f.Fallocate(context.Background(), size) }
+
+// Fallocate extends the file to size, unless it is that long already.
+func (f *File) Fallocate(ctx context.Context, size int64) error {
+	return f.changing(ctx, func(j *journal.Journal) error {
 		if now, err := f.size(j); err != nil || now >= size {
 			return err
 		}
@@ -179,7 +224,7 @@ func (f *File) resize(j *journal.Journal, size int64) error {
 	if j == nil {
 		return f.stored.Truncate(size)
 	}
-	return j.Truncate(f.stored, f.tree.keeper, size)
+	return j.Truncate(f.stored, f.tree.dedup, size)
 }
 
 func (f *File) size(j *journal.Journal) (int64, error) {
@@ -190,9 +235,14 @@ func (f *File) size(j *journal.Journal) (int64, error) {
 	return stamp.Size, err
 }
 
-// Find is lseek(2) with unix.SEEK_DATA or unix.SEEK_HOLE.
-func (f *File) Find(off int64, whence int) (found int64, err error) {
-	err = f.with(unix.F_RDLCK, func(j *journal.Journal) error {
+// Find is Lseek with a wait that cannot be ended.
+func (f *File) Find(off int64, whence int) (int64, error) {
+	return f.Lseek(context.Background(), off, whence)
+}
+
+// Lseek is lseek(2) with unix.SEEK_DATA or unix.SEEK_HOLE.
+func (f *File) Lseek(ctx context.Context, off int64, whence int) (found int64, err error) {
+	err = f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) error {
 		if j == nil {
 			found, err = f.stored.Seek(off, whence)
 			return err
@@ -209,8 +259,11 @@ func (f *File) Find(off int64, whence int) (found int64, err error) {
 	return found, err
 }
 
-// Sync flushes the blobs that the file names, their directory, and then the file.
-func (f *File) Sync() error {
+// Sync is Fsync with a wait that cannot be ended.
+func (f *File) Sync() error { return f.Fsync(context.Background()) }
+
+// Fsync flushes the blobs that the file names, their directory, and then the file.
+func (f *File) Fsync(ctx context.Context) error {
 	if f.tree.store.ReadOnly() {
 		return nil
 	}
@@ -225,9 +278,9 @@ func (f *File) Sync() error {
 		return j.SyncBlobs(f.tree.blobs)
 	}
 	// The shared lock is all that an ordinary read-only file can take.
-	err := f.with(unix.F_RDLCK, syncBlobs)
+	err := f.with(ctx, unix.F_RDLCK, syncBlobs)
 	if err == nil && exposed {
-		err = f.with(unix.F_WRLCK, func(j *journal.Journal) error {
+		err = f.with(ctx, unix.F_WRLCK, func(j *journal.Journal) error {
 			if err := syncBlobs(j); err != nil || j == nil {
 				return err
 			}
@@ -242,15 +295,10 @@ func (f *File) Sync() error {
 
 // Close releases the file. It must be the last call.
 func (f *File) Close() error {
+	if f.closed.Swap(true) {
+		return os.ErrClosed
+	}
 	f.blobs.Close()
 	f.reader.Close()
-	// A child between fork and exec shares the descriptor, so closing is not enough.
-	_ = f.stored.LockByte(openLock, unix.F_UNLCK, false)
-	err := f.stored.Close()
-	if errors.Is(err, os.ErrClosed) {
-		return err
-	}
-	f.tree.release(f.inode)
-	f.tree.reap(parkedName(f.inode.number))
-	return err
+	return f.release()
 }

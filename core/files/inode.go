@@ -1,9 +1,9 @@
 package files
 
 import (
-	"sync"
-
 	"agentfs/core/files/internal/journal"
+	"agentfs/core/internal/wait"
+	"agentfs/core/store"
 )
 
 // The indexes of closed files are kept, since agents reopen a transcript for
@@ -21,8 +21,11 @@ type inode struct {
 	// records is the journal's weight in Tree.idleRecords.
 	records int
 
-	mu      sync.Mutex // guards journal; taken after the pin and before the file's lock
+	mu      wait.Mutex // guards the rest
 	journal journal.Journal
+	// ordinary has the checksums of an ordinary file in the state ordinaryStamp.
+	ordinary      *journal.Journal
+	ordinaryStamp store.Stamp
 }
 
 func (t *Tree) acquire(number uint64) *inode {
@@ -46,7 +49,7 @@ func (t *Tree) release(in *inode) {
 		return
 	}
 	delete(t.busy, in.number)
-	if in.records = in.journal.Records(); in.records == 0 {
+	if in.records = in.journal.Records(); in.records == 0 && in.ordinary == nil {
 		return
 	}
 	t.idleRecords += in.records

@@ -1,9 +1,11 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,29 +14,105 @@ import (
 	"agentfs/core/store"
 )
 
-// Two bytes of each stored file serve as locks between processes.
-const (
-	// contentLock is held during one operation, shared if it only reads.
-	contentLock = 0
-	// openLock is shared by all who have the file open.
-	openLock = 1
-)
-
 // journalMode is a journal's mode on disk. Its header has the presented one, so
 // that it can be read and swept whatever that is.
 const journalMode = 0o600
 
-// OpenFile opens a regular file with the flags of os.OpenFile. A file that it
-// creates has exactly the given permissions.
-func (t *Tree) OpenFile(name string, flag int, mode uint32) (f *File, err error) {
-	err = t.at(name, func(p *store.Place) error {
+// descriptor is an open stored file. Its Node lends it to further Files, since it
+// works whatever has become of the name.
+type descriptor struct {
+	tree   *Tree
+	node   *Node
+	stored *store.File
+	inode  *inode
+	users  int // guarded by node.mu
+}
+
+func writes(flag int) bool { return flag&(os.O_WRONLY|os.O_RDWR|os.O_TRUNC) != 0 }
+
+// Open opens the regular file with the access mode, O_APPEND and O_TRUNC of
+// os.OpenFile. A removed file can be opened for as long as it is open.
+func (n *Node) Open(ctx context.Context, flag int) (*File, error) {
+	f, err := n.openStill(ctx, flag)
+	if err != nil {
+		return nil, err
+	}
+	return f.admit(ctx)
+}
+
+// openStill is openNamed, and also opens a removed file that is open.
+func (n *Node) openStill(ctx context.Context, flag int) (*File, error) {
+	f, err := n.openNamed(ctx, flag)
+	if errors.Is(err, ErrRemoved) {
+		if f = n.borrow(flag); f != nil {
+			return f, nil
+		}
+	}
+	return f, err
+}
+
+// openNamed opens the file whatever its presented mode.
+func (n *Node) openNamed(ctx context.Context, flag int) (*File, error) {
+	var stored *store.File
+	err := n.reach(ctx, n.opener(&stored, func(l *store.Location) (*store.File, error) { return openStored(l, flag) }))
+	if err != nil {
+		return nil, err
+	}
+	return n.hold(ctx, stored, flag)
+}
+
+// borrow returns a File on a descriptor that the node has open, or nil.
+func (n *Node) borrow(flag int) *File {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.open) == 0 {
+		return nil
+	}
+	return n.open[len(n.open)-1].newFile(flag)
+}
+
+func (d *descriptor) newFile(flag int) *File {
+	d.users++
+	f := &File{descriptor: d, flag: flag}
+	f.blobs.Blobs = d.tree.blobs
+	f.reader.Blobs, f.reader.HoldRepeats = d.tree.blobs, true
+	return f
+}
+
+func (d *descriptor) release() error {
+	n := d.node
+	n.mu.Lock()
+	d.users--
+	last := d.users == 0
+	if last {
+		n.open = slices.DeleteFunc(n.open, func(other *descriptor) bool { return other == d })
+	}
+	n.mu.Unlock()
+	if !last {
+		return nil
+	}
+	unlockByte(d.stored, openLock) // a child between fork and exec shares the descriptor
+	err := d.stored.Close()
+	d.tree.release(d.inode)
+	d.tree.reap(parkedName(n.inode))
+	return err
+}
+
+// OpenChild opens a regular file in the directory with the flags of os.OpenFile.
+// A file that it creates has exactly the given permissions.
+func (n *Node) OpenChild(ctx context.Context, name string, flag int, mode uint32) (f *File, err error) {
+	t, at := n.tree, position{n, name}
+	err = n.child(ctx, name, func(l *store.Location) error {
 		for {
 			if flag&(os.O_CREATE|os.O_EXCL) != os.O_CREATE|os.O_EXCL {
-				if f, err = t.openExisting(p, flag); flag&os.O_CREATE == 0 || !errors.Is(err, fs.ErrNotExist) {
+				if f, err = t.openAt(ctx, l, at, flag); err == nil {
+					f, err = f.admit(ctx)
+					return err
+				} else if flag&os.O_CREATE == 0 || !errors.Is(err, fs.ErrNotExist) {
 					return err
 				}
 			}
-			f, err = t.create(p, IsTranscriptName(name), flag, mode&permissionBits)
+			f, err = t.create(ctx, l, at, flag, mode&permissionBits)
 			if flag&os.O_EXCL != 0 || !errors.Is(err, fs.ErrExist) {
 				return err
 			}
@@ -43,24 +121,18 @@ func (t *Tree) OpenFile(name string, flag int, mode uint32) (f *File, err error)
 	return f, err
 }
 
-// Export opens a file for reading, and a transcript also if its mode forbids that.
-func (t *Tree) Export(name string) (f *File, err error) {
-	err = t.at(name, func(p *store.Place) error {
-		f, err = t.open(p, os.O_RDONLY)
-		return err
-	})
-	return f, err
-}
-
-func writes(flag int) bool { return flag&(os.O_WRONLY|os.O_RDWR|os.O_TRUNC) != 0 }
-
-func (t *Tree) openExisting(p *store.Place, flag int) (*File, error) {
-	f, err := t.open(p, flag)
-	if err != nil {
-		return nil, err
+// admit checks the presented mode, which the system cannot do for a journal, and
+// heeds O_TRUNC. It closes the file if it fails.
+func (f *File) admit(ctx context.Context) (_ *File, err error) {
+	if os.Geteuid() != 0 {
+		var info Info
+		info, err = f.StatContext(ctx)
+		if err == nil && (writes(f.flag) && info.Mode&unix.S_IWUSR == 0 || f.flag&os.O_WRONLY == 0 && info.Mode&unix.S_IRUSR == 0) {
+			err = store.Errorf(syscall.EACCES, "%s has mode %04o", f.stored.Name(), info.Mode&permissionBits)
+		}
 	}
-	if err = f.permit(flag); err == nil && flag&os.O_TRUNC != 0 {
-		err = f.Truncate(0)
+	if err == nil && f.flag&os.O_TRUNC != 0 {
+		err = f.Ftruncate(ctx, 0)
 	}
 	if err != nil {
 		_ = f.Close()
@@ -69,29 +141,12 @@ func (t *Tree) openExisting(p *store.Place, flag int) (*File, error) {
 	return f, nil
 }
 
-// permit checks the presented mode, which the system cannot do for a journal.
-func (f *File) permit(flag int) error {
-	if os.Geteuid() == 0 {
-		return nil
+func (t *Tree) create(ctx context.Context, l *store.Location, at position, flag int, mode uint32) (f *File, err error) {
+	defer t.changes.Add(1)
+	if IsTranscriptName(at.name) {
+		return t.createJournal(ctx, l, at, flag, mode)
 	}
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	if writes(flag) && info.Mode&unix.S_IWUSR == 0 || flag&os.O_WRONLY == 0 && info.Mode&unix.S_IRUSR == 0 {
-		return store.Errorf(syscall.EACCES, "%s has mode %04o", f.stored.Name(), info.Mode&permissionBits)
-	}
-	return nil
-}
-
-func (t *Tree) create(p *store.Place, transcript bool, flag int, mode uint32) (*File, error) {
-	if transcript {
-		if err := t.createJournal(p, mode); err != nil {
-			return nil, err
-		}
-		return t.open(p, flag)
-	}
-	stored, err := p.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
+	stored, err := l.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
 	if err != nil {
 		return nil, err
 	}
@@ -99,83 +154,103 @@ func (t *Tree) create(p *store.Place, transcript bool, flag int, mode uint32) (*
 		_ = stored.Close()
 		return nil, os.NewSyscallError("chmod", err)
 	}
-	return t.hold(stored, flag)
+	return t.fileOf(ctx, stored, at, flag)
 }
 
 // createJournal gives the file its name only once it shows its kind.
-func (t *Tree) createJournal(p *store.Place, mode uint32) error {
+func (t *Tree) createJournal(ctx context.Context, l *store.Location, at position, flag int, mode uint32) (f *File, err error) {
 	temp, err := t.dir.CreateTemp(".")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer temp.Discard()
-	if _, err := temp.Write(journal.Empty(mode)); err != nil {
-		return err
+	if _, err := temp.Write(journal.Empty(mode, false)); err != nil {
+		return nil, err
 	}
 	from, err := t.dir.Locate(temp.Name())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer from.Close()
-	return from.Rename(p, store.NoReplace)
+	err = t.withNames(ctx, func() error {
+		if err = from.Rename(l, store.NoReplace); err == nil {
+			f, err = t.openAt(ctx, l, at, flag)
+		}
+		return err
+	})
+	return f, err
 }
 
-// open opens an existing file, whatever its presented mode.
-func (t *Tree) open(p *store.Place, flag int) (*File, error) {
+// openAt opens the file that has a name now, whatever its presented mode.
+func (t *Tree) openAt(ctx context.Context, l *store.Location, at position, flag int) (*File, error) {
 	for {
-		stored, err := t.openStored(p, flag)
+		stored, err := openStored(l, flag)
 		if err != nil {
 			return nil, err
 		}
-		f, err := t.hold(stored, flag)
-		if err != nil {
-			return nil, err
+		if f, err := t.fileOf(ctx, stored, at, flag); !errors.Is(err, ErrRemoved) {
+			return f, err
 		}
-		// It may have lost its name just before we held it, with nobody to keep
-		// its blobs. The name then is free, or another file's.
-		if st, err := f.fstat(); err != nil || st.Nlink > 0 {
-			return f, nil
-		}
-		_ = f.Close()
 	}
 }
 
 // openStored opens for reading and writing where it can: a writer must read the
 // file's kind, and a reader may set the mode in a journal's header.
-func (t *Tree) openStored(p *store.Place, flag int) (*store.File, error) {
-	stored, err := p.Open(os.O_RDWR)
+func openStored(l *store.Location, flag int) (*store.File, error) {
+	stored, err := l.Open(os.O_RDWR)
 	switch {
 	case err == nil:
 		return stored, nil
 	case !writes(flag) && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)):
-		return p.Open(os.O_RDONLY)
+		return l.Open(os.O_RDONLY)
 	case !errors.Is(err, syscall.EACCES):
 		return nil, err
 	}
-	st, statErr := p.Stat()
+	st, statErr := l.Stat()
 	mode := InfoOf(&st).Mode & permissionBits
-	if statErr != nil || mode&(unix.S_IRUSR|unix.S_IWUSR) != unix.S_IWUSR || p.Chmod(mode|unix.S_IRUSR) != nil {
+	if statErr != nil || mode&(unix.S_IRUSR|unix.S_IWUSR) != unix.S_IWUSR || l.Chmod(mode|unix.S_IRUSR) != nil {
 		return nil, err
 	}
-	defer func() { _ = p.Chmod(mode) }() // an ordinary write-only file, readable for this moment
-	return p.Open(os.O_RDWR)
+	defer func() { _ = l.Chmod(mode) }() // an ordinary write-only file, readable for this moment
+	return l.Open(os.O_RDWR)
 }
 
-// hold makes a File of a stored one, and closes that if it fails.
-func (t *Tree) hold(stored *store.File, flag int) (*File, error) {
+// fileOf is hold for a stored file whose Node is not known yet.
+func (t *Tree) fileOf(ctx context.Context, stored *store.File, at position, flag int) (*File, error) {
+	n, err := t.nodeOf(stored, at)
+	if err != nil {
+		_ = stored.Close()
+		return nil, err
+	}
+	return n.hold(ctx, stored, flag)
+}
+
+func (t *Tree) nodeOf(stored *store.File, at position) (*Node, error) {
 	stamp, err := stored.Stamp()
-	if err == nil && !stamp.Regular() {
+	id, idErr := stored.ID()
+	if err = errors.Join(err, idErr); err != nil {
+		return nil, err
+	}
+	return t.node(identity{id: id, inode: stamp.Inode, kind: stamp.Mode & unix.S_IFMT}, at), nil
+}
+
+// hold makes a File of the node's stored file, and closes that if it fails.
+func (n *Node) hold(ctx context.Context, stored *store.File, flag int) (*File, error) {
+	err := lockByte(ctx, stored, openLock, unix.F_RDLCK)
+	if n.kind != unix.S_IFREG {
 		err = store.Errorf(syscall.EINVAL, "%s is not a regular file", stored.Name())
 	}
-	if err == nil {
-		err = stored.LockByte(openLock, unix.F_RDLCK, true)
+	// It may have lost its name just before we held it, with nobody to keep its blobs.
+	if stamp, statErr := stored.Stamp(); err == nil && statErr == nil && stamp.Links == 0 {
+		err = ErrRemoved
 	}
 	if err != nil {
 		_ = stored.Close()
 		return nil, err
 	}
-	f := &File{tree: t, stored: stored, inode: t.acquire(stamp.Inode), flag: flag}
-	f.blobs.Blobs = t.blobs
-	f.reader.Blobs, f.reader.HoldRepeats = t.blobs, true
-	return f, nil
+	d := &descriptor{tree: n.tree, node: n, stored: stored, inode: n.tree.acquire(n.inode)}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.open = append(n.open, d)
+	return d.newFile(flag), nil
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // A transcript that loses its last name while it is open is parked: it gets a
@@ -24,12 +26,26 @@ func (t *Tree) parked(inode uint64) bool {
 	return err == nil && stamp.Inode == inode
 }
 
-// dropName runs drop, which takes the name p from its file. The caller holds the pin.
-func (t *Tree) dropName(p *store.Place, drop func() error) error {
-	if st, err := p.Stat(); err != nil || !InfoOf(&st).mayBeJournal() {
+// dropName runs drop, which takes the name l from its file. The caller holds the
+// lock on names and, unless that is a directory, the pin.
+func (t *Tree) dropName(l *store.Location, drop func() error) error {
+	who, info, err := identityAt(l)
+	if err != nil {
 		return drop()
 	}
-	stored, err := p.Open(os.O_RDWR)
+	if info.mayBeJournal() {
+		err = t.parkIfOpen(l, drop)
+	} else {
+		err = drop()
+	}
+	if err == nil {
+		t.removed(who, info)
+	}
+	return err
+}
+
+func (t *Tree) parkIfOpen(l *store.Location, drop func() error) error {
+	stored, err := l.Open(os.O_RDWR)
 	if errors.Is(err, fs.ErrPermission) {
 		return drop()
 	} else if err != nil {
@@ -41,7 +57,7 @@ func (t *Tree) dropName(p *store.Place, drop func() error) error {
 	}
 	// With this lock nobody has the file open, or opens it before its name is gone.
 	if stored.LockByte(openLock, unix.F_WRLCK, false) == nil {
-		defer func() { _ = stored.LockByte(openLock, unix.F_UNLCK, false) }()
+		defer unlockByte(stored, openLock)
 		return drop()
 	}
 	// It is parked even if it has other names, since those may be going too.
@@ -56,7 +72,7 @@ func (t *Tree) dropName(p *store.Place, drop func() error) error {
 	}
 	defer spot.Close()
 	// On a full disk, removing files has to work.
-	if err := p.Link(spot); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, syscall.ENOSPC) {
+	if err := l.Link(spot); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, syscall.ENOSPC) {
 		return err
 	}
 	defer t.reap(name)
@@ -75,7 +91,7 @@ func (t *Tree) reap(name string) {
 	defer stored.Close()
 	if stored.LockByte(openLock, unix.F_WRLCK, false) == nil {
 		_ = t.dir.Remove(name) // what stays is removed by the next Open
-		_ = stored.LockByte(openLock, unix.F_UNLCK, false)
+		unlockByte(stored, openLock)
 	}
 }
 
@@ -85,4 +101,38 @@ func (t *Tree) reapAll() error {
 		t.reap(unlinkedDir + "/" + e.Name)
 	}
 	return err
+}
+
+// Abandoned reports whether an Entry of Walk is a file that was removed while it
+// was open, and that no process has open any more, as after a kill.
+func (t *Tree) Abandoned(e transcript.Entry) bool {
+	stored, err := t.store.Root().Open(e.StoredPath)
+	if err != nil {
+		return false
+	}
+	defer stored.Close()
+	open, err := stored.ByteLocked(openLock)
+	return e.Path == "" && e.Transcript != nil && err == nil && !open
+}
+
+// unnamed returns a new file that is parked from the start, so that a sweep spares
+// its blobs and it goes when it is closed.
+func (t *Tree) unnamed(ctx context.Context, content []byte) (*File, error) {
+	temp, err := t.dir.CreateTemp(".")
+	if err != nil {
+		return nil, err
+	}
+	if _, err := temp.Write(content); err != nil {
+		temp.Discard()
+		return nil, err
+	}
+	f, err := t.fileOf(ctx, temp, position{name: temp.Name()}, os.O_RDWR)
+	if err == nil {
+		if err = t.dir.Rename(temp.Name(), parkedName(f.node.inode)); err == nil {
+			return f, nil
+		}
+		_ = f.Close()
+	}
+	temp.Discard()
+	return nil, err
 }

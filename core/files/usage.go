@@ -3,8 +3,7 @@ package files
 import (
 	"io"
 	"maps"
-
-	"golang.org/x/sys/unix"
+	"path"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
@@ -16,15 +15,14 @@ import (
 func Usage(st *store.Store, dir string) (int64, error) {
 	var disk int64
 	blobs, seen := map[blobstore.Hash]int64{}, map[uint64]bool{}
-	w := walker{dir: st.State(), visit: func(r Report) error {
+	err := newTree(st).report(path.Join(treeDir, dir), nil, func(r Report) error {
 		if !seen[r.Stamp.Inode] {
 			seen[r.Stamp.Inode] = true
 			disk += journal.OnDisk(r.Stamp.Size)
 			maps.Copy(blobs, r.Blobs)
 		}
 		return r.Err
-	}}
-	err := w.walk(treeDir+"/"+dir, unix.S_IFDIR)
+	})
 	for _, size := range blobs {
 		disk += journal.OnDisk(size)
 	}

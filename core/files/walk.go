@@ -1,134 +1,129 @@
 package files
 
 import (
-	"errors"
-	"io/fs"
+	"context"
 	"os"
-	"path"
+	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
-// settleTime is longer than the step of any disk's clock.
-const settleTime = 2 * time.Second
+// stateDir leads from the store to its state directory.
+const stateDir = ".agentfs/"
 
-// Report describes one regular file of the tree. A file with several names has
-// a Report for each, with the same Stamp.Inode.
-type Report struct {
-	// Name is the stored file's path in the store's State directory. For a file
-	// in the tree that is also its path in a mount: "files/a/b.jsonl".
-	Name string
-	// Stamp is the state that was read, and has the stored size. If the file had
-	// only just changed, the stamp equals no later one.
-	Stamp store.Stamp
-	// Size is the presented size.
-	Size       int64
-	Transcript bool
-	// Blobs are those in blobstore.NewForFiles that the file shows, with the
-	// sizes that they must have.
-	Blobs map[blobstore.Hash]int64
+var _ transcript.Tree = (*Tree)(nil)
 
-	// Err says that the file, or a directory called Name, is damaged or could
-	// not be read. It may name more blobs than Blobs has.
-	Err error
-	// Torn says that the stored file is shorter than its records say, as after a
-	// power cut. What is there reads well, and the next write mends it.
-	Torn bool
-	// Unlinked says that the file has been removed from the tree while it was
-	// open. If nobody has it open any more, it is also a Leftover of a crash.
-	Unlinked, Leftover bool
-}
-
-// Walk reports every regular file of the store's tree, and those that are
-// unlinked and still open. It changes nothing, and takes no pin. Only under the
-// store's Freeze is it sure to meet a file that is being renamed.
-//
-// A file for which skip, if not nil, returns true is not read or reported. An
-// error from visit ends the walk.
-func Walk(st *store.Store, skip func(name string, stamp store.Stamp) bool, visit func(Report) error) error {
-	w := walker{st.State(), skip, visit}
-	if err := w.walk(treeDir, unix.S_IFDIR); err != nil {
-		return err
+// Walk implements transcript.Tree. It takes no pin: only under the store's Freeze
+// is it sure to meet a file that is being renamed.
+func (t *Tree) Walk(ctx context.Context, visit func(transcript.Entry) error) error {
+	w := walker{tree: t, visit: visit, now: kinds{}}
+	if before := t.walked.Load(); before != nil {
+		w.before = *before
 	}
-	return w.walk(unlinkedDir, unix.S_IFDIR)
-}
-
-type walker struct {
-	dir   *store.Dir
-	skip  func(string, store.Stamp) bool
-	visit func(Report) error
-}
-
-func (w walker) walk(name string, kind uint32) error {
-	if kind == unix.S_IFREG && w.skip != nil {
-		if stamp, err := w.dir.Stamp(name); err == nil && w.skip(name, stamp) {
-			return nil
+	for _, dir := range []string{treeDir, unlinkedDir} {
+		if err := w.walk(ctx, dir); err != nil {
+			return err
 		}
 	}
-	r := Report{Name: name, Unlinked: strings.HasPrefix(name, unlinkedDir+"/")}
-	var entries []Entry
-	p, err := w.dir.Locate(name)
-	if err == nil {
-		if kind == unix.S_IFREG {
-			err = w.inspect(p, &r)
-		} else {
-			entries, err = list(p)
-		}
-		p.Close()
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if r.Err = err; err != nil || kind == unix.S_IFREG {
-		return w.visit(r)
-	}
-	for _, e := range entries {
-		// An entry of no known type fails as a directory, with the cause.
-		if e.Type == unix.S_IFREG || e.Type == unix.S_IFDIR || e.Type == 0 {
-			if err := w.walk(path.Join(name, e.Name), e.Type); err != nil {
-				return err
-			}
-		}
-	}
+	t.walked.Store(&w.now)
 	return nil
 }
 
-func (w walker) inspect(p *store.Place, r *Report) (err error) {
-	if r.Stamp, err = w.dir.Stamp(r.Name); err != nil {
-		return err
+// kinds has the Node of each journal and nil for each ordinary file, so that the
+// next walk need not open those that have not changed.
+type kinds map[store.Stamp]*Node
+
+type walker struct {
+	tree        *Tree
+	visit       func(transcript.Entry) error
+	before, now kinds
+}
+
+// walk visits what is below a path in the state directory.
+func (w walker) walk(ctx context.Context, name string) error {
+	subdirs, err := w.visitFiles(ctx, name)
+	for _, subdir := range subdirs {
+		if err == nil {
+			err = w.walk(ctx, subdir)
+		}
 	}
-	if time.Since(time.Unix(0, r.Stamp.Changed)) < settleTime {
-		r.Stamp.Changed = 0
+	return err
+}
+
+func (w walker) visitFiles(ctx context.Context, name string) (subdirs []string, _ error) {
+	var names []string
+	dir, err := w.tree.openStoredDir(name)
+	if err == nil {
+		defer dir.Close()
+		names, err = dir.Readdirnames(-1)
 	}
-	r.Size = r.Stamp.Size
-	if !(Info{Mode: r.Stamp.Mode, Size: r.Size}).mayBeJournal() {
-		return nil
+	if err != nil && !vanished(err) {
+		return nil, w.visit(entryFor(name, err))
 	}
-	stored, err := p.Open(os.O_RDONLY)
+	slices.Sort(names)
+	for _, base := range names {
+		l, name := dir.Child(base), name+"/"+base
+		stamp, err := l.Stamp()
+		var n *Node
+		if stamp.Mode&unix.S_IFMT == unix.S_IFDIR {
+			subdirs = append(subdirs, name)
+		} else if stamp.Regular() {
+			n, err = w.journalAt(l, name, stamp)
+		}
+		if vanished(err) || err == nil && !stamp.Regular() {
+			continue
+		}
+		e := entryFor(name, err)
+		if e.Stamp = stamp; n != nil {
+			e.Transcript = fileTranscript{n}
+		}
+		if err := w.visit(e); err != nil {
+			return nil, err
+		}
+	}
+	return subdirs, ctx.Err()
+}
+
+func entryFor(name string, err error) transcript.Entry {
+	if strings.HasPrefix(name, unlinkedDir) {
+		return transcript.Entry{StoredPath: stateDir + name, Err: err}
+	}
+	return transcript.Entry{Path: name, StoredPath: stateDir + name, Err: err}
+}
+
+// journalAt returns the Node of a regular file, or nil if it is stored as it reads.
+func (w walker) journalAt(l *store.Location, name string, stamp store.Stamp) (*Node, error) {
+	if !(Info{Mode: stamp.Mode, Size: stamp.Size}).mayBeJournal() {
+		return nil, nil
+	}
+	at := position{name: name}
+	if below, ok := strings.CutPrefix(name, treeDir+"/"); ok {
+		at = position{w.tree.root, below}
+	}
+	if n, known := w.before[stamp]; known {
+		if w.now[stamp] = n; n != nil && n.Path() != name {
+			n.at.Store(&at)
+		}
+		return n, nil
+	}
+	settled := stamp.Settled()
+	stored, err := l.Open(os.O_RDONLY)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer stored.Close()
-	if err := stored.LockByte(contentLock, unix.F_RDLCK, true); err != nil {
-		return err
+	var n *Node
+	isJournal, err := journal.Is(stored)
+	if isJournal {
+		n, err = w.tree.nodeOf(stored, at)
 	}
-	defer func() { _ = stored.LockByte(contentLock, unix.F_UNLCK, false) }()
-	var j journal.Journal
-	if err := j.Refresh(stored); errors.Is(err, journal.ErrOrdinary) {
-		return nil
-	} else if err != nil {
-		return err
+	if after, _ := stored.Stamp(); err == nil && settled && after == stamp {
+		w.now[stamp] = n
 	}
-	r.Size, r.Transcript, r.Blobs, r.Torn = j.Summary().Size, !j.Verbatim(), j.Blobs(), j.Torn()
-	if r.Unlinked {
-		open, err := stored.ByteLocked(openLock)
-		r.Leftover = err == nil && !open
-	}
-	return j.Damage()
+	return n, err
 }

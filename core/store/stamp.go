@@ -77,5 +77,7 @@ func (f *File) Stamp() (Stamp, error) {
 // number later. Where the disk cannot tell those apart, it is that number alone.
 func (f *File) ID() (string, error) {
 	stamp, err := f.Stamp()
-	return fmt.Sprintf("%d-%x", stamp.Inode, inodeGeneration(f)), err
+	return fileID(stamp.Inode, inodeGeneration(int(f.Fd()), "")), err
 }
+
+func fileID(inode uint64, generation []byte) string { return fmt.Sprintf("%d-%x", inode, generation) }

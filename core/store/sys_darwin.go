@@ -24,4 +24,4 @@ func (d *Dir) cloneFile(src *File, to string) bool {
 }
 
 // inodeGeneration is empty, since APFS uses an inode number only once.
-func inodeGeneration(*File) []byte { return nil }
+func inodeGeneration(int, string) []byte { return nil }

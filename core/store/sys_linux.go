@@ -9,10 +9,10 @@ func renameNoReplace(fromDir int, from string, toDir int, to string) error {
 // cloneFile has nothing to add on Linux, where copy_file_range shares blocks.
 func (*Dir) cloneFile(*File, string) bool { return false }
 
-// inodeGeneration returns the file's export handle, which has the count of how
-// often its inode number was used.
-func inodeGeneration(f *File) []byte {
-	handle, _, err := unix.NameToHandleAt(int(f.Fd()), "", unix.AT_EMPTY_PATH)
+// inodeGeneration returns the export handle of a name in fd, or with "" of fd
+// itself. It has the count of how often the inode number was used.
+func inodeGeneration(fd int, name string) []byte {
+	handle, _, err := unix.NameToHandleAt(fd, name, unix.AT_EMPTY_PATH)
 	if err != nil {
 		return nil
 	}

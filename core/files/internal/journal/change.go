@@ -9,8 +9,10 @@ import (
 	"agentfs/core/store"
 )
 
-// Empty returns the stored form of an empty transcript.
-func Empty(mode uint32) []byte { return emptyWith(header{Mode: uint16(mode)}) }
+// Empty returns the stored form of an empty file.
+func Empty(mode uint32, verbatim bool) []byte {
+	return emptyWith(header{Verbatim: verbatim, Mode: uint16(mode)})
+}
 
 func emptyWith(h header) []byte {
 	h.Salt, h.First, h.Hint = rand.Uint64(), firstRecord, firstRecord
@@ -73,7 +75,7 @@ func (j *Journal) trim(f *store.File) {
 }
 
 // Truncate sets the presented size.
-func (j *Journal) Truncate(f *store.File, k *Keeper, size int64) error {
+func (j *Journal) Truncate(f *store.File, k *Deduplicator, size int64) error {
 	if size < 0 || size > MaxSize {
 		return store.Errorf(syscall.EFBIG, "%s cannot grow past %d bytes", f.Name(), int64(MaxSize))
 	}

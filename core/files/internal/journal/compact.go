@@ -14,7 +14,7 @@ const minWaste = 64 << 10
 // tidy gives back the disk that the file no longer needs. In the middle of a
 // string it holds back: the next write reuses the pages beyond the end, which is
 // faster than new ones, and a compaction could part the string.
-func (j *Journal) tidy(f *store.File, k *Keeper, midString bool) {
+func (j *Journal) tidy(f *store.File, k *Deduplicator, midString bool) {
 	// A compaction copies what is live. It waits until more than that is dead,
 	// so that its cost is a constant for each byte written.
 	limit := max(j.last.textEnd()-j.dead, 0)*5/4 + minWaste
@@ -39,19 +39,27 @@ func (j *Journal) tidy(f *store.File, k *Keeper, midString bool) {
 // hold the inode. It writes a new chain after the old one and switches to it,
 // then does the same into the room that has come free before it.
 func (j *Journal) compact(f *store.File) error {
-	if err := j.copyChain(f, slotFrom(j.last.textEnd())); err != nil {
+	return j.Replace(f, j, f)
+}
+
+// Replace makes the file show what another journal does, whole or not at all.
+func (j *Journal) Replace(f *store.File, source *Journal, from *store.File) error {
+	if err := j.copyChain(f, slotFrom(j.last.textEnd()), source, from); err != nil {
 		return err
 	}
-	if trial, err := j.layOut(nil, firstRecord); err != nil || trial.last().textEnd() > j.head.First {
-		return err
+	if trial, err := j.layOut(nil, firstRecord, f); err == nil && trial.last().textEnd() <= j.head.First {
+		_ = j.copyChain(f, firstRecord, j, f) // it only gives disk back
 	}
-	return j.copyChain(f, firstRecord)
+	if j.last.at != 0 {
+		j.trim(f)
+	}
+	return nil
 }
 
 // copyChain writes what the file shows as a chain at the stored offset at, and
 // makes that the file's chain.
-func (j *Journal) copyChain(f *store.File, at int64) error {
-	d, err := j.layOut(f, at)
+func (j *Journal) copyChain(f *store.File, at int64, source *Journal, from *store.File) error {
+	d, err := source.layOut(f, at, from)
 	j.stored = max(j.stored, d.end)
 	if err != nil {
 		return err
@@ -73,7 +81,7 @@ func (j *Journal) copyChain(f *store.File, at int64) error {
 }
 
 // layOut drafts a whole chain. Without a file it only works out the positions.
-func (j *Journal) layOut(f *store.File, at int64) (*draft, error) {
+func (j *Journal) layOut(f *store.File, at int64, from *store.File) (*draft, error) {
 	d := &draft{f: f, salt: rand.Uint64(), records: []placed{{at: at}}}
 	buf := make([]byte, decodeStep)
 	for p := range j.pieces {
@@ -84,7 +92,7 @@ func (j *Journal) layOut(f *store.File, at int64) (*draft, error) {
 		for done := int64(0); done < p.length && d.err == nil; done += decodeStep {
 			text := buf[:min(p.length-done, decodeStep)]
 			if f != nil {
-				_, d.err = f.ReadAt(text, p.from+done)
+				_, d.err = from.ReadAt(text, p.from+done)
 			}
 			d.text(text, p.off+done)
 		}

@@ -60,7 +60,7 @@ func (e *Estimator) extend(run []byte) {
 	e.length += int64(len(run))
 }
 
-// judge decides on the current run as Keeper would.
+// judge decides on the current run as Deduplicator would.
 func (e *Estimator) judge() (kept bool, added int64) {
 	if !candidate(e.length) {
 		return false, 0

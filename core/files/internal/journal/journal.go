@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"syscall"
 
 	"agentfs/core/internal/extent"
@@ -38,6 +39,10 @@ type Journal struct {
 	synced int64
 
 	ends ends
+	// text maps the text view to the presented file. It is nil after a change.
+	text *extent.Index
+	// marks are checksums of prefixes that have not changed since.
+	marks []mark
 }
 
 // Is reports whether f is a journal.
@@ -47,6 +52,15 @@ func Is(f io.ReaderAt) (bool, error) {
 		return false, err
 	}
 	return string(start[:]) == Magic, nil
+}
+
+// IsVerbatim reports whether f is an ordinary file, in a journal or not.
+func IsVerbatim(f *store.File) (bool, error) {
+	head, err := readHeader(f)
+	if errors.Is(err, ErrOrdinary) {
+		return true, nil
+	}
+	return head.Verbatim, err
 }
 
 // ErrOrdinary is what Refresh and Peek return for a file that is no journal.
@@ -210,8 +224,9 @@ func (j *Journal) findRecord(f *store.File, at int64) (placed, bool, error) {
 // apply takes in a new record, or a later state of the last one.
 func (j *Journal) apply(p placed) {
 	var applied int64
+	unchanged := min(p.Offset, p.Size)
 	if p.at == j.last.at {
-		applied = j.last.length()
+		applied, unchanged = j.last.length(), min(p.Offset+min(p.Text, j.last.Text), p.Size)
 		j.index.Cut(p.textAt())
 	} else if j.last.length() == 0 && j.last.at != 0 {
 		j.dead += recordSize
@@ -224,7 +239,8 @@ func (j *Journal) apply(p placed) {
 	})
 	j.spans.set(whole.from(p.Offset+applied), j.hide)
 	j.spans.clear(p.Size, math.MaxInt64, j.hide)
-	j.last = p
+	j.last, j.text = p, nil
+	j.marks = slices.DeleteFunc(j.marks, func(m mark) bool { return m.off > unchanged })
 }
 
 func (j *Journal) hide(s span) {

@@ -61,14 +61,19 @@ type piece struct {
 }
 
 // pieces yields what the file shows, in order.
-func (j *Journal) pieces(yield func(piece) bool) {
+func (j *Journal) pieces(yield func(piece) bool) { j.piecesFrom(0, yield) }
+
+func (j *Journal) piecesFrom(off int64, yield func(piece) bool) {
 	extents := j.index.Extents()
-	for _, s := range j.spans {
-		for !s.lost && s.off < s.end {
+	for _, s := range j.spans[j.spans.after(off):] {
+		for s = s.from(max(s.off, off)); !s.lost && s.off < s.end; {
 			next, stored, inside := j.index.Locate(s.stream)
-			e := &extents[next]
-			p := piece{off: s.off, length: e.Offset - s.stream, from: stored}
+			p := piece{off: s.off, length: s.end - s.off, from: stored}
+			if next < len(extents) { // an ordinary file has none
+				p.length = extents[next].Offset - s.stream
+			}
 			if inside {
+				e := &extents[next]
 				p.blob, p.from, p.length = &e.Ref, s.stream-e.Offset, p.length+e.Length
 			}
 			if p.length = min(p.length, s.end-s.off); !yield(p) {

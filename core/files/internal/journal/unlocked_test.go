@@ -20,13 +20,13 @@ func TestAnUnlockedReadNoticesAReplacedChain(t *testing.T) {
 	f, err := st.State().CreateTemp(".")
 	require.NoError(t, err)
 	defer f.Discard()
-	require.NoError(t, f.WriteAllAt(Empty(0o600), 0))
+	require.NoError(t, f.WriteAllAt(Empty(0o600, false), 0))
 
 	var writer, reader Journal
 	blobs := &extent.Reader{Blobs: blobstore.NewForFiles(st)}
 	write := func(text string) {
 		require.NoError(t, writer.Refresh(f))
-		require.NoError(t, writer.Write(f, &Write{Data: []byte(text), Keeper: NewKeeper(st, blobs.Blobs), Blobs: blobs}, 0))
+		require.NoError(t, writer.Write(f, &Write{Data: []byte(text), Deduplicator: NewDeduplicator(st, blobs.Blobs), Blobs: blobs}, 0))
 	}
 	write("old\n")
 	got := make([]byte, 4)
@@ -34,7 +34,7 @@ func TestAnUnlockedReadNoticesAReplacedChain(t *testing.T) {
 	require.True(t, reader.ReadUnlocked(f, blobs, got, 0))
 	assert.Equal(t, "old\n", string(got))
 
-	require.NoError(t, writer.copyChain(f, writer.last.next()))
+	require.NoError(t, writer.copyChain(f, writer.last.next(), &writer, f))
 	write("new\n")
 	assert.False(t, reader.ReadUnlocked(f, blobs, got, 0))
 }

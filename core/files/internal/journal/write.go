@@ -22,9 +22,9 @@ var ErrPin = errors.New("the write needs the store's pin")
 
 // Write is one write to a file, which may be tried twice.
 type Write struct {
-	Data   []byte
-	Keeper *Keeper
-	Blobs  *extent.Reader
+	Data         []byte
+	Deduplicator *Deduplicator
+	Blobs        *extent.Reader
 	// Pinned says that the caller holds the store's pin.
 	Pinned bool
 
@@ -58,7 +58,7 @@ func (j *Journal) Write(f *store.File, w *Write, off int64) (err error) {
 	if err != nil {
 		return err
 	}
-	p := j.plan(w.Keeper, c, held)
+	p := j.plan(w.Deduplicator, c, held)
 	if !w.Pinned && (p.lead || len(p.inner) > 0 || p.guessing) {
 		return ErrPin
 	}
@@ -81,7 +81,7 @@ func (j *Journal) Write(f *store.File, w *Write, off int64) (err error) {
 		return err
 	}
 	j.held, j.heldKnown = held+int64(c.trail), true
-	j.tidy(f, w.Keeper, j.held >= midString || j.last.Shown > 0)
+	j.tidy(f, w.Deduplicator, j.held >= midString || j.last.Shown > 0)
 	return nil
 }
 
@@ -97,7 +97,7 @@ type plan struct {
 	guessing bool
 }
 
-func (j *Journal) plan(k *Keeper, c *chunk, held int64) plan {
+func (j *Journal) plan(k *Deduplicator, c *chunk, held int64) plan {
 	p := plan{chunk: c, held: held}
 	if j.head.Verbatim {
 		return p
@@ -114,7 +114,7 @@ func (j *Journal) plan(k *Keeper, c *chunk, held int64) plan {
 func (j *Journal) store(d *draft, w *Write, p plan, off int64) (err error) {
 	done := 0
 	if p.lead {
-		if done, err = j.keepLead(d, w.Keeper, p.chunk, off, p.held); err != nil {
+		if done, err = j.keepLead(d, w.Deduplicator, p.chunk, off, p.held); err != nil {
 			return err
 		}
 	}
@@ -125,7 +125,7 @@ func (j *Journal) store(d *draft, w *Write, p plan, off int64) (err error) {
 	}
 	for _, r := range p.inner {
 		if length := int64(r.end - r.start); candidate(length) && d.err == nil {
-			if h, size, ok := w.Keeper.keep(bytes.NewReader(p.data[r.start:r.end]), length); ok {
+			if h, size, ok := w.Deduplicator.keep(bytes.NewReader(p.data[r.start:r.end]), length); ok {
 				blob(r, h, int64(size))
 			}
 		}
@@ -169,7 +169,7 @@ func (j *Journal) heldBefore(f *store.File, off int64) (int64, error) {
 // The held characters are about to be overwritten. So the last record is first
 // made to present just those from the blob, which changes nothing that a reader
 // sees, whether or not the rest of the write succeeds.
-func (j *Journal) keepLead(d *draft, k *Keeper, c *chunk, off, held int64) (int, error) {
+func (j *Journal) keepLead(d *draft, k *Deduplicator, c *chunk, off, held int64) (int, error) {
 	length := held + int64(c.lead)
 	text := io.MultiReader(io.NewSectionReader(d.f, j.last.textEnd()-held, held), bytes.NewReader(c.data[:c.lead]))
 	h, size, ok := k.keep(text, length)

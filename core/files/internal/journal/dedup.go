@@ -26,9 +26,9 @@ const (
 	remembered = 1 << 14
 )
 
-// Keeper turns base64 strings into blobs, where that saves disk. It is safe for
+// Deduplicator turns base64 strings into blobs, where that saves disk. It is safe for
 // concurrent use.
-type Keeper struct {
+type Deduplicator struct {
 	store *store.Store
 	blobs *blobstore.Store
 	// inline has the bytes that the copies of a short string have taken as text.
@@ -38,11 +38,11 @@ type Keeper struct {
 	large   sync.Mutex // held while a large string is in memory
 }
 
-// NewKeeper returns a Keeper that puts strings into blobs.
-func NewKeeper(st *store.Store, blobs *blobstore.Store) *Keeper {
+// NewDeduplicator returns a Deduplicator that puts strings into blobs.
+func NewDeduplicator(st *store.Store, blobs *blobstore.Store) *Deduplicator {
 	inline, _ := lru.New[blobstore.Hash, int64](remembered) // fails only for a size below 1
 	guesses, _ := lru.New[uint64, guess](remembered)
-	return &Keeper{store: st, blobs: blobs, inline: inline, guesses: guesses}
+	return &Deduplicator{store: st, blobs: blobs, inline: inline, guesses: guesses}
 }
 
 func candidate(length int64) bool {
@@ -58,7 +58,7 @@ var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // keep stores a string of a candidate's length as a blob. It reports false if
 // the string should stay text, which is always a safe answer.
-func (k *Keeper) keep(text io.Reader, length int64) (h blobstore.Hash, size int, ok bool) {
+func (k *Deduplicator) keep(text io.Reader, length int64) (h blobstore.Hash, size int, ok bool) {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 	if length >= largeString {
@@ -104,7 +104,7 @@ func (w *workspace) decode(text io.Reader, length int64) (data []byte, ok bool) 
 
 // pays reports whether a blob takes less disk than the text. One that fills its
 // last block badly pays once the string's copies together are larger.
-func (k *Keeper) pays(data []byte, length int64) bool {
+func (k *Deduplicator) pays(data []byte, length int64) bool {
 	cost := OnDisk(int64(len(data))) + recordSize
 	if cost <= length {
 		return true

@@ -1,0 +1,118 @@
+package files
+
+import (
+	"context"
+	"os"
+	"syscall"
+
+	"agentfs/core/store"
+)
+
+// The methods in this file are those of Node for a caller that has a path, and
+// no way to end a wait.
+
+// find returns the Node that a path leads to now.
+func (t *Tree) find(name string) (n *Node, err error) {
+	if name == "." {
+		return t.root, nil
+	}
+	err = t.root.child(context.Background(), name, func(l *store.Location) error {
+		n, _, err = t.identify(l, position{t.root, name})
+		return err
+	})
+	return n, err
+}
+
+// Stat describes name itself. It reads no more of a long transcript than of a
+// short one.
+func (t *Tree) Stat(name string) (Info, error) {
+	if name == "." {
+		return t.root.Stat(context.Background())
+	}
+	_, info, err := t.root.Lookup(context.Background(), name)
+	return info, err
+}
+
+// SetAttr changes name's attributes.
+func (t *Tree) SetAttr(name string, c Change) error {
+	n, err := t.find(name)
+	if err != nil {
+		return err
+	}
+	return n.SetAttr(context.Background(), c)
+}
+
+// OpenFile opens a regular file with the flags of os.OpenFile. A file that it
+// creates has exactly the given permissions.
+func (t *Tree) OpenFile(name string, flag int, mode uint32) (*File, error) {
+	return t.root.OpenChild(context.Background(), name, flag, mode)
+}
+
+// Export opens a file for reading, and a transcript also if its mode forbids that.
+func (t *Tree) Export(name string) (f *File, err error) {
+	err = t.root.child(context.Background(), name, func(l *store.Location) error {
+		f, err = t.openAt(context.Background(), l, position{t.root, name}, os.O_RDONLY)
+		return err
+	})
+	return f, err
+}
+
+// ReadDir lists a directory, in no particular order.
+func (t *Tree) ReadDir(name string) ([]Entry, error) {
+	if name == "." {
+		return t.root.List(context.Background())
+	}
+	return t.list(treeDir + "/" + name)
+}
+
+// Mkdir creates a directory with exactly the given permissions.
+func (t *Tree) Mkdir(name string, mode uint32) error {
+	_, _, err := t.root.Mkdir(context.Background(), name, mode)
+	return err
+}
+
+// Rmdir removes an empty directory.
+func (t *Tree) Rmdir(name string) error { return t.root.Rmdir(context.Background(), name) }
+
+// SyncDir flushes a directory's names to the disk.
+func (t *Tree) SyncDir(name string) error {
+	n, err := t.find(name)
+	if err != nil {
+		return err
+	}
+	return n.SyncDir(context.Background())
+}
+
+// Symlink creates a symbolic link.
+func (t *Tree) Symlink(target, name string) error {
+	_, _, err := t.root.Symlink(context.Background(), target, name)
+	return err
+}
+
+// Readlink returns a symbolic link's target.
+func (t *Tree) Readlink(name string) (string, error) {
+	n, err := t.find(name)
+	if err != nil {
+		return "", err
+	} else if n.kind != syscall.S_IFLNK {
+		return "", store.Errorf(syscall.EINVAL, "%s is not a symbolic link", name)
+	}
+	return n.target, nil
+}
+
+// Unlink removes a name. Open files keep their content, blobs included.
+func (t *Tree) Unlink(name string) error { return t.root.Unlink(context.Background(), name) }
+
+// Link gives a file a second name.
+func (t *Tree) Link(from, to string) error {
+	source, err := t.find(from)
+	if err == nil {
+		_, _, err = t.root.Link(context.Background(), source, to)
+	}
+	return err
+}
+
+// Rename moves a name. A file that replaces another is on the disk first.
+func (t *Tree) Rename(from, to string, mode store.RenameMode) error {
+	return t.root.Rename(context.Background(), from, t.root, to, mode)
+}

@@ -1,0 +1,210 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/files/internal/journal"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+)
+
+// fileTranscript is a regular file as a transcript.Transcript.
+type fileTranscript struct{ node *Node }
+
+// Transcript returns the regular file that has the name now. It may be an
+// ordinary file, which names no blobs.
+func (t *Tree) Transcript(name string) (transcript.Transcript, error) {
+	n, err := t.find(name)
+	if err != nil {
+		return nil, err
+	} else if n.kind != unix.S_IFREG {
+		return nil, store.Errorf(syscall.EINVAL, "%s is not a regular file", name)
+	}
+	return fileTranscript{n}, nil
+}
+
+func (t fileTranscript) ID(context.Context) (string, error) { return t.node.id, nil }
+
+func (t fileTranscript) Describe(ctx context.Context) (store.Stamp, error) {
+	f, err := t.node.openNamed(ctx, os.O_RDONLY)
+	if err != nil {
+		return store.Stamp{}, err
+	}
+	defer f.Close()
+	i, err := f.StatContext(ctx)
+	return store.Stamp{
+		Inode: i.Inode, Size: i.Size, Modified: i.Mtime.UnixNano(), Changed: i.Ctime.UnixNano(), Mode: i.Mode, Links: i.Links,
+	}, err
+}
+
+func (t fileTranscript) OpenHandle(ctx context.Context, flag int) (transcript.Handle, error) {
+	f, err := t.node.openNamed(ctx, flag)
+	if err == nil {
+		f, err = f.admit(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// inspect runs do under the shared content lock. An ordinary file is given a
+// journal that only reads.
+func (t fileTranscript) inspect(ctx context.Context, do func(*File, *journal.Journal) error) error {
+	f, err := t.node.openNamed(ctx, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) (err error) {
+		if j, err = f.orOrdinary(j); err != nil {
+			return err
+		}
+		return do(f, j)
+	})
+}
+
+func (f *File) orOrdinary(j *journal.Journal) (*journal.Journal, error) {
+	if j != nil {
+		return j, nil
+	}
+	stamp, err := f.stored.Stamp()
+	if in := f.inode; in.ordinary == nil || stamp != in.ordinaryStamp {
+		in.ordinary, in.ordinaryStamp = journal.Ordinary(stamp.Size), stamp.IfSettled()
+	}
+	return f.inode.ordinary, err
+}
+
+func (t fileTranscript) Version(ctx context.Context) (v transcript.Version, err error) {
+	err = t.inspect(ctx, func(f *File, j *journal.Journal) error {
+		v, err = j.Version(f.stored, &f.reader)
+		return err
+	})
+	return v, err
+}
+
+func (t fileTranscript) OnlyGrew(ctx context.Context, since transcript.Version) (grew bool, err error) {
+	err = t.inspect(ctx, func(f *File, j *journal.Journal) error {
+		grew, err = j.KeepsLines(f.stored, &f.reader, since)
+		return err
+	})
+	return grew, err
+}
+
+func (t fileTranscript) Blobs(ctx context.Context) (blobs map[blobstore.Hash]int64, err error) {
+	err = t.inspect(ctx, func(_ *File, j *journal.Journal) error {
+		blobs = j.Blobs()
+		return j.Damage()
+	})
+	return blobs, err
+}
+
+func (t fileTranscript) Check(ctx context.Context, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
+	var blobs map[blobstore.Hash]int64
+	err = t.inspect(ctx, func(_ *File, j *journal.Journal) error {
+		if blobs = j.Blobs(); j.Torn() {
+			faults = append(faults, transcript.Fault{Kind: transcript.CutShort, Detail: "its last write did not reach the disk whole; the rest reads well"})
+		}
+		return j.Damage()
+	})
+	if errors.Is(err, syscall.EIO) {
+		faults, err = append(faults, transcript.Fault{Kind: transcript.DamagedFile, Detail: err.Error()}), nil
+	}
+	for _, h := range slices.SortedFunc(maps.Keys(blobs), func(a, b blobstore.Hash) int { return slices.Compare(a[:], b[:]) }) {
+		if problem := lacks(h); problem != "" {
+			faults = append(faults, transcript.Fault{Kind: transcript.MissingBlob, Detail: problem})
+		}
+	}
+	return faults, err
+}
+
+// Rewrite stores the content in a file of its own, so that no lock is held while
+// it is read, and then copies that file's records into this one.
+func (t fileTranscript) Rewrite(ctx context.Context, base transcript.Version, content io.Reader) (next transcript.Version, err error) {
+	f, err := t.node.openNamed(ctx, os.O_RDWR)
+	if err != nil {
+		return next, err
+	}
+	defer f.Close()
+	// Known without a lock, since a file never stops being verbatim or starts to name blobs.
+	verbatim, err := journal.IsVerbatim(f.stored)
+	if err != nil {
+		return next, err
+	}
+	staged, err := f.tree.unnamed(ctx, journal.Empty(journalMode, verbatim))
+	if err != nil {
+		return next, err
+	}
+	defer staged.Close()
+	if _, err := io.Copy(contextWriter{ctx, staged}, content); err != nil {
+		return next, err
+	}
+	source := &staged.inode.journal
+	err = f.tree.pinned(ctx, func() error {
+		return staged.with(ctx, unix.F_WRLCK, func(*journal.Journal) (err error) {
+			if next, err = source.Version(staged.stored, &staged.reader); err != nil {
+				return err
+			}
+			return f.changing(ctx, func(j *journal.Journal) error { return f.replace(j, base, staged) })
+		})
+	})
+	return next, err
+}
+
+// replace gives the file the staged content, and then what was appended since base.
+func (f *File) replace(j *journal.Journal, base transcript.Version, staged *File) error {
+	old, err := f.orOrdinary(j)
+	if err != nil {
+		return err
+	}
+	if kept, err := old.KeepsAll(f.stored, &f.reader, base); err != nil {
+		return err
+	} else if !kept {
+		return store.Errorf(syscall.ESTALE, "%s has changed since the new content was made from it", f.stored.Name())
+	}
+	source := &staged.inode.journal
+	buf := make([]byte, 1<<20)
+	for off := base.Size; off < old.Summary().Size; {
+		n, err := old.ReadAt(f.stored, &f.reader, buf, off)
+		if err != nil {
+			return err
+		}
+		w := journal.Write{Data: buf[:n], Deduplicator: f.tree.dedup, Blobs: &staged.blobs, Pinned: true}
+		if err := source.Write(staged.stored, &w, source.Summary().Size); err != nil {
+			return err
+		}
+		off += int64(n)
+	}
+	if err := source.SyncBlobs(f.tree.blobs); err != nil {
+		return err
+	}
+	if j == nil {
+		stamp, err := f.stored.Stamp()
+		if err != nil {
+			return err
+		}
+		if j, err = f.wrap(stamp); err != nil {
+			return err
+		}
+	}
+	return j.Replace(f.stored, source, staged.stored)
+}
+
+// contextWriter appends to a File.
+type contextWriter struct {
+	ctx  context.Context
+	file *File
+}
+
+func (w contextWriter) Write(p []byte) (int, error) {
+	return w.file.write(w.ctx, p, func(size int64) int64 { return size })
+}
