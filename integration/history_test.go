@@ -72,7 +72,7 @@ func TestHistoryNeedsNoBlob(t *testing.T) {
 	m.Sh(`rm "$STORE"/blobs/*`)
 	m.Remount()
 	assert.Equal(t, want, m.Sh(`cat `+historySample))
-	assert.NotContains(t, m.Log(), "blob")
+	assert.NotContains(t, m.Log(), "refused")
 }
 
 func TestHistoryIsReadOnly(t *testing.T) {

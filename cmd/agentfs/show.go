@@ -24,7 +24,7 @@ func showCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return history.Write(c.App.Writer, entry)
+			return history.Print(c.Context, c.App.Writer, entry)
 		},
 	}
 }

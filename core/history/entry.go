@@ -18,8 +18,9 @@ func hashID(id string) uint64 {
 }
 
 // entry renders one record.
-func (p *page) entry(e object) {
-	if !p.top(e) {
+func (p *renderer) entry(record string) {
+	e := parseObject(record)
+	if !p.top(e, record) {
 		p.startTurns()
 		p.branch(e)
 		p.turn(e)
@@ -31,7 +32,7 @@ func (p *page) entry(e object) {
 }
 
 // branch says so if e does not follow the entry before it.
-func (p *page) branch(e object) {
+func (p *renderer) branch(e object) {
 	parent := e.get("parentId")
 	switch {
 	case p.lastID == 0 || !parent.Exists() || hashID(parent.Str) == p.lastID:
@@ -44,7 +45,7 @@ func (p *page) branch(e object) {
 	}
 }
 
-func (p *page) turn(e object) {
+func (p *renderer) turn(e object) {
 	when, id := formatTime(e.time()), inline(e.str("id"))
 	if m := e.message(); m.str("role") != "" {
 		p.message(m, cmp.Or(when, formatTime(m.time())), id)

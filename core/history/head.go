@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"os"
 	"path"
@@ -11,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"agentfs/core/sessions"
+	"agentfs/core/transcript"
 )
 
 const (
@@ -26,12 +28,12 @@ const (
 // head is what a session's name and project are made from.
 type head struct{ date, title, cwd string }
 
-func readHead(s *sessions.Session, size int64) (head, error) {
+func readHead(ctx context.Context, s *sessions.Session) (head, error) {
 	var r headReader
-	h, err := s.Transcript().Open(os.O_RDONLY)
+	h, err := s.Transcript().OpenHandle(ctx, os.O_RDONLY)
 	if err == nil {
 		defer h.Close()
-		err = r.read(h.Stored(), size)
+		err = r.read(transcript.ReaderAt(ctx, h.PreadText))
 	}
 	if r.started.IsZero() {
 		r.started = s.Created()
@@ -48,8 +50,8 @@ type headReader struct {
 	fixedTitle, title, prompt, command string
 }
 
-func (r *headReader) read(stored io.ReaderAt, size int64) error {
-	lines := newLineReader(stored, 0, min(size, headLimit), 4096)
+func (r *headReader) read(stored io.ReaderAt) error {
+	lines := newLineReader(stored, 0, headLimit, 4096)
 	for at := int64(0); r.wantsMore(at); {
 		l, err := lines.next()
 		if err != nil || l.size == 0 {
@@ -68,7 +70,8 @@ func (r *headReader) wantsMore(at int64) bool {
 	return at < titleReach || at < promptReach && cmp.Or(r.fixedTitle, r.title, r.prompt) == ""
 }
 
-func (r *headReader) entry(e object) {
+func (r *headReader) entry(record string) {
+	e := parseObject(record)
 	switch e.str("type") {
 	case "title":
 		r.fixedTitle = cmp.Or(r.fixedTitle, titleSlug(e.str("title")))
@@ -78,9 +81,10 @@ func (r *headReader) entry(e object) {
 		if r.hasHeader {
 			return
 		}
-		r.hasHeader, r.started, r.title = true, e.time(), cmp.Or(r.title, titleSlug(e.str("title")))
-		if cwd := e.str("cwd"); cwd != "" {
-			r.cwd = strings.Clone(path.Clean(clip(cwd, maxCwd)))
+		h, _ := sessions.ParseHeader([]byte(record))
+		r.hasHeader, r.started, r.title = true, h.Time, cmp.Or(r.title, titleSlug(h.Title))
+		if h.Cwd != "" {
+			r.cwd = strings.Clone(path.Clean(clip(h.Cwd, maxCwd)))
 		}
 	}
 	if r.prompt != "" {

@@ -121,3 +121,33 @@ func appendTo(t *testing.T, file, text string) {
 	require.NoError(t, err)
 	require.NoError(t, f.Close())
 }
+
+// writeText renders twice, since the top names the models of the whole session.
+func writeText(w io.Writer, stored io.ReaderAt, size int64, session string) error {
+	var all models
+	err := eachChunk(stored, size, session, func(p *renderer) error {
+		all = p.models
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return eachChunk(stored, size, session, func(p *renderer) error {
+		all.fill(p.out, p.text-int64(len(p.out)))
+		_, err := w.Write(p.out)
+		return err
+	})
+}
+
+func eachChunk(stored io.ReaderAt, size int64, session string, use func(*renderer) error) error {
+	for p := (renderer{session: session}); p.stored < size; {
+		before := p.stored
+		if _, err := p.render(stored, size); err != nil || p.stored == before {
+			return err
+		}
+		if err := use(&p); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -118,9 +118,9 @@ func (s *shortener) step(c byte) {
 
 // records passes on the JSON objects that the line starts with, and reports
 // whether anything else follows. There are several where a writer left out an LF.
-func (l line) records(each func(object)) (damaged bool) {
+func (l line) records(each func(record string)) (damaged bool) {
 	if persist.IsObject(l.text) {
-		each(parseObject(string(l.text)))
+		each(string(l.text))
 		return false
 	}
 	dec := jsontext.NewDecoder(bytes.NewBuffer(l.text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -129,6 +129,6 @@ func (l line) records(each func(object)) (damaged bool) {
 		if err != nil || value.Kind() != '{' {
 			return l.clipped || !errors.Is(err, io.EOF)
 		}
-		each(parseObject(string(value)))
+		each(string(value))
 	}
 }

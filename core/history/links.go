@@ -36,13 +36,13 @@ func link(text string, path ...string) string {
 	return "[" + inline(text) + "](" + target + ")"
 }
 
-func (p *page) transcriptLink() string {
+func (p *renderer) transcriptLink() string {
 	return link("session.jsonl", "sessions", p.session, "session.jsonl")
 }
 
 // findLinks notes the artifacts and outputs that text names. They are listed
 // after the entry, since nothing in a fence can be a link.
-func (p *page) findLinks(text string) {
+func (p *renderer) findLinks(text string) {
 	for at := 0; len(p.links) < maxLinks; at += len("://") {
 		next := strings.Index(text[at:], "://")
 		if next < 0 {
@@ -66,7 +66,7 @@ func (p *page) findLinks(text string) {
 }
 
 // artifactIn notes an artifact that a result's details name by its id alone.
-func (p *page) artifactIn(details gjson.Result) {
+func (p *renderer) artifactIn(details gjson.Result) {
 	if !details.IsObject() || !strings.Contains(details.Raw, `"artifactId"`) {
 		return
 	}
@@ -75,18 +75,18 @@ func (p *page) artifactIn(details gjson.Result) {
 	}
 }
 
-func (p *page) flushLinks() {
+func (p *renderer) flushLinks() {
 	if len(p.links) > 0 {
 		p.block("See " + strings.Join(p.links, ",\n") + ".\n")
 	}
 	p.links = nil
 }
 
-func (p *page) images(list gjson.Result) {
+func (p *renderer) images(list gjson.Result) {
 	elements(list, func(v gjson.Result) { p.image(objectOf(v)) })
 }
 
-func (p *page) image(b object) {
+func (p *renderer) image(b object) {
 	address := b.str("image_url", "url")
 	if address == "" {
 		address = objectOf(b.get("image_url")).str("url")

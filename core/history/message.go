@@ -16,7 +16,7 @@ const (
 	printed              // a program's output
 )
 
-func (p *page) message(m object, when, id string) {
+func (p *renderer) message(m object, when, id string) {
 	switch role := m.str("role"); role {
 	case "user":
 		p.heading("## User", when, id)
@@ -58,13 +58,13 @@ func (p *page) message(m object, when, id string) {
 	}
 }
 
-func (p *page) custom(m object, when, id string) {
+func (p *renderer) custom(m object, when, id string) {
 	p.heading("## Message: "+cmp.Or(inline(m.str("customType")), "custom"), when, id)
 	p.content(m.get("content"), written)
 }
 
 // content renders a string or a list of blocks.
-func (p *page) content(content gjson.Result, v voice) {
+func (p *renderer) content(content gjson.Result, v voice) {
 	text := func(s string) {
 		if v == printed {
 			p.code(s, "")
@@ -102,7 +102,7 @@ func (p *page) content(content gjson.Result, v voice) {
 var stopReasons = map[string]string{"aborted": "Aborted", "error": "Failed", "length": "Cut off at the length limit"}
 
 // stop says why a reply ended, unless it simply finished.
-func (p *page) stop(m object) {
+func (p *renderer) stop(m object) {
 	cause := m.str("errorMessage")
 	what := stopReasons[m.str("stopReason")]
 	switch {
@@ -115,7 +115,7 @@ func (p *page) stop(m object) {
 	}
 }
 
-func (p *page) execution(m object) {
+func (p *renderer) execution(m object) {
 	p.code(m.str("output"), "")
 	if code := m.get("exitCode"); code.Int() != 0 {
 		p.note("Exit code " + inline(code.String()))

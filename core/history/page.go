@@ -1,136 +1,137 @@
 package history
 
 import (
-	"fmt"
-	"strings"
-	"time"
+	"context"
+	"io"
+	"os"
+	"sort"
+	"sync/atomic"
 
-	"github.com/dustin/go-humanize"
+	"agentfs/core/internal/wait"
+	"agentfs/core/sessions"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
-
-// maxLineText bounds the text of one stored line, which many tiny blocks can
-// make far longer than the line.
-const maxLineText = 8 << 20
-
-// position is a place between two lines, with all that the text after it
-// depends on. It is a value: a copy is a checkpoint.
-type position struct {
-	stored, text int64 // offsets
-	lines        int64
-	part         part
-	models       models
-	// lastID is the hash of the latest entry's id, or 0 if that is not known.
-	lastID uint64
-	calls  []call // of the latest reply; never changed in place
-}
-
-// part is how far the page has come.
-type part uint8
 
 const (
-	beforeTitle part = iota
-	afterTitle
-	inFacts // the list at the top, which the first turn ends
-	inTurns
+	// chunkSize is how much is rendered at a time, stored or as text, and so the
+	// distance between checkpoints.
+	chunkSize  = 256 << 10
+	readBuffer = 64 << 10
 )
 
-// page renders lines. What it has written never depends on a later line.
-type page struct {
-	position
-	session string // its name under sessions/
-	out     []byte
+// Page is one session as text. It keeps checkpoints, not the text, and is safe
+// for concurrent use.
+type Page struct {
+	session *sessions.Session
+	slots   chan struct{}          // the tree's
+	name    atomic.Pointer[string] // under sessions/, for links
 
-	limit int      // the length of out at which the current line is cut
-	links []string // that the current entry names
+	mu    wait.Mutex // guards index
+	index index
 }
 
-func (p *page) write(text string) {
-	if len(p.out) < p.limit {
-		p.out = append(p.out, text...)
-		p.text += int64(len(text))
+// index describes the text of one version of the transcript.
+type index struct {
+	generation uint64 // changes unless the transcript only grew
+	name       string
+	version    transcript.Version
+	marks      []position // checkpoints after the start
+	settled    position   // after the last LF
+	// These count the records of a line that has no LF yet.
+	size   int64
+	models models
+}
+
+// Session returns the session's unique name in its catalog.
+func (p *Page) Session() string { return *p.name.Load() }
+
+// Stat returns the stored file's stamp, with the Size of the text. It renders
+// what was added since the last call.
+func (p *Page) Stat(ctx context.Context) (store.Stamp, error) {
+	x, err := p.current(ctx)
+	if err != nil {
+		return store.Stamp{}, err
 	}
+	stamp, err := p.session.Transcript().Describe(ctx)
+	stamp.Size = x.size
+	return stamp, err
 }
 
-func (p *page) full() bool { return len(p.out) >= p.limit }
-
-// block writes Markdown that ends in an LF, after an empty line.
-func (p *page) block(text string) {
-	if text != "" {
-		p.write("\n" + text)
+// current returns an index that is up to date.
+func (p *Page) current(ctx context.Context) (index, error) {
+	if err := p.mu.Acquire(ctx); err != nil {
+		return index{}, err
 	}
-}
-
-// add renders a line. Of one with no LF yet it shows only whole records, so that
-// nothing has to be taken back.
-func (p *page) add(l line) {
-	p.limit = len(p.out) + maxLineText
-	p.lines++
-	p.stored += l.size
-	damaged := l.records(p.entry)
-	tooLong := l.clipped || p.full()
-	if !l.ended || !damaged && !tooLong {
-		return
+	defer p.mu.Unlock()
+	x, name, source := p.index, p.Session(), p.session.Transcript()
+	version, err := source.Version(ctx)
+	if err != nil || version == x.version && name == x.name {
+		return x, err
 	}
-	p.limit = len(p.out) + maxLineText
-	p.startTurns()
-	p.lastID = 0
-	problem := "is damaged"
-	if tooLong {
-		problem = "is too long to show in full"
+	if grew, err := source.OnlyGrew(ctx, x.version); err != nil {
+		return x, err
+	} else if !grew || name != x.name {
+		x = index{generation: x.generation + 1}
 	}
-	p.note(fmt.Sprintf("Line %d of %s %s", p.lines, p.transcriptLink(), problem))
+	h, err := source.OpenHandle(ctx, os.O_RDONLY)
+	if err != nil {
+		return x, err
+	}
+	defer h.Close()
+	x.name, x.version = name, version
+	if err = p.extend(&x, transcript.ReaderAt(ctx, h.PreadText)); err == nil {
+		p.index = x
+	}
+	return x, err
 }
 
-// note writes a line that is not part of the conversation.
-func (p *page) note(text string, details ...string) {
-	p.block(dotted("*"+text+"*", details...) + "\n")
-}
-
-func (p *page) heading(text string, details ...string) { p.block(dotted(text, details...) + "\n") }
-
-func dotted(text string, details ...string) string {
-	for _, detail := range details {
-		if detail != "" {
-			text += " · " + detail
+// extend renders from the settled position to the end, and keeps no text.
+func (p *Page) extend(x *index, stored io.ReaderAt) error {
+	r := renderer{position: x.settled, session: x.name}
+	for x.size, x.models = r.text, r.models; r.stored < x.version.TextSize; {
+		before := r.stored
+		settled, err := p.render(&r, stored, x.version.TextSize)
+		if err != nil || r.stored == before { // cut short by another program
+			return err
+		}
+		x.settled, x.size, x.models = settled, r.text, r.models
+		if last := x.before(settled.text); settled.stored-last.stored >= chunkSize || settled.text-last.text >= chunkSize {
+			x.marks = append(x.marks, settled)
 		}
 	}
-	return text
+	return nil
 }
 
-// prose writes a message's text as Markdown.
-func (p *page) prose(text string, typed bool) {
-	if text = p.cleaned(text); text != "" {
-		p.block(prose(text, typed))
+// render is renderer.render for one caller of a few at a time, which bounds memory.
+func (p *Page) render(r *renderer, stored io.ReaderAt, end int64) (settled position, err error) {
+	p.slots <- struct{}{}
+	defer func() { <-p.slots }()
+	return r.render(stored, end)
+}
+
+// render replaces p.out with the next chunk of text, and returns the position
+// after its last LF.
+func (p *renderer) render(stored io.ReaderAt, end int64) (settled position, err error) {
+	lines := newLineReader(stored, p.stored, end, readBuffer)
+	p.out, settled = p.out[:0], p.position
+	for stop := p.stored + chunkSize; p.stored < stop && len(p.out) < chunkSize; {
+		l, err := lines.next()
+		if err != nil || l.size == 0 {
+			return settled, err
+		}
+		if p.add(l); !l.ended {
+			break
+		}
+		settled = p.position
 	}
+	return settled, nil
 }
 
-// code writes text in a fence, and reports whether there was any.
-func (p *page) code(text, language string) bool {
-	if text = p.cleaned(text); text == "" {
-		return false
+// before returns the last checkpoint at or before an offset in the text.
+func (x *index) before(offset int64) position {
+	if n := sort.Search(len(x.marks), func(i int) bool { return x.marks[i].text > offset }); n > 0 {
+		return x.marks[n-1]
 	}
-	var out strings.Builder
-	writeFence(&out, text, language, 0)
-	p.block(out.String())
-	return true
-}
-
-func (p *page) cleaned(text string) string {
-	text = trimBlank(clean(text))
-	p.findLinks(text)
-	return text
-}
-
-func formatTime(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Format("2006-01-02 15:04:05 UTC")
-}
-
-func count(n int64, unit string) string {
-	if n == 0 {
-		return ""
-	}
-	return humanize.Comma(n) + " " + unit
+	return position{}
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	hash       = "0994a1e42eba93087c5ea9117358f9d06a647e68f30089fa9c568917d72c2cd3"
-	transcript = "[session.jsonl](../../sessions/s/session.jsonl)"
+	hash           = "0994a1e42eba93087c5ea9117358f9d06a647e68f30089fa9c568917d72c2cd3"
+	transcriptLink = "[session.jsonl](../../sessions/s/session.jsonl)"
 )
 
 func encoded(size int) string {
@@ -47,8 +47,8 @@ func TestEntries(t *testing.T) {
 		"images": {
 			message("user", `[{"type":"image","mimeType":"image/JPEG","data":"blob:sha256:`+hash+`"},{"type":"image","data":"`+encoded(30)+`"},`+
 				`{"type":"image_url","image_url":{"url":"https://example.com/a.png"}},{"type":"image","data":"blob:sha256:../x"}]`),
-			"## User\n\n![image](../../blobs/" + hash + ".jpg)\n\n*Image, kept in line 2 of " + transcript + "*\n\n" +
-				"*Image* · https://example.com/a.png\n\n*Image, kept in line 2 of " + transcript + "*",
+			"## User\n\n![image](../../blobs/" + hash + ".jpg)\n\n*Image, kept in line 2 of " + transcriptLink + "*\n\n" +
+				"*Image* · https://example.com/a.png\n\n*Image, kept in line 2 of " + transcriptLink + "*",
 		},
 		"command": {
 			`{"message":{"role":"bashExecution","command":"ls x","output":"\u001b[31mno\u001b[0m\r\n","exitCode":2}}`,
@@ -69,7 +69,7 @@ func TestEntries(t *testing.T) {
 		},
 		"damage is no branch": {
 			`{"type":"x","id":"a"}` + "\n\n" + `{"type":"x","id":"b` + "\n" + `{"type":"x","id":"c","parentId":"b"}`,
-			"*Entry: x* · a\n\n*Line 4 of " + transcript + " is damaged*\n\n*Entry: x* · c",
+			"*Entry: x* · a\n\n*Line 4 of " + transcriptLink + " is damaged*\n\n*Entry: x* · c",
 		},
 		"glued": {`{"type":"x"}{"type":"y"}`, "*Entry: x*\n\n*Entry: y*"},
 	} {
@@ -132,7 +132,7 @@ func TestLongLineKeepsItsWords(t *testing.T) {
 	assert.NotContains(t, text, "\ufffd")
 
 	text = turns(t, `{"a":[`+strings.Repeat("1,", maxKept)+"1]}\n"+said("user", "next"))
-	assert.Equal(t, "*Line 2 of "+transcript+" is too long to show in full*\n\n## User\n\nnext\n", text)
+	assert.Equal(t, "*Line 2 of "+transcriptLink+" is too long to show in full*\n\n## User\n\nnext\n", text)
 }
 
 // padded is a file whose middle is a long run of one letter.

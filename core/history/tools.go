@@ -21,7 +21,7 @@ type call struct {
 	subject string
 }
 
-func (p *page) call(b object) {
+func (p *renderer) call(b object) {
 	arguments := b.get("arguments")
 	p.heading("### Call: " + cmp.Or(inline(b.str("name")), "tool"))
 	var text strings.Builder
@@ -75,7 +75,7 @@ func scalar(v gjson.Result) string {
 	return v.Raw
 }
 
-func (p *page) result(m object, when, id string) {
+func (p *renderer) result(m object, when, id string) {
 	title, subject := "### Result: ", ""
 	if m.get("isError").Bool() {
 		title = "### Error: "

@@ -15,7 +15,7 @@ const (
 )
 
 // top renders the entries that open a session, and reports whether e is one.
-func (p *page) top(e object) bool {
+func (p *renderer) top(e object, record string) bool {
 	kind := e.str("type")
 	switch {
 	case kind == "title" && p.part == beforeTitle:
@@ -23,10 +23,11 @@ func (p *page) top(e object) bool {
 		p.write("# " + inRoom(title, columns-len("# "), titleRoom) + "\n")
 		p.part = afterTitle
 	case kind == "session" && p.part < inFacts:
-		p.startFacts(e.str("title"))
-		p.fact("Directory", inline(e.str("cwd")))
-		p.fact("Started", formatTime(e.time()))
-		p.fact("Parent", parentLink(sessions.ParentID(e.str("parentSession", "branchedFrom"))))
+		h, _ := sessions.ParseHeader([]byte(record))
+		p.startFacts(h.Title)
+		p.fact("Directory", inline(h.Cwd))
+		p.fact("Started", formatTime(h.Time.UTC()))
+		p.fact("Parent", parentLink(sessions.ParentID(h.Parent)))
 		p.settings(e)
 	case (kind == "model_change" || kind == "thinking_level_change") && p.part < inTurns:
 		p.startFacts("")
@@ -37,7 +38,7 @@ func (p *page) top(e object) bool {
 	return true
 }
 
-func (p *page) startFacts(title string) {
+func (p *renderer) startFacts(title string) {
 	if p.part == beforeTitle {
 		p.write("# " + cmp.Or(inline(title), "Session "+inline(p.session)) + "\n\n")
 	}
@@ -47,19 +48,19 @@ func (p *page) startFacts(title string) {
 	}
 }
 
-func (p *page) settings(e object) {
+func (p *renderer) settings(e object) {
 	p.models.add(e.model())
 	p.fact("Thinking", inline(e.str("thinkingLevel")))
 }
 
-func (p *page) fact(name, value string) {
+func (p *renderer) fact(name, value string) {
 	if value != "" {
 		p.write("- " + name + ": " + value + "\n")
 	}
 }
 
 // startTurns ends the top.
-func (p *page) startTurns() {
+func (p *renderer) startTurns() {
 	if p.part == inTurns {
 		return
 	}

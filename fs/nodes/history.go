@@ -8,6 +8,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/history"
+	"agentfs/core/transcript"
 )
 
 // historyDir is history/. The kernel keeps none of the names below it, since any
@@ -31,8 +32,8 @@ func (d *historyDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.Att
 	return d.describeLike(out, d.tree.store.Sessions(), ".")
 }
 
-func (d *historyDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	projects, err := d.tree.history.Projects()
+func (d *historyDir) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {
+	projects, err := d.tree.history.Projects(ctx)
 	l := d.list(len(projects))
 	for _, p := range projects {
 		l.add(p.Name, fuse.S_IFDIR)
@@ -44,7 +45,7 @@ func (d *historyDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut
 	if isFinders(name) {
 		return nil, syscall.ENOENT
 	}
-	p, err := d.tree.history.Project(name)
+	p, err := d.tree.history.Project(ctx, name)
 	if err != nil {
 		return nil, d.errno("lookup", name, err)
 	}
@@ -63,19 +64,19 @@ type projectDir struct {
 }
 
 // inoOf goes by the session, so that the number outlasts a new title or a move.
-func (d *projectDir) inoOf(doc *history.Document) uint64 { return d.top.ino(doc.Session(), 1) }
+func (d *projectDir) inoOf(page *history.Page) uint64 { return d.top.ino(page.Session(), 1) }
 
-func (d *projectDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	p, err := d.tree.history.Project(d.name)
+func (d *projectDir) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	p, err := d.tree.history.Project(ctx, d.name)
 	d.describeDir(out, p.Modified)
 	return d.errno("stat", "", err)
 }
 
-func (d *projectDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	files, err := d.tree.history.Files(d.name)
+func (d *projectDir) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {
+	files, err := d.tree.history.Files(ctx, d.name)
 	l := d.list(len(files))
 	for _, f := range files {
-		l.addIno(f.Name, fuse.S_IFREG, d.inoOf(f.Document))
+		l.addIno(f.Name, fuse.S_IFREG, d.inoOf(f.Page))
 	}
 	return l.end(err)
 }
@@ -84,25 +85,25 @@ func (d *projectDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut
 	if isFinders(name) {
 		return nil, syscall.ENOENT
 	}
-	doc, err := d.tree.history.Lookup(d.name, name)
+	page, err := d.tree.history.Lookup(ctx, d.name, name)
 	if err != nil {
 		return nil, d.errno("lookup", name, err)
 	}
 	f, ok := existing[*historyFile](&d.node, name)
-	if !ok || f.doc != doc || !f.reusable() {
-		f = &historyFile{doc: doc}
+	if !ok || f.page != page || !f.reusable() {
+		f = &historyFile{page: page}
 	}
-	return d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.inoOf(doc)}, out)
+	return d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.inoOf(page)}, out)
 }
 
 // historyFile is a session as Markdown.
 type historyFile struct {
 	liveFile
-	doc *history.Document
+	page *history.Page
 }
 
-func (f *historyFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	stamp, err := f.doc.Stat()
+func (f *historyFile) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	stamp, err := f.page.Stat(ctx)
 	stamp.Mode &= 0o444
 	f.describeStamp(out, stamp)
 	return f.errno("stat", "", err)
@@ -112,11 +113,11 @@ func (f *historyFile) Setattr(context.Context, gofs.FileHandle, *fuse.SetAttrIn,
 	return f.errno("setattr", "", errReadOnly)
 }
 
-func (f *historyFile) Open(_ context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
+func (f *historyFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
 	if isWriting(flags) || flags&syscall.O_TRUNC != 0 {
 		return nil, 0, f.errno("open", "", errReadOnly)
 	}
-	reader, err := f.doc.Open()
+	reader, err := f.page.Open(ctx)
 	if err != nil {
 		return nil, 0, f.errno("open", "", err)
 	}
@@ -125,11 +126,11 @@ func (f *historyFile) Open(_ context.Context, flags uint32) (gofs.FileHandle, ui
 
 type historyHandle struct {
 	node   *node
-	reader *history.Reader
+	reader *history.Handle
 }
 
-func (h *historyHandle) Read(_ context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	return h.node.read(h.reader, dest, off)
+func (h *historyHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	return h.node.read(transcript.ReaderAt(ctx, h.reader.Pread), dest, off)
 }
 
 func (h *historyHandle) Release(context.Context) syscall.Errno { return toErrno(h.reader.Close()) }

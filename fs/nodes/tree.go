@@ -28,7 +28,7 @@ type tree struct {
 	fileBlobs *blobstore.Store // those that files/ names
 	catalog   *sessions.Catalog
 	library   *artifacts.Library
-	history   *history.Library
+	history   *history.Tree
 	files     lazyFiles
 
 	spills      spillResults
@@ -52,7 +52,7 @@ func newTree(cfg Config) (*tree, error) {
 	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
 	t.catalog = sessions.NewCatalog(t.store, t.blobs)
 	t.library = artifacts.NewLibrary(t.store, t.catalog)
-	t.history = history.New(t.catalog)
+	t.history = history.NewTree(t.catalog)
 	return t, nil
 }
 

@@ -36,7 +36,7 @@ func randomSession(r *rand.Rand, size int) string {
 func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 	for seed := range uint64(3) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		stored := randomSession(r, 6*stretch)
+		stored := randomSession(r, 6*chunkSize)
 		whole := render(t, stored)
 		f := newFixture(t)
 		file := f.add("s", "")
@@ -103,29 +103,21 @@ func TestEveryPrefixGivesAPrefix(t *testing.T) {
 	}
 }
 
-func TestAppendRendersOnlyNewLines(t *testing.T) {
+func TestOnlyAnEditStartsTheTextAgain(t *testing.T) {
 	f := newFixture(t)
 	filler := strings.Repeat(said("user", "filler"), 100)
 	file := f.add("s", header+filler+said("user", "aaaa")+filler)
 	doc, r := f.open()
 	before := readFrom(t, r, 0)
-
-	// Damage behind the document's back would change the size if it were read again.
-	w, err := os.OpenFile(file, os.O_WRONLY, 0)
-	require.NoError(t, err)
-	defer w.Close()
-	_, err = w.WriteAt([]byte("x"), int64(len(header+filler)))
-	require.NoError(t, err)
+	generation := doc.index.generation
 	appendTo(t, file, said("user", "new"))
 	assert.Equal(t, "\n## User\n\nnew\n", readFrom(t, r, len(before)))
+	assert.Equal(t, generation, doc.index.generation)
 
-	// A reader that does come to it puts the document right.
-	stored, err := os.ReadFile(file)
-	require.NoError(t, err)
-	fresh, err := doc.Open()
-	require.NoError(t, err)
-	defer fresh.Close()
-	assert.Equal(t, render(t, string(stored)), readFrom(t, fresh, 0))
+	// The file grows, and both of its ends stay as they were.
+	stored := header + filler + said("user", "<b>!") + filler + said("user", "new") + said("user", "newer")
+	require.NoError(t, os.WriteFile(file, []byte(stored), 0o600))
+	assert.Equal(t, render(t, stored), readFrom(t, r, 0))
 }
 
 func TestRewritesAreSeen(t *testing.T) {
@@ -149,7 +141,7 @@ func TestRewritesAreSeen(t *testing.T) {
 }
 
 func TestReadersRaceAWriter(t *testing.T) {
-	stored := randomSession(rand.New(rand.NewPCG(9, 0)), 2*stretch)
+	stored := randomSession(rand.New(rand.NewPCG(9, 0)), 2*chunkSize)
 	whole := render(t, stored)
 	f := newFixture(t)
 	file := f.add("s", "")

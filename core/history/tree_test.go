@@ -50,7 +50,7 @@ func TestFileNames(t *testing.T) {
 	files, err := f.Files("shop")
 	require.NoError(t, err)
 	for _, file := range files {
-		assert.Zero(t, file.index.edition, "listing rendered %s", file.Name)
+		assert.Zero(t, file.index.generation, "listing rendered %s", file.Name)
 	}
 }
 
