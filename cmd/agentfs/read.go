@@ -51,7 +51,7 @@ func read(c *cli.Context) error {
 		opts.Session = entry.Session
 	}
 	out, flush := guardedStdout()
-	err = artifacts.NewLibrary(st, catalog).Read(out, c.Args().First(), opts)
+	err = artifacts.NewOutputIndex(st, catalog).Read(out, c.Args().First(), opts)
 	if errors.Is(err, syscall.EINVAL) {
 		return usageError{err}
 	}

@@ -1,11 +1,14 @@
 package artifacts
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"sync"
 	"sync/atomic"
@@ -32,16 +35,22 @@ type Document struct {
 
 // Document parses <id>.md or, if that is not JSON, its twin <id>.json. One parse
 // serves all calls until the file changes. With neither, the error matches ENOENT.
-func (l *Library) Document(f Folder, id string) (Document, error) {
-	dir, folder, err := f.Locate(false)
-	if err != nil {
-		return Document{}, err
+func (l *OutputIndex) Document(f Folder, id string) (Document, error) {
+	get := func(name string) (doc Document, err error) {
+		var parseErr error
+		err = f.at(name, func(stored string) error {
+			if doc, parseErr = l.documents.get(f.dir, stored); isAbsent(parseErr) {
+				return parseErr
+			}
+			return nil
+		})
+		return doc, cmp.Or(err, parseErr)
 	}
-	doc, err := l.documents.get(dir, path.Join(folder, id+outputSuffix))
+	doc, err := get(id + outputSuffix)
 	if err == nil {
 		return doc, nil
 	}
-	twin, twinErr := l.documents.get(dir, path.Join(folder, id+twinSuffix))
+	twin, twinErr := get(id + twinSuffix)
 	if twinErr == nil || isAbsent(err) && !isAbsent(twinErr) {
 		return twin, twinErr
 	}
@@ -55,14 +64,10 @@ func isAbsent(err error) bool {
 // LooksLikeJSON reports whether the output or its twin starts like an object or
 // an array. It parses nothing.
 func (f Folder) LooksLikeJSON(id string) bool {
-	dir, folder, err := f.Locate(false)
-	if err != nil {
-		return false
-	}
 	var head [512]byte
 	for _, suffix := range []string{outputSuffix, twinSuffix} {
-		if file, err := dir.Open(path.Join(folder, id+suffix)); err == nil {
-			n, _ := file.ReadAt(head[:], 0)
+		if file, err := f.Open(context.Background(), id+suffix, os.O_RDONLY); err == nil {
+			n, _ := file.stored.ReadAt(head[:], 0)
 			if _ = file.Close(); jsontree.StartsLikeJSON(head[:n]) {
 				return true
 			}
@@ -71,8 +76,8 @@ func (f Folder) LooksLikeJSON(id string) bool {
 	return false
 }
 
-// Parses counts the documents that the library has parsed.
-func (l *Library) Parses() int64 { return l.documents.parses.Load() }
+// Parses counts the documents that the index has parsed.
+func (l *OutputIndex) Parses() int64 { return l.documents.parses.Load() }
 
 type documentKey struct {
 	dir  *store.Dir
@@ -127,7 +132,7 @@ func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
 			earlier = entry.parsed
 		}
 		c.recent.Remove(key)
-		entry = &cachedDocument{stamp: settled(stamp), parsed: earlier}
+		entry = &cachedDocument{stamp: stamp.IfSettled(), parsed: earlier}
 		entry.load = sync.OnceValues(func() (Document, error) { return c.load(key, entry) })
 		c.recent.Add(key, entry)
 	}

@@ -24,7 +24,7 @@ func Example() {
 	_ = output.File.Close()
 	fmt.Println(output.Name)
 
-	_ = artifacts.NewLibrary(st, catalog).Read(os.Stdout, "agent://0-Reviewer/findings/0/title", artifacts.ReadOptions{})
+	_ = artifacts.NewOutputIndex(st, catalog).Read(os.Stdout, "agent://0-Reviewer/findings/0/title", artifacts.ReadOptions{})
 	// Output:
 	// 0-Reviewer.md
 	// leak

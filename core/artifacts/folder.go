@@ -4,8 +4,9 @@
 package artifacts
 
 import (
-	"errors"
-	"io/fs"
+	"cmp"
+	"context"
+	"path"
 	"slices"
 	"strings"
 
@@ -20,32 +21,63 @@ const (
 	sharedDir        = "agent"
 )
 
-// Folder is a session's artifact directory, or the directory of the outputs that
-// belong to no session. Either is created on first use. Folders can be compared.
+// Folder is a stored directory of ordinary files: a session's artifact directory
+// or one below it, the directory of the outputs that belong to no session, or a
+// session's Temps. It is created on first use, and follows its session when that
+// moves. Folders can be compared.
 type Folder struct {
+	store   *store.Store
 	dir     *store.Dir
 	session *sessions.Session
+	fixed   string  // its name in dir, unless it is in the artifact directory
+	sub     *subdir // or nil
 }
 
 // Of returns a session's folder.
-func Of(st *store.Store, s *sessions.Session) Folder { return Folder{st.Sessions(), s} }
+func Of(st *store.Store, s *sessions.Session) Folder {
+	return Folder{store: st, dir: st.Sessions(), session: s}
+}
 
 // Shared returns the folder of the outputs that belong to no session.
-func Shared(st *store.Store) Folder { return Folder{dir: st.Root()} }
+func Shared(st *store.Store) Folder { return Folder{store: st, dir: st.Root(), fixed: sharedDir} }
 
 // Session returns the folder's session, or nil.
 func (f Folder) Session() *sessions.Session { return f.session }
 
+func (f Folder) isArtifactDir() bool { return f.fixed == "" }
+
+// at calls do with the path in f.dir of a name in the folder, and again if that
+// failed because the session moved.
+func (f Folder) at(name string, do func(stored string) error) error {
+	if !f.isArtifactDir() {
+		return do(path.Join(f.fixed, name))
+	}
+	return f.session.InArtifactDir(func(dir string) (err error) {
+		if f.sub != nil {
+			if dir, err = f.locateSub(dir); err != nil {
+				return err
+			}
+		}
+		return do(path.Join(dir, name))
+	})
+}
+
+func (f Folder) make(ctx context.Context) error {
+	if f.isArtifactDir() {
+		return f.session.MakeArtifactDir(ctx)
+	}
+	return f.dir.MkdirAll(f.fixed)
+}
+
 // Locate returns where the folder is now. With create it makes a missing one.
+//
+// Deprecated: The name is wrong once the session moves. Use the other methods.
 func (f Folder) Locate(create bool) (dir *store.Dir, name string, err error) {
-	if f.session != nil {
-		name, err = f.session.ArtifactDir(create)
-		return f.dir, name, err
-	}
 	if create {
-		err = f.dir.MkdirAll(sharedDir)
+		err = f.make(context.Background())
 	}
-	return f.dir, sharedDir, err
+	err = cmp.Or(err, f.at(".", func(stored string) error { name = stored; return nil }))
+	return f.dir, name, err
 }
 
 // Listing is a folder's content, each name once and in order.
@@ -60,8 +92,8 @@ type Listing struct {
 // files and agentfs's temporary files are left out.
 func (f Folder) List() (Listing, error) {
 	var l Listing
-	entries, err := f.entries()
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := f.Entries()
+	if err != nil {
 		return l, err
 	}
 	hasOutput := func(id string) bool {
@@ -79,12 +111,19 @@ func (f Folder) List() (Listing, error) {
 	return l, nil
 }
 
-func (f Folder) entries() ([]store.Entry, error) {
-	dir, name, err := f.Locate(false)
-	if err != nil {
-		return nil, err
-	}
-	return Visible(dir, name)
+// Entries lists the folder's ordinary files and directories, in order.
+func (f Folder) Entries() ([]store.Entry, error) {
+	entries, err := f.entries()
+	return entries, ignoreMissing(err)
+}
+
+// entries is Entries, and fails for a folder that does not exist yet.
+func (f Folder) entries() (entries []store.Entry, err error) {
+	err = f.at(".", func(stored string) (err error) {
+		entries, err = Visible(f.dir, stored)
+		return err
+	})
+	return entries, err
 }
 
 // Visible lists the ordinary files and directories in a directory, in order.

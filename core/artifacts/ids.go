@@ -2,6 +2,7 @@ package artifacts
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,7 +12,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
+	"agentfs/core/sink"
 	"agentfs/core/store"
 )
 
@@ -111,21 +114,46 @@ type Allocation struct {
 // Allocate creates the file with the pattern's next number, and opens it with the
 // flags of os.OpenFile. No two agentfs processes hand out one number.
 func (f Folder) Allocate(p Pattern, flag int) (Allocation, error) {
-	for failedIn := ""; ; {
-		dir, name, err := f.Locate(true)
+	return f.allocate(context.Background(), p, flag)
+}
+
+func (f Folder) allocate(ctx context.Context, p Pattern, flag int) (a Allocation, err error) {
+	err = f.creating(ctx, ".", func(stored string) (err error) {
+		a, err = allocateIn(ctx, f.dir, stored, p, flag)
+		return err
+	})
+	return a, err
+}
+
+// spillTimeout is how long a tool's output waits for another process's lock. The
+// wait belongs to no one request, so nothing else could end it.
+const spillTimeout = 10 * time.Second
+
+// Spill returns the opener of the artifact for one run of a tool.
+func (f Folder) Spill(tool string) sink.Opener {
+	const flag = os.O_WRONLY | os.O_APPEND
+	var made Allocation // guarded by the sink's lock
+	return func(id string) (_ string, _ sink.Artifact, err error) {
+		ctx, cancel := context.WithTimeout(context.Background(), spillTimeout)
+		defer cancel()
+		if id == "" {
+			made, err = f.allocate(ctx, ForTool(tool), flag)
+		} else {
+			err = f.at(made.Name, func(stored string) (err error) {
+				made.File, err = f.dir.OpenFile(stored, flag)
+				return err
+			})
+		}
 		if err != nil {
-			return Allocation{}, err
+			f.store.Log().Warn("a tool's full output is not saved", "session", f.session.ID(), "tool", tool, "cause", err)
+			return "", nil, err
 		}
-		a, err := allocateIn(dir, name, p, flag)
-		if !errors.Is(err, fs.ErrNotExist) || name == failedIn {
-			return a, err
-		}
-		failedIn = name // the session moved just now
+		return made.Number, made.File, nil
 	}
 }
 
-func allocateIn(dir *store.Dir, folder string, p Pattern, flag int) (Allocation, error) {
-	unlock, err := dir.Lock(folder)
+func allocateIn(ctx context.Context, dir *store.Dir, folder string, p Pattern, flag int) (Allocation, error) {
+	unlock, err := dir.LockContext(ctx, folder)
 	if err != nil {
 		return Allocation{}, err
 	}

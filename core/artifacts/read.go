@@ -2,11 +2,13 @@ package artifacts
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -16,10 +18,10 @@ import (
 	"agentfs/core/store"
 )
 
-// ReadOptions adjust Library.Read.
+// ReadOptions adjust OutputIndex.Read.
 type ReadOptions struct {
 	// Session is where to look. Without one, an artifact is the newest session's,
-	// and an output is found as Library.Find does.
+	// and an output is found as OutputIndex.Find does.
 	Session *sessions.Session
 	// Offset is the first line, counting from 1, and Limit the number of lines.
 	// Zero stands for neither.
@@ -29,7 +31,7 @@ type ReadOptions struct {
 // Read writes the content behind artifact://<n>, agent://<id>,
 // agent://<id>/<path> or agent://<id>?q=<query>. An error that matches EINVAL
 // says that the request itself is wrong.
-func (l *Library) Read(w io.Writer, url string, opts ReadOptions) error {
+func (l *OutputIndex) Read(w io.Writer, url string, opts ReadOptions) error {
 	a, err := parseURL(url)
 	if err != nil {
 		return err
@@ -68,7 +70,7 @@ type located struct {
 	name   string
 }
 
-func (l *Library) locateArtifact(id string, s *sessions.Session) (located, error) {
+func (l *OutputIndex) locateArtifact(id string, s *sessions.Session) (located, error) {
 	if s == nil && IsNumber(id) {
 		entries, err := l.catalog.List()
 		if err != nil {
@@ -87,7 +89,7 @@ func (l *Library) locateArtifact(id string, s *sessions.Session) (located, error
 	return located{f, name}, err
 }
 
-func (l *Library) locateOutput(id string, s *sessions.Session, twinWillDo bool) (located, error) {
+func (l *OutputIndex) locateOutput(id string, s *sessions.Session, twinWillDo bool) (located, error) {
 	f, owners := Of(l.store, s), map[string]Folder{}
 	var err error
 	if s == nil {
@@ -122,7 +124,7 @@ func (l *Library) locateOutput(id string, s *sessions.Session, twinWillDo bool) 
 	return located{}, errNotFound(id, available)
 }
 
-func (l *Library) hasFolders() bool {
+func (l *OutputIndex) hasFolders() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.listed) > 0
@@ -130,16 +132,12 @@ func (l *Library) hasFolders() bool {
 
 // page copies a range of lines, of any length, in bounded memory.
 func (at located) page(w io.Writer, opts ReadOptions) error {
-	dir, folder, err := at.folder.Locate(false)
-	if err != nil {
-		return err
-	}
-	f, err := dir.Open(path.Join(folder, at.name))
+	f, err := at.folder.Open(context.Background(), at.name, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	in, out := bufio.NewReaderSize(f, 64<<10), bufio.NewWriter(w)
+	in, out := bufio.NewReaderSize(f.stored, 64<<10), bufio.NewWriter(w)
 	first := max(1, opts.Offset)
 	for line := 1; opts.Limit == 0 || line-first < opts.Limit; {
 		piece, err := in.ReadSlice('\n')

@@ -11,6 +11,7 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"agentfs/core/artifacts"
 	"agentfs/core/blobstore"
 	"agentfs/core/store"
 )
@@ -66,14 +67,14 @@ func (d *blobsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) 
 	if !ok || f.stored != inodeOf(info) {
 		f = &blobFile{blobs: blobs, hash: hash, stored: inodeOf(info)}
 	}
-	return d.attach(ctx, f, entry{fuse.S_IFREG, d.ino(name, 0), briefly}, out)
+	return d.attach(ctx, f, entry{fuse.S_IFREG, d.ino(name, 0), store.RecheckAfter}, out)
 }
 
 func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
 
 func (d *blobsDir) Create(ctx context.Context, name string, _, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	if isFinders(name) {
-		return nil, nil, 0, d.errno("create", name, errFinder)
+		return nil, nil, 0, d.errno("create", name, artifacts.CheckName(name))
 	}
 	var want *blobstore.Hash
 	if hash, ok := blobstore.ParseHash(name); ok {
@@ -116,7 +117,7 @@ func (f *blobFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrO
 		return f.errno("stat", "", err)
 	}
 	f.describe(out, 0o400, info.Size(), info.ModTime())
-	out.SetTimeout(briefly)
+	out.SetTimeout(store.RecheckAfter)
 	return 0
 }
 

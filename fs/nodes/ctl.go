@@ -48,14 +48,14 @@ func (*ctlFile) Read(context.Context, gofs.FileHandle, []byte, int64) (fuse.Read
 
 func (*ctlFile) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno { return 0 }
 
-func (f *ctlFile) Write(_ context.Context, _ gofs.FileHandle, data []byte, _ int64) (uint32, syscall.Errno) {
-	if err := f.run(string(data)); err != nil {
+func (f *ctlFile) Write(ctx context.Context, _ gofs.FileHandle, data []byte, _ int64) (uint32, syscall.Errno) {
+	if err := f.run(ctx, string(data)); err != nil {
 		return 0, f.errno("command", "", err)
 	}
 	return uint32(len(data)), 0
 }
 
-func (f *ctlFile) run(command string) error {
+func (f *ctlFile) run(ctx context.Context, command string) error {
 	command = strings.TrimSpace(strings.TrimPrefix(command, "\ufeff"))
 	if command == "" { // the LF of a command may come in a write of its own
 		return nil
@@ -63,10 +63,10 @@ func (f *ctlFile) run(command string) error {
 	if at := strings.IndexAny(command, " \t"); at > 0 && len(command) <= maxCommand && !strings.ContainsAny(command, "\r\n") {
 		switch arg := strings.TrimSpace(command[at:]); command[:at] {
 		case "fork":
-			_, err := f.session.Fork(arg)
+			_, err := f.session.ForkContext(ctx, arg)
 			return err
 		case "move":
-			return f.session.Move(arg)
+			return f.session.MoveContext(ctx, arg)
 		}
 	}
 	return store.Errorf(syscall.EINVAL, `%.60q is not one line of "fork <new id>" or "move <cwd>"`, command)

@@ -94,7 +94,7 @@ func (d *dirNode) describeLike(out *fuse.AttrOut, dir *store.Dir, name string) s
 		stamp, err = d.tree.store.Root().Stamp(".")
 	}
 	d.describeDir(out, time.Unix(0, stamp.Modified))
-	out.SetTimeout(briefly)
+	out.SetTimeout(store.RecheckAfter)
 	return d.errno("stat", "", err)
 }
 
@@ -128,4 +128,43 @@ func (l *listing) end(err error) (gofs.DirStream, syscall.Errno) {
 		return nil, l.dir.errno("list", "", err)
 	}
 	return gofs.NewListDirStream(l.entries), 0
+}
+
+// OpendirHandle lists anew at each rewind. go-fuse would keep the first listing.
+func (n *node) OpendirHandle(context.Context, uint32) (gofs.FileHandle, uint32, syscall.Errno) {
+	return &dirHandle{dir: n.Operations().(gofs.NodeReaddirer)}, 0, 0
+}
+
+// dirHandle is an open directory. go-fuse serializes the calls.
+type dirHandle struct {
+	dir     gofs.NodeReaddirer
+	entries gofs.DirStream // nil until it is read
+}
+
+var (
+	_ gofs.NodeOpendirHandler = (*node)(nil)
+	_ gofs.FileReaddirenter   = (*dirHandle)(nil)
+	_ gofs.FileSeekdirer      = (*dirHandle)(nil)
+)
+
+func (h *dirHandle) Readdirent(ctx context.Context) (*fuse.DirEntry, syscall.Errno) {
+	if h.entries == nil {
+		if errno := h.Seekdir(ctx, 0); errno != 0 {
+			return nil, errno
+		}
+	}
+	if !h.entries.HasNext() {
+		return nil, 0
+	}
+	e, errno := h.entries.Next()
+	return &e, errno
+}
+
+func (h *dirHandle) Seekdir(ctx context.Context, off uint64) (errno syscall.Errno) {
+	if off == 0 || h.entries == nil {
+		if h.entries, errno = h.dir.Readdir(ctx); errno != 0 {
+			return errno
+		}
+	}
+	return h.entries.(gofs.FileSeekdirer).Seekdir(ctx, off)
 }

@@ -3,8 +3,8 @@ package nodes
 import (
 	"context"
 	"io/fs"
+	"os"
 	"syscall"
-	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -13,124 +13,243 @@ import (
 	"agentfs/core/store"
 )
 
-var errRenameToPlus = store.Errorf(syscall.EINVAL, "a + name is numbered when it is opened, and cannot be renamed to")
+// renameNoReplace is the flag as FUSE passes it.
+const renameNoReplace = 1
 
-// renameTarget is a directory that stored files can be renamed into.
-type renameTarget interface {
-	// accept returns the shelf for a new name, unless that name is refused.
-	accept(name string) (shelf, error)
-}
-
-// folderView is the top of an artifact folder, as a directory node shows it.
-// artifacts/ and agent/ each list their part, and open all of it, so that a file
-// can be read back by the name that it was written under.
+// folderView is a folder as one directory node shows it. The kernel keeps no name
+// in it: many stand for something else a moment later.
 type folderView struct {
-	shelf
-	folder   artifacts.Folder
-	readOnly bool
+	dir    *node
+	folder artifacts.Folder
+	part   artifacts.Part
+	// numbering is the node that inode numbers derive from. It is the same for a
+	// whole subtree, so that a file keeps its number when it is renamed.
+	numbering *node
+	readOnly  bool
 }
 
-func (n *node) view(folder artifacts.Folder) folderView {
-	return folderView{shelf: shelf{n, folder.Locate, n}, folder: folder}
+// renameTarget is a directory that a folder's files can be renamed into.
+type renameTarget interface {
+	// viewFor returns the view in which name may be made.
+	viewFor(name string) (folderView, error)
 }
 
-func (v folderView) isTranscript(name string) bool {
-	return v.folder.Session() != nil && artifacts.IsTranscript(name)
+func (n *node) view(folder artifacts.Folder, part artifacts.Part) folderView {
+	return folderView{dir: n, folder: folder, part: part, numbering: n}
 }
 
-func (v folderView) transcript(name string) *transcriptFile {
-	return &transcriptFile{transcript: v.folder.Session().Subagent(name), readOnly: v.readOnly}
+// entry gives a transcript its number by its label, which a replacement keeps.
+func (v folderView) entry(name string, info fs.FileInfo) entry {
+	if info.IsDir() {
+		return entry{mode: fuse.S_IFDIR, ino: v.numbering.ino("", inodeOf(info))}
+	} else if t := v.folder.Transcript(name); t != nil {
+		return entry{mode: fuse.S_IFREG, ino: v.dir.ino(t.Label(), 0)}
+	}
+	return entry{mode: fuse.S_IFREG, ino: v.numbering.ino("", inodeOf(info))}
 }
 
-// list gives a transcript its number by name: a replacement keeps it.
 func (v folderView) list(l *listing, name string) {
-	if v.isTranscript(name) {
-		l.add(name, fuse.S_IFREG)
-	} else {
-		v.shelf.list(l, name)
+	if info, err := v.folder.Stat(name); err == nil {
+		e := v.entry(name, info)
+		l.addIno(name, e.mode, e.ino)
 	}
 }
 
-func (v folderView) attach(ctx context.Context, name string, info fs.FileInfo, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if !v.isTranscript(name) {
-		return v.attachFile(ctx, name, &plainFile{shelf: v.shelf, name: name, readOnly: v.readOnly}, info, out)
+func (v folderView) listAll(l *listing) (gofs.DirStream, syscall.Errno) {
+	names, err := v.folder.Names(v.part)
+	for _, name := range names {
+		v.list(l, name)
 	}
-	f := v.transcript(name)
-	if old, ok := existing[*transcriptFile](v.dir, name); ok && old.reusable() && old.transcript == f.transcript {
-		f = old
-	}
-	return v.dir.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: v.dir.ino(name, 0)}, out)
+	return l.end(err)
 }
 
-// create makes the file name or, if pattern is not nil, the next one like it.
-func (v folderView) create(ctx context.Context, name string, pattern *artifacts.Pattern, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	defer v.dir.tree.library.Changed()
-	var made artifacts.Allocation
-	err := checkNewName(name)
-	if err == nil && pattern != nil {
-		made, err = v.folder.Allocate(*pattern, storedFlags(flags))
-	} else if err == nil {
-		made.Name = name
-		made.File, err = v.createStored(name, flags)
+func (v folderView) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	target, info, err := v.folder.Find(v.part, name)
+	if err != nil {
+		return nil, v.dir.errno("lookup", name, err)
 	}
+	e := v.entry(target, info)
+	if info.IsDir() {
+		return v.attachDir(ctx, name, e, out)
+	}
+	readOnly := v.readOnly || target != name
+	if t := v.folder.Transcript(name); t != nil {
+		f := &transcriptFile{transcript: t}
+		f.readOnly = readOnly
+		return v.dir.attachTranscript(ctx, name, f, e, out)
+	}
+	f := &plainFile{folderEntry: folderEntry{v.folder, target}, stored: inodeOf(info)}
+	if old, ok := existing[*plainFile](v.dir, name); ok && old.reusable() && old.folderEntry == f.folderEntry && old.stored == f.stored && old.readOnly == readOnly {
+		return v.dir.attach(ctx, old, e, out)
+	}
+	f.readOnly = readOnly
+	return v.dir.attach(ctx, f, e, out)
+}
+
+func (v folderView) attachDir(ctx context.Context, name string, e entry, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	sub, err := v.folder.Sub(name)
+	if err != nil {
+		return nil, v.dir.errno("lookup", name, err)
+	}
+	d, ok := existing[*folderDir](v.dir, name)
+	if !ok || !d.folder.Same(sub) {
+		d = new(folderDir)
+		d.folderView = folderView{dir: &d.node, folder: sub, part: artifacts.Whole, numbering: v.numbering}
+	}
+	return v.dir.attach(ctx, d, e, out)
+}
+
+func (v folderView) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	defer v.dir.tree.outputs.Changed()
+	file, stored, err := v.folder.Create(ctx, v.part, name, int(flags))
 	if err != nil {
 		return nil, nil, 0, v.dir.errno("create", name, err)
 	}
-	if !v.isTranscript(made.Name) {
-		return v.opened(ctx, made.Name, made.File, flags, out)
+	if t := v.folder.Transcript(stored); t != nil {
+		_ = file.Close()
+		return v.dir.openNew(ctx, &transcriptFile{transcript: t}, v.dir.ino(t.Label(), 0), flags&^uint32(os.O_TRUNC), out)
 	}
-	_ = made.File.Close()
-	return v.dir.openNew(ctx, v.transcript(made.Name), v.dir.ino(made.Name, 0), flags, out)
+	info, err := file.Stat()
+	if err != nil {
+		_ = file.Close()
+		return nil, nil, 0, v.dir.errno("create", name, err)
+	}
+	f := &plainFile{folderEntry: folderEntry{v.folder, stored}, stored: inodeOf(info)}
+	h := f.newHandle(file, flags)
+	inode, errno := v.dir.attach(ctx, f, v.entry(stored, info), out)
+	if errno != 0 {
+		_ = file.Close()
+		return nil, nil, 0, errno
+	}
+	return inode, h, f.opened(flags), 0
 }
 
-func (s shelf) unlink(name string) syscall.Errno {
-	defer s.dir.tree.library.Changed()
-	return s.dir.errno("unlink", name, s.remove(name))
+// isAlias reports whether a name that the kernel has found is an artifact's number.
+func (v folderView) isAlias(name string) bool {
+	f, ok := existing[*plainFile](v.dir, name)
+	return ok && f.name != name && f.readOnly
 }
 
-func (s shelf) renameTo(name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	defer s.dir.tree.library.Changed()
+func (v folderView) unlink(ctx context.Context, name string) syscall.Errno {
+	defer v.dir.tree.outputs.Changed()
+	if v.isAlias(name) {
+		return v.dir.errno("unlink", name, errReadOnly)
+	}
+	return v.dir.errno("unlink", name, v.folder.Remove(ctx, name))
+}
+
+func (v folderView) rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) error {
+	defer v.dir.tree.outputs.Changed()
 	target, ok := newParent.(renameTarget)
-	if !ok {
-		return s.dir.errno("rename", name, errOtherDir)
+	switch {
+	case v.isAlias(name):
+		return errReadOnly
+	case !ok:
+		return errOtherDir
+	case flags&^renameNoReplace != 0:
+		return errExchange
 	}
-	to, err := target.accept(newName)
+	to, err := target.viewFor(newName)
 	if err == nil {
-		err = s.rename(name, to, newName, flags)
+		err = to.part.CheckFixed(newName)
 	}
-	return s.dir.errno("rename", name, err)
+	if err != nil {
+		return err
+	}
+	return v.folder.Rename(ctx, name, to.folder, newName, flags != 0)
 }
 
-// folderDir is what a session's artifacts/ and agent/ have in common.
+var errExchange = store.Errorf(syscall.EINVAL, "names cannot be exchanged here")
+
+// folderDir is a session's artifacts/ or agent/, or a directory below artifacts/.
 type folderDir struct {
 	dirNode
-	folder artifacts.Folder
+	folderView
 }
 
-func (d *folderDir) files() folderView { return d.view(d.folder) }
+var (
+	_ gofs.NodeLookuper  = (*folderDir)(nil)
+	_ gofs.NodeReaddirer = (*folderDir)(nil)
+	_ renameTarget       = (*folderDir)(nil)
+)
+
+func newFolderDir(folder artifacts.Folder, part artifacts.Part) *folderDir {
+	d := new(folderDir)
+	d.folderView = d.view(folder, part)
+	return d
+}
+
+func (d *folderDir) viewFor(string) (folderView, error) { return d.folderView, nil }
 
 func (d *folderDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	dir, name, err := d.folder.Locate(false)
+	info, err := d.folder.Stat(".")
+	switch {
+	case d.part == artifacts.Whole && err == nil:
+		d.describeInfo(out, info)
+	case err == nil:
+		d.describeDir(out, info.ModTime())
+		out.SetTimeout(store.RecheckAfter)
+	case d.part != artifacts.Whole: // it is stored only once something is in it
+		d.describeDir(out, d.folder.Session().Created())
+		out.SetTimeout(store.RecheckAfter)
+		_, err = d.folder.Session().Stat()
+	}
+	return d.errno("stat", "", err)
+}
+
+func (d *folderDir) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	if d.part == artifacts.Whole {
+		if err := applyAttrs(folderEntry{d.folder, "."}, in); err != nil {
+			return d.errno("setattr", "", err)
+		}
+	}
+	return d.Getattr(ctx, fh, out)
+}
+
+func (d *folderDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+	return d.listAll(d.dirNode.list(0))
+}
+
+func (d *folderDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if inode, errno := d.lookup(ctx, name, out); errno != syscall.ENOENT || d.part != artifacts.OutputsPart {
+		return inode, errno
+	}
+	return d.attachDocument(ctx, name, func() (artifacts.Document, error) { return d.tree.outputs.Document(d.folder, name) }, out)
+}
+
+func (d *folderDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	return d.create(ctx, name, flags, out)
+}
+
+func (d *folderDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if d.part == artifacts.OutputsPart {
+		return nil, d.refuse("mkdir", name)
+	}
+	err := d.part.CheckFixed(name)
+	if err == nil {
+		err = d.folder.Mkdir(ctx, name)
+	}
 	if err != nil {
-		return d.errno("stat", "", err)
+		return nil, d.errno("mkdir", name, err)
 	}
-	modified := d.folder.Session().Created()
-	if stamp, err := dir.Stamp(name); err == nil {
-		modified = time.Unix(0, stamp.Modified)
-	}
-	d.describeDir(out, modified)
-	out.SetTimeout(briefly)
-	return 0
+	return d.lookup(ctx, name, out)
 }
 
-func (d *folderDir) Unlink(_ context.Context, name string) syscall.Errno {
-	return d.files().unlink(name)
+func (d *folderDir) Rmdir(_ context.Context, name string) syscall.Errno {
+	if d.part == artifacts.OutputsPart {
+		return d.refuse("rmdir", name)
+	}
+	return d.errno("rmdir", name, d.folder.Rmdir(name))
 }
 
-func (d *folderDir) Rename(_ context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	return d.files().renameTo(name, newParent, newName, flags)
+func (d *folderDir) Unlink(ctx context.Context, name string) syscall.Errno {
+	return d.unlink(ctx, name)
+}
+
+func (d *folderDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	return d.errno("rename", name, d.rename(ctx, name, newParent, newName, flags))
 }
 
 func (d *folderDir) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {
-	return d.errno("fsync", "", d.files().sync())
+	return d.errno("fsync", "", d.folder.Sync())
 }

@@ -16,8 +16,9 @@ import (
 // can safely use the page cache.
 type liveFile struct {
 	node
-	writers atomic.Int32
-	written atomic.Bool
+	readOnly bool
+	writers  atomic.Int32
+	written  atomic.Bool
 }
 
 // reusable reports whether a lookup may hand out this node again.
@@ -42,5 +43,12 @@ func (f *liveFile) opened(flags uint32) uint32 {
 func (f *liveFile) released(flags uint32) {
 	if isWriting(flags) {
 		f.writers.Add(-1)
+	}
+}
+
+// protect takes the write permissions from a read-only file's attributes.
+func (f *liveFile) protect(out *fuse.AttrOut) {
+	if f.readOnly {
+		out.Mode &^= 0o222
 	}
 }

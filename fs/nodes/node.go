@@ -14,9 +14,8 @@ import (
 	"agentfs/core/store"
 )
 
-// briefly is how long the kernel may keep what only another process can change.
-// Together with the catalog's own delay it is under a second.
-const briefly = 500 * time.Millisecond
+// briefly is kept only until the nodes of files/ and history/ use store.RecheckAfter.
+const briefly = store.RecheckAfter
 
 // node is what every node has.
 type node struct {
@@ -78,7 +77,12 @@ type entry struct {
 
 // attach answers a lookup or a creation with c, which is new or from existing.
 func (n *node) attach(ctx context.Context, c child, e entry, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	inode := n.adopt(ctx, c, e)
+	inode := c.EmbeddedInode()
+	if c.base().tree == nil {
+		c.base().tree = n.tree
+		// A generation of its own keeps go-fuse from using an older node instead.
+		n.NewInode(ctx, c, gofs.StableAttr{Mode: e.mode, Ino: e.ino, Gen: n.tree.generation.Add(1)})
+	}
 	var attr fuse.AttrOut
 	if errno := c.Getattr(ctx, nil, &attr); errno != 0 {
 		return nil, errno
@@ -91,23 +95,13 @@ func (n *node) attach(ctx context.Context, c child, e entry, out *fuse.EntryOut)
 	return inode, 0
 }
 
-// adopt makes c a node of the tree, unless it is one.
-func (n *node) adopt(ctx context.Context, c child, e entry) *gofs.Inode {
-	if c.base().tree != nil {
-		return c.EmbeddedInode()
-	}
-	c.base().tree = n.tree
-	// A generation of its own keeps go-fuse from using an older node instead.
-	return n.NewInode(ctx, c, gofs.StableAttr{Mode: e.mode, Ino: e.ino, Gen: n.tree.generation.Add(1)})
-}
-
 // fixed attaches a child whose name always means the same thing.
 func (n *node) fixed(ctx context.Context, name string, mode uint32, build func() child, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	c, ok := existing[child](n, name)
 	if live, isLive := c.(interface{ reusable() bool }); !ok || isLive && !live.reusable() {
 		c = build()
 	}
-	return n.attach(ctx, c, entry{mode, n.ino(name, 0), briefly}, out)
+	return n.attach(ctx, c, entry{mode, n.ino(name, 0), store.RecheckAfter}, out)
 }
 
 // describe fills in attributes. Of mode it takes the permissions.

@@ -2,6 +2,8 @@ package nodes
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -11,70 +13,147 @@ import (
 	"agentfs/core/store"
 )
 
-var errBelongsInArtifacts = store.Errorf(syscall.EINVAL, "a name like <n>.<tool>.log belongs in artifacts/")
+var errSessionsOutput = store.Errorf(syscall.EROFS, "it is a session's output; change it under sessions/")
 
-// outputsDir is a session's agent/.
-type outputsDir struct{ folderDir }
+// allOutputsDir is the top-level agent/: the chosen session's outputs, or else
+// those of no session and then, read-only, every session's.
+type allOutputsDir struct{ dirNode }
 
 var (
-	_ gofs.NodeLookuper  = (*outputsDir)(nil)
-	_ gofs.NodeReaddirer = (*outputsDir)(nil)
-	_ renameTarget       = (*outputsDir)(nil)
+	_ gofs.NodeLookuper  = (*allOutputsDir)(nil)
+	_ gofs.NodeReaddirer = (*allOutputsDir)(nil)
+	_ renameTarget       = (*allOutputsDir)(nil)
 )
 
-func (d *outputsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	listed, err := d.folder.List()
-	l, files := d.list(len(listed.Outputs)), d.files()
-	for _, name := range listed.Outputs {
-		files.list(l, name)
+func (d *allOutputsDir) spansSessions() bool { return d.tree.cfg.Session == "" }
+
+// own returns the folder that takes new files.
+func (d *allOutputsDir) own() (folderView, error) {
+	t := d.tree
+	if d.spansSessions() {
+		return d.view(artifacts.Shared(t.store), artifacts.OutputsPart), nil
+	}
+	s, err := t.catalog.Get(t.cfg.Session)
+	return d.view(artifacts.Of(t.store, s), artifacts.OutputsPart), err
+}
+
+// holder returns the folder in which find, a method of the output index, has name.
+func (d *allOutputsDir) holder(name string, find func(string) (artifacts.Folder, bool, error)) (folderView, error) {
+	if !d.spansSessions() {
+		return d.own()
+	}
+	folder, ok, err := find(name)
+	if err == nil && !ok {
+		err = syscall.ENOENT
+	}
+	v := d.view(folder, artifacts.OutputsPart)
+	v.readOnly = folder.Session() != nil
+	return v, err
+}
+
+// viewFor returns the folder in which name may be made, changed or removed.
+func (d *allOutputsDir) viewFor(name string) (folderView, error) {
+	if v, err := d.holder(name, d.tree.outputs.Find); err == nil && v.readOnly {
+		return v, errSessionsOutput
+	}
+	return d.own()
+}
+
+func (d *allOutputsDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	if v, err := d.own(); err == nil {
+		if info, err := v.folder.Stat("."); err == nil {
+			d.describeDir(out, info.ModTime())
+			out.SetTimeout(store.RecheckAfter)
+			return 0
+		}
+	}
+	return d.describeLike(out, d.tree.store.Root(), ".")
+}
+
+func (d *allOutputsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+	holders, err := d.holders()
+	l := d.list(len(holders))
+	for _, name := range slices.Sorted(maps.Keys(holders)) {
+		folder := holders[name]
+		d.view(folder, artifacts.OutputsPart).list(l, name)
+		if id, ok := artifacts.OutputID(name); ok && folder.LooksLikeJSON(id) {
+			if _, taken := holders[id]; !taken {
+				l.add(id, fuse.S_IFDIR)
+			}
+		}
 	}
 	return l.end(err)
 }
 
-func (d *outputsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if inode, errno := d.files().lookupOutput(ctx, name, out); errno != syscall.ENOENT {
-		return inode, errno
+func (d *allOutputsDir) holders() (map[string]artifacts.Folder, error) {
+	holders := map[string]artifacts.Folder{}
+	own, err := d.own()
+	if toErrno(err) == syscall.ENOENT {
+		return holders, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return d.attachDocument(ctx, name, func() (artifacts.Document, error) { return d.tree.library.Document(d.folder, name) }, out)
-}
-
-func (d *outputsDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	return d.files().createOutput(ctx, name, flags, out)
-}
-
-func (d *outputsDir) accept(name string) (shelf, error) { return d.files().acceptOutput(name) }
-
-func (v folderView) lookupOutput(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	info, err := v.stat(name)
-	if err == nil && (info.IsDir() || artifacts.IsArtifact(name)) {
-		err = syscall.ENOENT
+	listed, err := own.folder.List()
+	if err == nil && d.spansSessions() {
+		holders, err = d.tree.outputs.Outputs()
+		for _, e := range listed.Others { // no artifacts/ shows these
+			if e.Type.IsRegular() && !artifacts.IsArtifact(e.Name) {
+				listed.Outputs = append(listed.Outputs, e.Name)
+			}
+		}
 	}
 	if err != nil {
-		return nil, v.dir.errno("lookup", name, err)
+		return nil, err
 	}
-	return v.attach(ctx, name, info, out)
+	for _, name := range listed.Outputs {
+		holders[name] = own.folder
+	}
+	return holders, nil
 }
 
-func (v folderView) createOutput(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	pattern, numbered, err := artifacts.OutputPattern(name)
-	switch {
-	case err != nil:
-	case artifacts.IsArtifact(name):
-		err = errBelongsInArtifacts
-	case numbered:
-		return v.create(ctx, name, &pattern, flags, out)
-	default:
-		return v.create(ctx, name, nil, flags, out)
+func (d *allOutputsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if v, err := d.holder(name, d.tree.outputs.Find); err == nil {
+		if inode, errno := v.lookup(ctx, name, out); errno != syscall.ENOENT {
+			return inode, errno
+		}
 	}
-	return nil, nil, 0, v.dir.errno("create", name, err)
+	return d.attachDocument(ctx, name, func() (artifacts.Document, error) {
+		v, err := d.holder(name, d.tree.outputs.FindOutput)
+		if err != nil {
+			return artifacts.Document{}, err
+		}
+		return d.tree.outputs.Document(v.folder, name)
+	}, out)
 }
 
-func (v folderView) acceptOutput(name string) (shelf, error) {
-	if _, numbered, _ := artifacts.OutputPattern(name); numbered {
-		return shelf{}, errRenameToPlus
+func (d *allOutputsDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	v, err := d.own()
+	if err != nil {
+		return nil, nil, 0, d.errno("create", name, err)
 	}
-	if artifacts.IsArtifact(name) {
-		return shelf{}, errBelongsInArtifacts
+	return v.create(ctx, name, flags, out)
+}
+
+func (d *allOutputsDir) Unlink(ctx context.Context, name string) syscall.Errno {
+	v, err := d.viewFor(name)
+	if err != nil {
+		return d.errno("unlink", name, err)
 	}
-	return v.shelf, nil
+	return v.unlink(ctx, name)
+}
+
+func (d *allOutputsDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	v, err := d.viewFor(name)
+	if err == nil {
+		err = v.rename(ctx, name, newParent, newName, flags)
+	}
+	return d.errno("rename", name, err)
+}
+
+func (d *allOutputsDir) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {
+	v, err := d.own()
+	if err == nil {
+		err = v.folder.Sync()
+	}
+	return d.errno("fsync", "", err)
 }

@@ -50,9 +50,6 @@ func NewRoot(cfg Config) (*Root, error) {
 // Log returns the mount's logger. Its warnings also show in .status.
 func (r *Root) Log() *slog.Logger { return r.tree.log }
 
-// readsAhead is an open file that can prepare its next read.
-type readsAhead interface{ ReadAhead() }
-
 // Idle uses a moment in which no request waits to prepare for the next.
 func (r *Root) Idle() {
 	if file := r.tree.lastRead.Swap(nil); file != nil {

@@ -22,8 +22,6 @@ const (
 	spillName      = "spill"
 )
 
-var errNotEmpty = store.Errorf(syscall.ENOTEMPTY, "it is not empty; rm -r deletes it with its content")
-
 // sessionDir is sessions/<id>/. Any name but its own is a temporary file, as
 // editors, sed and rsync make them.
 type sessionDir struct {
@@ -47,18 +45,12 @@ func isSessionsOwn(name string) bool {
 func (d *sessionDir) folder() artifacts.Folder { return artifacts.Of(d.tree.store, d.session) }
 
 func (d *sessionDir) transcriptIno() uint64 {
-	return d.ino(transcriptName, d.tree.transcripts.number(d.session.Transcript()))
+	return d.ino(transcriptName+d.session.Transcript().Label(), 0)
 }
 
-func (d *sessionDir) temps() shelf {
-	return shelf{&d.node, func(create bool) (*store.Dir, string, error) {
-		state, name := d.tree.store.State(), d.session.TempDir()
-		if create {
-			return state, name, state.MkdirAll(name)
-		}
-		return state, name, nil
-	}, &d.node}
-}
+func (d *sessionDir) temps() artifacts.Temps { return artifacts.TempsOf(d.tree.store, d.session) }
+
+func (d *sessionDir) tempView() folderView { return d.view(d.temps().Folder, artifacts.Whole) }
 
 // Getattr gives the transcript's time, so that `ls -t` sorts by activity.
 func (d *sessionDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
@@ -69,53 +61,50 @@ func (d *sessionDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.Att
 
 func (d *sessionDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
 	l := d.list(4)
-	if !d.tree.transcripts.hidden(d.session.Transcript()) {
+	if !d.session.Transcript().Hidden() {
 		l.addIno(transcriptName, fuse.S_IFREG, d.transcriptIno())
 	}
 	l.add(artifactsName, fuse.S_IFDIR)
 	l.add(outputsName, fuse.S_IFDIR)
 	l.add(spillName, fuse.S_IFDIR)
-	return l.end(d.temps().listAll(l))
+	return d.tempView().listAll(l)
 }
 
 func (d *sessionDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	t := d.session.Transcript()
 	switch name {
 	case transcriptName:
-		if d.tree.transcripts.hidden(t) {
+		if t.Hidden() {
 			return nil, syscall.ENOENT
 		}
 		// Not fixed: after a rename, the kernel has a temporary file under this name.
-		f, ok := existing[*transcriptFile](&d.node, name)
-		if !ok || !f.reusable() || f.renamed.Load() {
-			f = &transcriptFile{transcript: t}
-		}
-		return d.attach(ctx, f, entry{fuse.S_IFREG, d.transcriptIno(), briefly}, out)
+		return d.attachTranscript(ctx, name, &transcriptFile{transcript: t}, entry{fuse.S_IFREG, d.transcriptIno(), store.RecheckAfter}, out)
 	case storedName:
-		return d.fixed(ctx, name, fuse.S_IFREG, func() child { return &storedFile{transcript: t} }, out)
+		return d.fixed(ctx, name, fuse.S_IFREG, func() child {
+			return &transcriptFile{liveFile: liveFile{readOnly: true}, transcript: t, asStored: true}
+		}, out)
 	case ctlName:
 		return d.fixed(ctx, name, fuse.S_IFREG, func() child { return &ctlFile{session: d.session} }, out)
 	case artifactsName:
-		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &artifactsDir{folderDir{folder: d.folder()}} }, out)
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return newFolderDir(d.folder(), artifacts.ArtifactsPart) }, out)
 	case outputsName:
-		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &outputsDir{folderDir{folder: d.folder()}} }, out)
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return newFolderDir(d.folder(), artifacts.OutputsPart) }, out)
 	case spillName:
 		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &spillDir{session: d.session} }, out)
 	}
-	return d.temps().lookupFile(ctx, name, out)
+	return d.tempView().lookup(ctx, name, out)
 }
 
 func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	if !isSessionsOwn(name) {
-		return d.temps().create(ctx, name, flags, out)
+		return d.tempView().create(ctx, name, flags, out)
 	}
 	t := d.session.Transcript()
 	switch {
-	case name == transcriptName && d.tree.transcripts.hidden(t):
-		if err := d.tree.transcripts.clear(t); err != nil {
+	case name == transcriptName && t.Hidden():
+		if err := t.Clear(ctx); err != nil {
 			return nil, nil, 0, d.errno("create", name, err)
 		}
-		d.tree.transcripts.show(t)
 	case name != transcriptName || flags&syscall.O_EXCL != 0:
 		return nil, nil, 0, syscall.EEXIST
 	}
@@ -124,17 +113,17 @@ func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, o
 
 // Unlink empties the transcript and takes its name away until it is created or
 // written again: the session itself lasts until its directory is removed.
-func (d *sessionDir) Unlink(_ context.Context, name string) syscall.Errno {
+func (d *sessionDir) Unlink(ctx context.Context, name string) syscall.Errno {
 	if !isSessionsOwn(name) {
-		return d.errno("unlink", name, d.temps().remove(name))
+		return d.tempView().unlink(ctx, name)
 	}
 	if name != transcriptName {
 		return d.refuse("unlink", name)
 	}
 	t := d.session.Transcript()
-	err := d.tree.transcripts.clear(t)
+	err := t.Clear(ctx)
 	if err == nil {
-		err = d.tree.transcripts.hide(t)
+		t.Hide(0)
 	}
 	return d.errno("unlink", name, err)
 }
@@ -143,25 +132,33 @@ func (d *sessionDir) Unlink(_ context.Context, name string) syscall.Errno {
 func (d *sessionDir) Rmdir(_ context.Context, name string) syscall.Errno {
 	l, err := d.folder().List()
 	if err == nil && (name == artifactsName && len(l.Others) > 0 || name == outputsName && len(l.Outputs) > 0) {
-		err = errNotEmpty
+		err = artifacts.ErrNotEmpty
 	}
 	return d.errno("rmdir", name, err)
 }
 
-// checkEmpty fails if removing the session would delete anything that shows.
-func (d *sessionDir) checkEmpty() error {
-	t := d.session.Transcript()
-	stamp, err := t.StatStored()
-	if err != nil {
-		return err
+// Rename is how editors save: a temporary file over the transcript, or the
+// transcript away to a backup.
+func (d *sessionDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	err := errFixed
+	switch {
+	case flags&^renameNoReplace != 0:
+		err = errExchange
+	case newParent.EmbeddedInode() != d.EmbeddedInode():
+		err = errOtherDir
+	case !isSessionsOwn(name) && !isSessionsOwn(newName):
+		err = d.temps().Rename(ctx, name, d.temps().Folder, newName, flags != 0)
+	case !isSessionsOwn(name) && newName == transcriptName:
+		var open []*artifacts.File
+		if f, ok := existing[*plainFile](&d.node, name); ok {
+			open = f.open.list()
+		}
+		err = d.temps().RenameOver(ctx, name, open)
+	case name == transcriptName && !isSessionsOwn(newName):
+		err = d.temps().RenameAway(ctx, newName)
+		if f, ok := existing[*transcriptFile](&d.node, name); ok && err == nil {
+			f.renamed.Store(true)
+		}
 	}
-	kept, err := d.folder().List()
-	if err != nil {
-		return err
-	}
-	temps, err := d.temps().entries()
-	if stamp.Size > 0 && !d.tree.transcripts.hidden(t) || len(kept.Outputs)+len(kept.Others)+len(temps) > 0 {
-		return errNotEmpty
-	}
-	return err
+	return d.errno("rename", name, err)
 }

@@ -45,30 +45,23 @@ func (d *sessionsDir) attachSession(ctx context.Context, name string, s *session
 	if !ok || dir.session != s {
 		dir = &sessionDir{session: s}
 	}
-	return d.attach(ctx, dir, entry{fuse.S_IFDIR, d.ino(name, 0), briefly}, out)
+	return d.attach(ctx, dir, entry{fuse.S_IFDIR, d.ino(name, 0), store.RecheckAfter}, out)
 }
 
 func (d *sessionsDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	s, err := d.tree.catalog.Create(name)
+	s, err := d.tree.catalog.CreateContext(ctx, name)
 	if err != nil {
 		return nil, d.errno("mkdir", name, err)
 	}
 	return d.attachSession(ctx, name, s, out)
 }
 
-func (d *sessionsDir) Rmdir(_ context.Context, name string) syscall.Errno {
+func (d *sessionsDir) Rmdir(ctx context.Context, name string) syscall.Errno {
 	dir, ok := existing[*sessionDir](&d.node, name)
 	if !ok {
 		return syscall.ENOENT
 	}
-	err := dir.checkEmpty()
-	if err == nil {
-		err = dir.session.Remove()
-	}
-	if err == nil {
-		d.tree.transcripts.show(dir.session.Transcript())
-	}
-	return d.errno("rmdir", name, err)
+	return d.errno("rmdir", name, dir.temps().RemoveSession(ctx))
 }
 
 func (d *sessionsDir) Rename(_ context.Context, name string, _ gofs.InodeEmbedder, _ string, _ uint32) syscall.Errno {

@@ -65,7 +65,7 @@ func (t *tree) status() (snapshot, error) {
 		Version: t.cfg.Version, Store: t.store.Path(), Format: store.FormatVersion, ReadOnly: t.cfg.ReadOnly,
 		Counters: statusCounters{
 			BytesRead: t.bytesRead.Load(), BytesWritten: t.bytesWritten.Load(), UnfinishedBytes: t.catalog.Unfinished(),
-			JSONParses: t.library.Parses(), Refusals: t.refusals.Load(), Goroutines: runtime.NumGoroutine(),
+			JSONParses: t.outputs.Parses(), Refusals: t.refusals.Load(), Goroutines: runtime.NumGoroutine(),
 		},
 		Warnings: t.warnings.list(),
 	}, "", "  ")

@@ -13,7 +13,9 @@ import (
 	"agentfs/core/blobstore"
 	"agentfs/core/history"
 	"agentfs/core/sessions"
+	"agentfs/core/sink"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // tree is what all nodes of one mount share. The kernel forgets nodes at will,
@@ -27,15 +29,15 @@ type tree struct {
 	blobs     *blobstore.Store // those that sessions name
 	fileBlobs *blobstore.Store // those that files/ names
 	catalog   *sessions.Catalog
-	library   *artifacts.Library
+	outputs   *artifacts.OutputIndex
 	history   *history.Tree
 	files     lazyFiles
 
-	spills      spillResults
-	warnings    *warnings
-	transcripts transcriptStates
+	spills   sink.Runs
+	warnings *warnings
+	writers  set[*transcriptHandle]
 
-	lastRead atomic.Pointer[readsAhead]
+	lastRead atomic.Pointer[transcript.Handle]
 
 	generation              atomic.Uint64
 	refusals                atomic.Int64
@@ -51,7 +53,7 @@ func newTree(cfg Config) (*tree, error) {
 	}
 	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
 	t.catalog = sessions.NewCatalog(t.store, t.blobs)
-	t.library = artifacts.NewLibrary(t.store, t.catalog)
+	t.outputs = artifacts.NewOutputIndex(t.store, t.catalog)
 	t.history = history.NewTree(t.catalog)
 	return t, nil
 }

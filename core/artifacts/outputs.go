@@ -13,18 +13,9 @@ import (
 	"agentfs/core/store"
 )
 
-const (
-	// recheckAfter is how long the library goes without looking for other
-	// processes' outputs.
-	recheckAfter = 500 * time.Millisecond
-	// A file or directory that was this young when it was read may change again
-	// and keep its stamp.
-	clockTick = 20 * time.Millisecond
-)
-
-// Library finds outputs across sessions, and keeps parsed ones for extraction.
+// OutputIndex finds outputs across sessions, and keeps parsed ones for extraction.
 // It is safe for concurrent use.
-type Library struct {
+type OutputIndex struct {
 	store   *store.Store
 	catalog *sessions.Catalog
 
@@ -43,25 +34,25 @@ type listedOutputs struct {
 	names []string
 }
 
-// NewLibrary returns the library of a store. It reads nothing until it is asked.
-func NewLibrary(st *store.Store, catalog *sessions.Catalog) *Library {
-	return &Library{store: st, catalog: catalog}
+// NewOutputIndex returns the index of a store. It reads nothing until it is asked.
+func NewOutputIndex(st *store.Store, catalog *sessions.Catalog) *OutputIndex {
+	return &OutputIndex{store: st, catalog: catalog}
 }
 
-// Changed tells the library that this process has added, renamed or removed an
+// Changed tells the index that this process has added, renamed or removed an
 // output, so that it shows at once.
-func (l *Library) Changed() { l.changed.Store(true) }
+func (l *OutputIndex) Changed() { l.changed.Store(true) }
 
 // Outputs returns the file names of all sessions' outputs, each with its folder.
 // Of two with one name, the newer session's is there.
-func (l *Library) Outputs() (map[string]Folder, error) {
+func (l *OutputIndex) Outputs() (map[string]Folder, error) {
 	owners, err := l.index()
 	return maps.Clone(owners), err
 }
 
 // Find returns the folder with the file name: the shared one, else the newest
 // session's.
-func (l *Library) Find(name string) (Folder, bool, error) {
+func (l *OutputIndex) Find(name string) (Folder, bool, error) {
 	if info, err := l.store.Root().Lstat(path.Join(sharedDir, name)); err == nil && info.Mode().IsRegular() {
 		return Shared(l.store), true, nil
 	}
@@ -71,7 +62,7 @@ func (l *Library) Find(name string) (Folder, bool, error) {
 }
 
 // FindOutput is Find for an output's id.
-func (l *Library) FindOutput(id string) (Folder, bool, error) {
+func (l *OutputIndex) FindOutput(id string) (Folder, bool, error) {
 	f, ok, err := l.Find(id + outputSuffix)
 	if ok || err != nil {
 		return f, ok, err
@@ -79,14 +70,14 @@ func (l *Library) FindOutput(id string) (Folder, bool, error) {
 	return l.Find(id + twinSuffix)
 }
 
-func (l *Library) index() (map[string]Folder, error) {
+func (l *OutputIndex) index() (map[string]Folder, error) {
 	version, err := l.catalog.Version()
 	if err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.changed.Swap(false) && version == l.version && time.Since(l.checked) < recheckAfter {
+	if !l.changed.Swap(false) && version == l.version && time.Since(l.checked) < store.RecheckAfter {
 		return l.owners, nil
 	}
 	entries, err := l.catalog.List()
@@ -113,7 +104,7 @@ func (l *Library) index() (map[string]Folder, error) {
 	return owners, nil
 }
 
-func (l *Library) list(s *sessions.Session) (listedOutputs, bool) {
+func (l *OutputIndex) list(s *sessions.Session) (listedOutputs, bool) {
 	stamp, err := l.store.Sessions().Stamp(strings.TrimSuffix(s.File(), transcriptSuffix))
 	if err != nil {
 		return listedOutputs{}, false
@@ -121,15 +112,15 @@ func (l *Library) list(s *sessions.Session) (listedOutputs, bool) {
 	if old := l.listed[s]; old.stamp == stamp {
 		return old, true
 	}
-	stamp = settled(stamp)
+	stamp = stamp.IfSettled()
 	listing, err := Of(l.store, s).List()
 	return listedOutputs{stamp, listing.Outputs}, err == nil
 }
 
-// settled returns a stamp that matches nothing if this one is too young to trust.
-func settled(stamp store.Stamp) store.Stamp {
-	if age := time.Since(time.Unix(0, stamp.Changed)); age.Abs() < clockTick {
-		return store.Stamp{}
-	}
-	return stamp
+// Deprecated: Use OutputIndex.
+type Library = OutputIndex
+
+// Deprecated: Use NewOutputIndex.
+func NewLibrary(st *store.Store, catalog *sessions.Catalog) *Library {
+	return NewOutputIndex(st, catalog)
 }

@@ -1,0 +1,175 @@
+package artifacts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+
+	"agentfs/core/sessions"
+	"agentfs/core/store"
+)
+
+// ErrOtherFolder is a rename between folders that are not stored together.
+var ErrOtherFolder = store.Errorf(syscall.EXDEV, "it must be copied there")
+
+// IsFinders reports whether a name is one that macOS writes of its own accord.
+func IsFinders(name string) bool { return name == ".DS_Store" || strings.HasPrefix(name, "._") }
+
+// CheckName refuses a name that no new file or directory may have.
+func CheckName(name string) error {
+	switch {
+	case IsFinders(name):
+		return store.Errorf(syscall.EPERM, "Finder's own files are not stored")
+	case store.IsTemp(name):
+		return store.Errorf(syscall.EINVAL, "agentfs keeps names like this for itself")
+	}
+	return nil
+}
+
+// Stat finds a file or a directory. Anything else is not shown: a link could lead
+// out of the store.
+func (f Folder) Stat(name string) (info fs.FileInfo, err error) {
+	err = f.at(name, func(stored string) (err error) {
+		info, err = f.dir.Lstat(stored)
+		return err
+	})
+	if err == nil && (!info.Mode().IsRegular() && !info.IsDir() || store.IsTemp(name)) {
+		return nil, syscall.ENOENT
+	}
+	return info, err
+}
+
+// Transcript returns the subagent's transcript with this name, or nil if that is
+// the name of an ordinary file.
+func (f Folder) Transcript(name string) *sessions.Transcript {
+	if !f.isArtifactDir() || f.sub != nil || !sessions.IsSubagent(name) {
+		return nil
+	}
+	return f.session.Subagent(name)
+}
+
+// Open opens a file. Of the flags of os.OpenFile it heeds the access mode,
+// O_APPEND, O_TRUNC, O_CREATE and O_EXCL.
+func (f Folder) Open(ctx context.Context, name string, flag int) (_ *File, err error) {
+	file := &File{folder: f, flag: flag}
+	open := func(stored string) (err error) {
+		file.stored, err = f.dir.OpenFile(stored, flag&storedFlags)
+		return err
+	}
+	if flag&os.O_CREATE == 0 {
+		err = f.at(name, open)
+	} else {
+		err = f.creating(ctx, name, func(stored string) error {
+			if info, err := f.dir.Lstat(stored); err == nil && !info.Mode().IsRegular() {
+				return store.Errorf(syscall.EEXIST, "the store has something else under that name")
+			}
+			return open(stored)
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// creating is at for a new name. It makes the folder if that is missing.
+func (f Folder) creating(ctx context.Context, name string, do func(stored string) error) error {
+	if err := CheckName(name); err != nil {
+		return err
+	}
+	err := f.at(name, do)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = f.make(ctx); err == nil {
+			err = f.at(name, do)
+		}
+	}
+	return err
+}
+
+// Mkdir creates a subdirectory.
+func (f Folder) Mkdir(ctx context.Context, name string) error {
+	return f.creating(ctx, name, f.dir.Mkdir)
+}
+
+// Rmdir removes a subdirectory in which nothing shows. It takes along what does
+// not, such as links, since nothing else can.
+func (f Folder) Rmdir(name string) error {
+	return f.at(name, func(stored string) error {
+		err := f.dir.Remove(stored)
+		if errors.Is(err, syscall.ENOTEMPTY) {
+			if shown, listErr := Visible(f.dir, stored); listErr == nil && len(shown) == 0 {
+				return f.dir.RemoveAll(stored)
+			}
+		}
+		return err
+	})
+}
+
+// Remove removes a file.
+func (f Folder) Remove(ctx context.Context, name string) error {
+	if !f.isArtifactDir() {
+		return f.at(name, f.dir.Remove)
+	}
+	below, err := f.below(name)
+	if err != nil {
+		return err
+	}
+	return f.session.RemoveArtifact(ctx, below)
+}
+
+// Rename gives a file or a directory a name in the folder to. With exclusive it
+// fails if that name is taken.
+func (f Folder) Rename(ctx context.Context, name string, to Folder, newName string, exclusive bool) error {
+	if err := CheckName(newName); err != nil {
+		return err
+	}
+	if f.isArtifactDir() && to.isArtifactDir() {
+		from, err := f.below(name)
+		target, targetErr := to.below(newName)
+		if err = cmp.Or(err, targetErr); err != nil {
+			return err
+		}
+		return f.session.RenameArtifact(ctx, from, to.session, target, exclusive)
+	}
+	if f != to {
+		return ErrOtherFolder
+	}
+	// The file may name blobs, and a sweep must find it under one name or the other.
+	unpin, err := f.store.PinContext(ctx)
+	if err != nil {
+		return err
+	}
+	defer unpin()
+	return f.at(name, func(from string) error {
+		if exclusive {
+			return f.dir.RenameNew(from, path.Join(path.Dir(from), newName))
+		}
+		return f.dir.Rename(from, path.Join(path.Dir(from), newName))
+	})
+}
+
+// Chmod sets a name's permissions.
+func (f Folder) Chmod(name string, mode fs.FileMode) error {
+	return f.at(name, func(stored string) error { return f.dir.Chmod(stored, mode) })
+}
+
+// Chtimes sets a name's times. A zero time is left as it is.
+func (f Folder) Chtimes(name string, atime, mtime time.Time) error {
+	return f.at(name, func(stored string) error { return f.dir.Chtimes(stored, atime, mtime) })
+}
+
+// Sync makes the folder's names last, and its own in the directories above.
+func (f Folder) Sync() error { return ignoreMissing(f.at(".", f.dir.SyncUp)) }
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,94 @@
+package artifacts
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"agentfs/core/store"
+)
+
+// Part is one way to show a folder. A session's artifacts/ and agent/ are one
+// stored directory. Each lists its part and opens nearly all of it, so that a file
+// can be read back by the name that it was written under.
+type Part int
+
+// The parts.
+const (
+	// Whole is a subdirectory, or the temporary files: no name has a meaning.
+	Whole Part = iota
+	ArtifactsPart
+	OutputsPart
+)
+
+// Names lists a part of the folder, in order.
+func (f Folder) Names(p Part) (names []string, err error) {
+	var l Listing
+	if p == Whole {
+		l.Others, err = f.Entries()
+	} else if l, err = f.List(); p == OutputsPart {
+		return l.Outputs, err
+	}
+	for _, e := range l.Others {
+		names = append(names, e.Name)
+	}
+	return names, err
+}
+
+// Find returns what a name stands for in a part. That has another name only for
+// an artifact's number.
+func (f Folder) Find(p Part, name string) (target string, info fs.FileInfo, err error) {
+	switch info, err = f.Stat(name); {
+	case p == OutputsPart && err == nil && (info.IsDir() || IsArtifact(name)):
+		err = syscall.ENOENT
+	case p == ArtifactsPart && errors.Is(err, fs.ErrNotExist) && IsNumber(name):
+		if name, err = f.Artifact(name); err == nil {
+			info, err = f.Stat(name)
+		}
+	}
+	return name, info, err
+}
+
+// pattern checks a new name, and reports whether it asks for a number.
+func (p Part) pattern(name string) (_ Pattern, numbered bool, err error) {
+	switch {
+	case p == ArtifactsPart && IsNumber(name):
+		err = store.Errorf(syscall.EINVAL, "an all-digit name stands for artifact://<n>; a new artifact is named like +.bash.log")
+	case p == ArtifactsPart:
+		return ArtifactPattern(name)
+	case p == OutputsPart && IsArtifact(name):
+		err = store.Errorf(syscall.EINVAL, "a name like <n>.<tool>.log belongs in artifacts/")
+	case p == OutputsPart:
+		return OutputPattern(name)
+	}
+	return Pattern{}, false, err
+}
+
+// CheckFixed refuses a name that a directory or a renamed file cannot have in the part.
+func (p Part) CheckFixed(name string) error {
+	_, numbered, err := p.pattern(name)
+	if numbered {
+		return store.Errorf(syscall.EINVAL, "a + name is numbered when it is opened, and cannot be renamed to")
+	}
+	return err
+}
+
+// Create makes the file name in a part or, for a + name, the next one like it. It
+// returns the name that the file has.
+func (f Folder) Create(ctx context.Context, p Part, name string, flag int) (*File, string, error) {
+	pattern, numbered, err := p.pattern(name)
+	if err = errors.Join(err, CheckName(name)); err != nil {
+		return nil, "", err
+	}
+	if !numbered {
+		file, err := f.Open(ctx, name, flag|os.O_CREATE)
+		return file, name, err
+	}
+	made, err := f.allocate(ctx, pattern, flag&storedFlags)
+	if err != nil {
+		return nil, "", err
+	}
+	return &File{folder: f, stored: made.File, flag: flag}, made.Name, nil
+}

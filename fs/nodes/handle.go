@@ -1,0 +1,154 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"syscall"
+	"time"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+)
+
+// commitTimeout bounds a FLUSH's wait for a lock. The one that a dying process
+// sends cannot be interrupted. RELEASE stores what is left.
+const commitTimeout = 5 * time.Second
+
+// handle is an open file of any engine: a transcript, an artifact or a file in files/.
+type handle struct {
+	node  *node
+	file  transcript.Handle
+	flags uint32
+	// reopen opens the same file to write at offsets. It is needed only with O_APPEND.
+	reopen func(context.Context) (transcript.Handle, error)
+
+	mu sync.Mutex // guards mapped
+	// mapped takes the pages of a shared mapping, which file would append.
+	mapped transcript.Handle
+}
+
+var (
+	_ gofs.FileReader   = (*handle)(nil)
+	_ gofs.FileWriter   = (*handle)(nil)
+	_ gofs.FileFlusher  = (*handle)(nil)
+	_ gofs.FileFsyncer  = (*handle)(nil)
+	_ gofs.FileReleaser = (*handle)(nil)
+)
+
+func (h *handle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	count, err := h.file.Pread(ctx, dest, off)
+	if count == len(dest) {
+		h.node.tree.lastRead.Store(&h.file)
+	}
+	return h.node.answerRead(dest[:count], err)
+}
+
+func (h *handle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
+	file, err := h.writer(ctx)
+	if err != nil {
+		return h.node.wrote(0, err)
+	}
+	count, err := file.Pwrite(ctx, data, off)
+	if err == nil && isSynchronous(h.flags) {
+		if err = file.Fsync(ctx); errors.Is(err, syscall.EINTR) { // which would say that nothing was written
+			err = store.Errorf(syscall.EIO, "it was written, and interrupted before it was synced")
+		}
+		if err != nil {
+			count = 0
+		}
+	}
+	return h.node.wrote(count, err)
+}
+
+// isSynchronous reports whether each write must be synced. With direct I/O the
+// kernel leaves that to the daemon.
+func isSynchronous(flags uint32) bool { return flags&(syscall.O_SYNC|syscall.O_DSYNC) != 0 }
+
+func (h *handle) writer(ctx context.Context) (_ transcript.Handle, err error) {
+	if h.flags&syscall.O_APPEND == 0 || !isWriteback(ctx) {
+		return h.file, nil
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.mapped == nil {
+		h.mapped, err = h.reopen(ctx)
+	}
+	return h.mapped, err
+}
+
+// each calls do with the engine's handles that this one stands for.
+func (h *handle) each(do func(transcript.Handle) error) (err error) {
+	h.mu.Lock()
+	mapped := h.mapped
+	h.mu.Unlock()
+	if mapped != nil {
+		err = do(mapped)
+	}
+	return errors.Join(err, do(h.file))
+}
+
+func (h *handle) Flush(ctx context.Context) syscall.Errno {
+	if !isWriting(h.flags) {
+		return 0
+	}
+	ctx = &timed{Context: ctx, deadline: time.Now().Add(commitTimeout)}
+	return h.node.errno("close", "", h.each(func(file transcript.Handle) error { return file.Commit(ctx) }))
+}
+
+// timed is context.WithDeadline without the goroutine that it would start for
+// each request, which most never look at.
+type timed struct {
+	context.Context
+	deadline time.Time
+}
+
+func (t *timed) Err() error {
+	if time.Now().After(t.deadline) {
+		return context.DeadlineExceeded
+	}
+	return t.Context.Err()
+}
+
+func (h *handle) Fsync(ctx context.Context, _ uint32) syscall.Errno {
+	return h.node.errno("fsync", "", h.each(func(file transcript.Handle) error { return file.Fsync(ctx) }))
+}
+
+func (h *handle) Release(context.Context) syscall.Errno {
+	return toErrno(h.each(transcript.Handle.Close)) // its cause was logged at the last FLUSH
+}
+
+// truncateBy answers a SETATTR of the size that names no handle.
+func truncateBy(ctx context.Context, open func(context.Context) (transcript.Handle, error), size int64) error {
+	file, err := open(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Ftruncate(ctx, size), file.Commit(ctx), file.Close())
+}
+
+// read answers a READ from r.
+func (n *node) read(r io.ReaderAt, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	count, err := r.ReadAt(dest, off)
+	return n.answerRead(dest[:count], err)
+}
+
+func (n *node) answerRead(data []byte, err error) (fuse.ReadResult, syscall.Errno) {
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, n.errno("read", "", err)
+	}
+	return fuse.ReadResultData(data), 0
+}
+
+// wrote answers a WRITE. After a short one the caller learns of the error from
+// its next.
+func (n *node) wrote(count int, err error) (uint32, syscall.Errno) {
+	if count > 0 {
+		return uint32(count), 0
+	}
+	return 0, n.errno("write", "", err)
+}
