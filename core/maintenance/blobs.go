@@ -18,17 +18,17 @@ type blobID struct {
 	hash blobstore.Hash
 }
 
-// sighting is a file as it was seen.
-type sighting struct {
+// seenFile is a file as it was seen.
+type seenFile struct {
 	area  area
 	name  string
 	stamp store.Stamp
 }
 
-func (s sighting) path() string { return s.area.path(s.name) }
+func (s seenFile) path() string { return s.area.path(s.name) }
 
 // unchanged reports whether the file is still there, untouched.
-func (s sighting) unchanged(st *store.Store) bool {
+func (s seenFile) unchanged(st *store.Store) bool {
 	dir, _ := s.area.dir(st)
 	now, err := dir.Stamp(s.name)
 	return err == nil && now == s.stamp
@@ -36,7 +36,7 @@ func (s sighting) unchanged(st *store.Store) bool {
 
 // blobFile is a blob, or one of the <sha256>.<ext> twins that oh-my-pi adds.
 type blobFile struct {
-	sighting
+	seenFile
 	hash blobstore.Hash
 	twin bool
 }
@@ -62,7 +62,7 @@ func listBlobs(st *store.Store) ([]blobFile, error) {
 			name := path.Join(top, e.Name)
 			stamp, err := dir.Stamp(name)
 			if err == nil {
-				files = append(files, blobFile{sighting{a, name, stamp}, hash, twin})
+				files = append(files, blobFile{seenFile{a, name, stamp}, hash, twin})
 			} else if !gone(err) {
 				return nil, fmt.Errorf("cannot read %s: %w", dir.Path(name), cause(err))
 			}

@@ -41,7 +41,7 @@ type Finding struct {
 	Repaired bool   `json:"repaired,omitempty"`
 	MovedTo  string `json:"movedTo,omitempty"`
 
-	movable *sighting
+	movable *seenFile
 }
 
 // Repairable reports whether Repair has something to do for the finding.
@@ -108,7 +108,6 @@ func Check(st *store.Store, progress func(done, total int64)) (*Report, error) {
 	for _, t := range transcripts {
 		c.checkTranscript(t)
 	}
-	c.checkFiles()
 	for _, list := range [][]Finding{c.report.Findings, c.report.Notes} {
 		slices.SortStableFunc(list, func(a, b Finding) int { return cmp.Compare(a.Path, b.Path) })
 	}
@@ -132,26 +131,12 @@ func (c *checker) checkBlobs(files []blobFile) {
 			if intact {
 				c.usable[f.id()] = true
 			} else {
-				c.suspect(BadBlob, f.sighting, "its content does not match its name")
+				c.suspect(BadBlob, f.seenFile, "its content does not match its name")
 			}
 			return nil
 		})
 	}
 	_ = readers.Wait()
-}
-
-// lacks says what is wrong with a blob that a line names, or "".
-func (c *checker) lacks(id blobID) string {
-	usable, read := c.usable[id]
-	if read && !usable {
-		return "blob " + id.hash.String() + " is bad"
-	}
-	if !read { // it may have been stored since the blobs were listed
-		if _, err := c.blobs[id.area].Stat(id.hash); gone(err) {
-			return "blob " + id.hash.String() + " is missing"
-		}
-	}
-	return ""
 }
 
 func (c *checker) advance(n int64) {
@@ -160,7 +145,7 @@ func (c *checker) advance(n int64) {
 	}
 }
 
-func (c *checker) suspect(kind Kind, s sighting, detail string) {
+func (c *checker) suspect(kind Kind, s seenFile, detail string) {
 	c.suspects = append(c.suspects, Finding{Kind: kind, Path: s.path(), Detail: detail, movable: &s})
 }
 

@@ -12,10 +12,10 @@ import (
 	"agentfs/core/store"
 )
 
-// settleTime is how long a file must have lain untouched to be judged. It is for
+// unlockedWriteTime is how long a file must have lain untouched to be judged. It is for
 // writers that take no lock: oh-my-pi, which fills a blob under its final name,
 // and the instant in which a scratch file has a name.
-const settleTime = time.Second
+const unlockedWriteTime = time.Second
 
 func (c *checker) findLeftovers() {
 	for _, a := range []area{sessionBlobs, fileBlobs, sessionTree} {
@@ -24,7 +24,6 @@ func (c *checker) findLeftovers() {
 	}
 	c.findLeftoversIn(elsewhere, stateDir)
 	c.findLeftoversIn(elsewhere, outputsDir)
-	c.findUnlinked()
 }
 
 func (c *checker) findLeftoversIn(a area, top string) {
@@ -50,7 +49,7 @@ func (c *checker) suspectLeftover(a area, name, detail string) {
 	dir, _ := a.dir(c.store)
 	stamp, err := dir.Stamp(name)
 	if c.unreadable(a.path(name), err); err == nil {
-		c.suspect(Leftover, sighting{a, name, stamp}, detail)
+		c.suspect(Leftover, seenFile{a, name, stamp}, detail)
 	}
 }
 
@@ -80,9 +79,9 @@ func (f Finding) holds(st *store.Store) bool {
 	return s.unchanged(st)
 }
 
-// quiesce waits until no agentfs process is storing, forking, moving, creating
+// pauseWriters waits until no agentfs process is storing, forking, moving, creating
 // or removing anything, and keeps it so until resume is called.
-func quiesce(st *store.Store) (resume func(), err error) {
+func pauseWriters(st *store.Store) (resume func(), err error) {
 	thaw, err := st.Freeze()
 	if gone(err) { // agentfs has never written here
 		return func() {}, nil
@@ -102,17 +101,17 @@ func quiesce(st *store.Store) (resume func(), err error) {
 // confirmSuspects turns into findings those that no live writer accounts for.
 // In a sound store they all go by themselves, and no writer is held up.
 func (c *checker) confirmSuspects() error {
-	young := func(f Finding) bool { return time.Since(time.Unix(0, f.movable.stamp.Changed)) < settleTime }
-	for began := time.Now(); ; time.Sleep(settleTime / 20) {
+	young := func(f Finding) bool { return time.Since(time.Unix(0, f.movable.stamp.Changed)) < unlockedWriteTime }
+	for began := time.Now(); ; time.Sleep(unlockedWriteTime / 20) {
 		c.dropSuspects(nil)
-		if !slices.ContainsFunc(c.suspects, young) || time.Since(began) > settleTime {
+		if !slices.ContainsFunc(c.suspects, young) || time.Since(began) > unlockedWriteTime {
 			break
 		}
 	}
 	if journal, _, _ := sessions.PendingMove(c.store); journal == "" && len(c.suspects) == 0 {
 		return nil
 	}
-	resume, err := quiesce(c.store)
+	resume, err := pauseWriters(c.store)
 	if err != nil {
 		return err
 	}
@@ -163,7 +162,7 @@ func (c *checker) confirm(f Finding) {
 	case s.area == sessionTree && !store.IsTemp(base) && !c.store.CreatedByAgentfs() && !c.hasTempBeside(s.name):
 		// A killed fork also leaves its file. Without one, this is the work of the
 		// store's own program, which may have yet to write the session.
-		c.note(NoSession, f.Path, f.Detail)
+		c.report.Notes = append(c.report.Notes, Finding{Kind: NoSession, Path: f.Path, Detail: f.Detail})
 		return
 	}
 	c.report.Findings = append(c.report.Findings, f)

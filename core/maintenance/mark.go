@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,16 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/files"
+	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
-
-// A file that was this young when it was read may change again and keep its
-// stamp, on a disk with a coarse clock.
-const clockTick = 2 * time.Second
 
 var (
 	errLinkOut = errors.New("it is a symbolic link that does not lead into the store, and sessions could be behind it")
@@ -51,15 +48,21 @@ func (m *marker) mark(st *store.Store) error {
 	if err := m.markSessionBlobs(st); err != nil {
 		return err
 	}
-	seen := func(name string, stamp store.Stamp) bool { return m.read[path.Join(stateDir, name)] == stamp }
-	return files.Walk(st, seen, func(r files.Report) error {
-		if r.Err != nil {
-			return errUnread(st.State().Path(r.Name), r.Err)
+	return eachFile(st, []area{fileBlobs}, func(_ area, e transcript.Entry) error {
+		settled, err := e.Stamp.IfSettled(), e.Err
+		if err == nil && e.Transcript != nil && m.read[e.StoredPath] != e.Stamp {
+			var blobs map[blobstore.Hash]int64
+			blobs, err = e.Transcript.Blobs(context.Background())
+			for hash := range blobs {
+				delete(m.unnamed, blobID{fileBlobs, hash})
+			}
+			if err == nil {
+				m.read[e.StoredPath] = settled
+			}
 		}
-		for hash := range r.Blobs {
-			delete(m.unnamed, blobID{fileBlobs, hash})
+		if err != nil && !gone(err) {
+			return errUnread(st.Root().Path(e.StoredPath), err)
 		}
-		m.read[path.Join(stateDir, r.Name)] = r.Stamp
 		return nil
 	})
 }
@@ -80,6 +83,8 @@ func (m *marker) markCopies(st *store.Store) {
 	})
 }
 
+// markSessionBlobs searches every file as text, and does not ask the sessions:
+// oh-my-pi's backups and archives name blobs too.
 func (m *marker) markSessionBlobs(st *store.Store) error {
 	skipped := []string{blobsDir, sessionsDir, filesDir, unlinkedDir, fileBlobsDir}
 	for _, a := range []area{sessionTree, elsewhere} {
@@ -89,6 +94,7 @@ func (m *marker) markSessionBlobs(st *store.Store) error {
 			case err != nil:
 			case a == elsewhere && slices.Contains(skipped, name):
 				return fs.SkipDir
+			case a == elsewhere && sessions.Expired(st, strings.TrimPrefix(name, stateDir+"/")):
 			case kind.IsRegular():
 				err = m.markFile(dir, name, a.path(name))
 			case kind == fs.ModeSymlink && couldHoldSessions(a.path(name)) && !leadsInside(st, dir, name):
@@ -116,7 +122,6 @@ func (m *marker) markFile(dir *store.Dir, name, inStore string) error {
 		(strings.Contains(path.Base(name), ".jsonl") || within(inStore, archiveDir)) {
 		return errPacked
 	}
-	began := time.Now()
 	stamp, err := m.search(dir, name)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("its gzip data is cut short")
@@ -124,13 +129,14 @@ func (m *marker) markFile(dir *store.Dir, name, inStore string) error {
 			err = nil
 		}
 	}
-	if err == nil && began.Sub(time.Unix(0, stamp.Changed)) > clockTick {
+	if err == nil {
 		m.read[inStore] = stamp
 	}
 	return err
 }
 
-// search strikes off what a file names, and returns its stamp from before that.
+// search strikes off what a file names, and returns its stamp from before that
+// if that was settled.
 func (m *marker) search(dir *store.Dir, name string) (stamp store.Stamp, err error) {
 	f, err := dir.Open(name)
 	if err != nil {
@@ -140,12 +146,13 @@ func (m *marker) search(dir *store.Dir, name string) (stamp store.Stamp, err err
 	if stamp, err = f.Stamp(); err != nil {
 		return stamp, err
 	}
+	settled := stamp.IfSettled()
 	// Up to that size only: a fast writer must not keep the search going.
 	content, err := unzipped(io.NewSectionReader(f, 0, stamp.Size))
 	if err == nil {
 		err = searchRefs(content, m.buf, func(h blobstore.Hash) { delete(m.unnamed, blobID{sessionBlobs, h}) })
 	}
-	return stamp, err
+	return settled, err
 }
 
 func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }

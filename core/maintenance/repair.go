@@ -27,7 +27,7 @@ func (r *Report) Repair(st *store.Store) error {
 			return err
 		}
 	}
-	resume, err := quiesce(st)
+	resume, err := pauseWriters(st)
 	if err != nil {
 		return err
 	}

@@ -1,166 +1,116 @@
 package maintenance
 
 import (
-	"bytes"
+	"context"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"strings"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/internal/persist"
+	"agentfs/core/files"
 	"agentfs/core/sessions"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
-// maxPerFile bounds the findings in a file that is not JSONL at all.
-const maxPerFile = 1000
-
-// transcript is a file whose lines are to be checked.
-type transcript struct {
-	size int64
-	// inspect passes the content to judge, perhaps twice. It returns the file's
-	// path in the store, which a move may have changed since it was listed.
-	inspect func(judge func(io.Reader) bool) (path string, err error)
-}
-
-// isSubagent reports whether a file directly in an artifact directory is a
-// subagent's transcript.
-func isSubagent(base string) bool { return strings.HasSuffix(base, ".jsonl") && base[0] != '.' }
-
-func (c *checker) listTranscripts() ([]transcript, error) {
-	entries, err := sessions.NewCatalog(c.store, blobstore.New(c.store)).List()
-	if err != nil {
-		return nil, fmt.Errorf("cannot list %s: %w", c.store.Sessions().Path("."), cause(err))
-	}
-	var list []transcript
-	add := func(t *sessions.Transcript, name func() string) {
-		stamp, _ := t.StatStored() // inspect meets the same error
-		list = append(list, transcript{stamp.Size, func(judge func(io.Reader) bool) (string, error) {
-			err := t.Inspect(judge)
-			return sessionTree.path(name()), err
-		}})
-	}
-	for _, e := range entries {
-		add(e.Transcript(), e.File)
-		if h, err := e.Header(); err == nil && !h.Found {
-			c.note(NoHeader, sessionTree.path(e.File()), "oh-my-pi will not resume it; a fork or a move adds one")
-		}
-		artifacts := func() string { return strings.TrimSuffix(e.File(), ".jsonl") }
-		files, _ := c.store.Sessions().ReadDir(artifacts()) // findLeftovers reports the error
-		for _, f := range files {
-			if f.Type.IsRegular() && isSubagent(f.Name) {
-				add(e.Subagent(f.Name), func() string { return path.Join(artifacts(), f.Name) })
+// eachFile visits the files of the engines whose blobs are in the given areas.
+func eachFile(st *store.Store, areas []area, visit func(blobs area, e transcript.Entry) error) error {
+	for _, a := range areas {
+		var tree transcript.Tree = sessions.NewCatalog(st, blobstore.New(st))
+		if a == fileBlobs {
+			var err error
+			if tree, err = files.Open(st); err != nil {
+				return err
 			}
 		}
+		if err := tree.Walk(context.Background(), func(e transcript.Entry) error { return visit(a, e) }); err != nil {
+			return err
+		}
 	}
-	c.walk(elsewhere, path.Join(archiveDir, sessionsDir), func(name string, kind fs.FileMode) error {
-		if kind.IsRegular() && strings.HasSuffix(name, ".jsonl.gz") {
-			list = append(list, c.archived(name))
+	return nil
+}
+
+// pending is a transcript that is still to be checked.
+type pending struct {
+	path  string // in the store
+	size  int64
+	check func() ([]transcript.Fault, error)
+}
+
+// listTranscripts lists each once, whatever its number of names.
+func (c *checker) listTranscripts() (list []pending, err error) {
+	seen := map[uint64]bool{}
+	err = eachFile(c.store, blobAreas, func(blobs area, e transcript.Entry) error {
+		switch {
+		case e.Err != nil && blobs == fileBlobs: // findLeftovers meets the others
+			c.unreadable(e.StoredPath, e.Err)
+		case e.Path == "":
+			c.findAbandoned(e)
+		case e.Transcript != nil && (blobs == sessionBlobs || !seen[e.Stamp.Inode]):
+			seen[e.Stamp.Inode] = blobs == fileBlobs
+			list = append(list, pending{e.StoredPath, e.Stamp.Size, func() ([]transcript.Fault, error) {
+				return e.Transcript.Check(context.Background(), c.lacks(blobs))
+			}})
 		}
 		return nil
 	})
-	return list, nil
-}
-
-func (c *checker) archived(name string) transcript {
-	stamp, _ := c.store.Root().Stamp(name)
-	return transcript{stamp.Size, func(judge func(io.Reader) bool) (string, error) {
-		f, err := c.store.Root().Open(name)
-		if err != nil {
-			return name, err
+	c.walk(elsewhere, path.Join(archiveDir, sessionsDir), func(name string, kind fs.FileMode) error {
+		if stamp, _ := c.store.Root().Stamp(name); kind.IsRegular() && strings.HasSuffix(name, ".jsonl.gz") {
+			list = append(list, pending{name, stamp.Size, func() ([]transcript.Fault, error) { return c.checkArchived(name) }})
 		}
-		defer f.Close()
-		content, err := unzipped(f)
-		if err == nil {
-			judge(content)
-		}
-		return name, err
-	}}
-}
-
-func (c *checker) note(kind Kind, path, detail string) {
-	c.report.Notes = append(c.report.Notes, Finding{Kind: kind, Path: path, Detail: detail})
-}
-
-func (c *checker) checkTranscript(t transcript) {
-	var faults faults
-	var readErr error
-	counted := &countingReader{left: t.size, count: c.advance}
-	name, err := t.inspect(func(content io.Reader) bool {
-		counted.Reader = content
-		faults, readErr = c.checkLines(counted)
-		return readErr == nil && len(faults.list) == 0
+		return nil
 	})
-	c.advance(counted.left)
-	c.unreadable(name, err)
-	c.unreadable(name, readErr)
-	if err == nil {
-		c.record(name, faults)
+	return list, err
+}
+
+// findAbandoned judges a file that was removed while a mount had it open.
+func (c *checker) findAbandoned(e transcript.Entry) {
+	if tree, err := files.Open(c.store); err == nil && tree.Abandoned(e) {
+		c.suspectLeftover(unlinkedFiles, e.StoredPath, "it was removed from files/, and no process has it open")
 	}
 }
 
-func (c *checker) checkLines(content io.Reader) (found faults, err error) {
-	var finder persist.RefFinder
-	err = sessions.EachLine(content, func(number int64, line []byte) {
-		switch {
-		case line == nil:
-			found.add(DamagedLine, number, fmt.Sprintf("it is longer than the limit of %d MiB", sessions.MaxLine>>20))
-		case len(bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))) == 0:
-		case !persist.Valid(line):
-			found.add(DamagedLine, number, "it is not JSON")
-		case bytes.Contains(line, []byte(persist.RefPrefix)):
-			for _, ref := range finder.Find(line) {
-				if hash, ok := blobstore.ParseHash(ref.Name); ok {
-					found.add(MissingBlob, number, c.lacks(blobID{sessionBlobs, hash}))
-				} else {
-					found.add(MissingBlob, number, fmt.Sprintf("%.80q is not a SHA-256", ref.Name))
-				}
+func (c *checker) checkArchived(name string) ([]transcript.Fault, error) {
+	f, err := c.store.Root().Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	content, err := unzipped(f)
+	if err != nil {
+		return nil, err
+	}
+	return sessions.CheckLines(content, c.lacks(sessionBlobs))
+}
+
+func (c *checker) checkTranscript(t pending) {
+	faults, err := t.check()
+	c.advance(t.size)
+	if c.unreadable(t.path, err); err == nil || len(faults) > 0 {
+		c.report.Transcripts++
+	}
+	for _, fault := range faults {
+		list := &c.report.Findings
+		if fault.Kind == transcript.CutShort || fault.Kind == transcript.NoHeader {
+			list = &c.report.Notes
+		}
+		*list = append(*list, Finding{Kind: Kind(fault.Kind), Path: t.path, Line: fault.Line, Detail: fault.Detail})
+	}
+}
+
+// lacks returns a function that says what is wrong with a blob of an area, or "".
+func (c *checker) lacks(a area) func(blobstore.Hash) string {
+	return func(hash blobstore.Hash) string {
+		usable, read := c.usable[blobID{a, hash}]
+		if read && !usable {
+			return fmt.Sprintf("blob %s is bad", hash)
+		}
+		if !read { // it may have been stored since the blobs were listed
+			if _, err := c.blobs[a].Stat(hash); gone(err) {
+				return fmt.Sprintf("blob %s is missing", hash)
 			}
 		}
-	})
-	return found, err
-}
-
-// faults are the findings in one file.
-type faults struct {
-	list []Finding
-	more int // left out after the last one
-}
-
-// add does nothing without a detail.
-func (f *faults) add(kind Kind, line int64, detail string) {
-	switch {
-	case detail == "":
-	case len(f.list) < maxPerFile:
-		f.list = append(f.list, Finding{Kind: kind, Line: line, Detail: detail})
-	default:
-		f.more++
+		return ""
 	}
-}
-
-func (c *checker) record(path string, found faults) {
-	c.report.Transcripts++
-	if found.more > 0 {
-		found.list[len(found.list)-1].Detail += fmt.Sprintf("; %d more findings in this file are not shown", found.more)
-	}
-	for _, f := range found.list {
-		f.Path = path
-		c.report.Findings = append(c.report.Findings, f)
-	}
-}
-
-// countingReader reports what is read, up to the size that was expected.
-type countingReader struct {
-	io.Reader
-	left  int64
-	count func(int64)
-}
-
-func (r *countingReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	step := min(int64(n), r.left)
-	r.left -= step
-	r.count(step)
-	return n, err
 }

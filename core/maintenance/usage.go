@@ -2,15 +2,13 @@ package maintenance
 
 import (
 	"cmp"
-	"fmt"
-	"io/fs"
-	"maps"
-	"path"
+	"context"
 	"slices"
+	"strings"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // largestShown is how many sessions Usage lists.
@@ -46,7 +44,7 @@ type Usage struct {
 
 // tally adds files up, with each blob once.
 type tally struct {
-	presented, stored int64 // stored leaves out the blobs
+	presented, stored int64 // stored has each blob once
 	blobs             map[blobstore.Hash]int64
 }
 
@@ -55,16 +53,13 @@ func newTally() *tally { return &tally{blobs: map[blobstore.Hash]int64{}} }
 func (t *tally) add(presented, stored int64, blobs map[blobstore.Hash]int64) {
 	t.presented += presented
 	t.stored += stored
-	maps.Copy(t.blobs, blobs)
+	for hash, size := range blobs {
+		t.stored += size - t.blobs[hash]
+		t.blobs[hash] = size
+	}
 }
 
-func (t *tally) size() Size {
-	stored := t.stored
-	for _, size := range t.blobs {
-		stored += size
-	}
-	return sizeOf(t.presented, stored)
-}
+func (t *tally) size() Size { return sizeOf(t.presented, t.stored) }
 
 func sizeOf(presented, stored int64) Size { return Size{presented, stored, presented - stored} }
 
@@ -79,28 +74,33 @@ func Measure(st *store.Store) (Usage, error) {
 	if err != nil {
 		return u, err
 	}
-	entries, err := sessions.NewCatalog(st, blobstore.New(st)).List()
-	if err != nil {
-		return u, fmt.Errorf("cannot list %s: %w", st.Sessions().Path("."), cause(err))
-	}
-	all, tree := newTally(), measureFiles(st)
-	for _, e := range entries {
-		one, err := measureSession(st.Sessions(), e.Session)
-		if err != nil {
-			if !gone(err) {
-				st.Log().Warn("a session is not counted", "session", e.Name, "error", err)
+	shown, seen := map[area]*tally{sessionBlobs: newTally(), fileBlobs: newTally()}, map[uint64]bool{}
+	var session *tally
+	err = eachFile(st, blobAreas, func(blobs area, e transcript.Entry) error {
+		var err error
+		if blobs == sessionBlobs {
+			if id := strings.Split(e.Path, "/")[1]; session == nil || id != u.Largest[len(u.Largest)-1].ID {
+				session, u.Largest = newTally(), append(u.Largest, SessionSize{ID: id})
 			}
-			continue
+			err = measureFile(e, shown[blobs], session)
+			u.Largest[len(u.Largest)-1].Size = session.size()
+		} else if e.Path != "" && !seen[e.Stamp.Inode] { // a file with several names counts once
+			seen[e.Stamp.Inode] = true
+			err = measureFile(e, shown[blobs])
 		}
-		all.add(one.presented, one.stored, one.blobs)
-		u.Largest = append(u.Largest, SessionSize{e.Name, one.size()})
+		if err != nil {
+			st.Log().Warn("a file may not be counted in full", "path", e.StoredPath, "error", err)
+		}
+		return nil
+	})
+	if err != nil {
+		return u, err
 	}
 	slices.SortStableFunc(u.Largest, func(a, b SessionSize) int { return cmp.Compare(b.Presented, a.Presented) })
 	u.Largest = u.Largest[:min(len(u.Largest), largestShown)]
 
-	u.Sessions, u.Files = all.size(), tree.size()
+	u.Sessions, u.Files = shown[sessionBlobs].size(), shown[fileBlobs].size()
 	u.Total = sizeOf(u.Sessions.Presented+u.Files.Presented, u.Sessions.Stored+u.Files.Stored)
-	shown := map[area]*tally{sessionBlobs: all, fileBlobs: tree}
 	for _, f := range blobs {
 		if _, ok := shown[f.area].blobs[f.hash]; !ok && !f.twin {
 			u.OtherBlobs += f.stamp.Size
@@ -109,35 +109,19 @@ func Measure(st *store.Store) (Usage, error) {
 	return u, nil
 }
 
-func measureSession(dir *store.Dir, s *sessions.Session) (*tally, error) {
-	sum := newTally()
-	addTranscript := func(t *sessions.Transcript) error {
-		presented, stored, blobs, err := t.Sizes()
-		sum.add(presented, stored, blobs)
-		return err
-	}
-	if err := addTranscript(s.Transcript()); err != nil {
-		return nil, err
-	}
-	artifacts, err := s.ArtifactDir(false)
-	if err != nil {
-		return nil, err
-	}
-	return sum, walk(dir, artifacts, func(name string, kind fs.FileMode, err error) error {
-		switch base := path.Base(name); {
-		case store.IsTemp(base):
-			return fs.SkipDir
-		case !kind.IsRegular():
-		case path.Dir(name) == artifacts && isSubagent(base):
-			err = addTranscript(s.Subagent(base))
-		default:
-			var stamp store.Stamp
-			stamp, err = dir.Stamp(name)
-			sum.add(stamp.Size, stamp.Size, nil)
+// measureFile adds a file to some tallies.
+func measureFile(e transcript.Entry, tallies ...*tally) error {
+	shown, blobs, err := e.Stamp, map[blobstore.Hash]int64(nil), e.Err
+	if e.Transcript != nil && err == nil {
+		if shown, err = e.Transcript.Describe(context.Background()); err == nil {
+			blobs, err = e.Transcript.Blobs(context.Background())
 		}
-		if gone(err) {
-			return nil
-		}
-		return err
-	})
+	}
+	if gone(err) {
+		return nil
+	}
+	for _, t := range tallies {
+		t.add(shown.Size, e.Stamp.Size, blobs)
+	}
+	return err
 }

@@ -66,6 +66,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		_ = s.Close()
 		return nil, fmt.Errorf("store %s: %w", path, err)
 	}
+	_ = s.openMarkFile() // MarkOpen tries again
 	return s, nil
 }
 
