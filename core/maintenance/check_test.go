@@ -65,13 +65,13 @@ func TestCheckGoesOnAfterAHugeLine(t *testing.T) {
 	file, err := os.OpenFile(f.path("sessions/s.jsonl"), os.O_WRONLY, 0)
 	require.NoError(t, err)
 	defer file.Close()
-	_, err = io.NewOffsetWriter(file, sessions.MaxLine+1<<20).Write([]byte("\n{}\n" + strings.Repeat("no\n", maxPerFile+4)))
+	_, err = io.NewOffsetWriter(file, sessions.MaxLine+1<<20).Write([]byte("\n{}\n" + strings.Repeat("no\n", maxFaults+4)))
 	require.NoError(t, err)
 	found := f.check().Findings
-	require.Len(t, found, maxPerFile)
+	require.Len(t, found, maxFaults)
 	assert.Equal(t, []string{"damaged-line sessions/s.jsonl:2", "damaged-line sessions/s.jsonl:4"}, brief(found[:2]))
 	assert.Contains(t, found[0].Detail, "256 MiB")
-	assert.Contains(t, found[maxPerFile-1].Detail, "5 more")
+	assert.Contains(t, found[maxFaults-1].Detail, "5 more")
 }
 
 func TestUnfinishedLineIsDamageOnlyWithoutItsWriter(t *testing.T) {
@@ -197,7 +197,7 @@ func TestRepairUndoesAKilledMove(t *testing.T) {
 	}
 }
 
-// Each writer stalls with its temporary file for longer than settleTime.
+// Each writer stalls with its temporary file for longer than unlockedWriteTime.
 func TestSlowWritersLeaveNoLeftovers(t *testing.T) {
 	for name, work := range map[string]func(*fixture, *sessions.Session) error{
 		"blob": func(_ *fixture, s *sessions.Session) error { return appendTo(s, imageLine("new")) },
@@ -213,7 +213,7 @@ func TestSlowWritersLeaveNoLeftovers(t *testing.T) {
 			f.sessionWithArtifact()
 			checker := &checker{store: f.readOnly()}
 			stalled := make(chan struct{})
-			stall := sync.OnceFunc(func() { close(stalled); time.Sleep(settleTime * 3 / 2) })
+			stall := sync.OnceFunc(func() { close(stalled); time.Sleep(unlockedWriteTime * 3 / 2) })
 			w := f.writer(func(op, _ string) error {
 				if op == "rename" {
 					stall()
@@ -265,3 +265,6 @@ func TestProgressReachesTheTotal(t *testing.T) {
 	size := stamp.Size + int64(len(image("a")))
 	assert.Equal(t, [2]int64{size, size}, last)
 }
+
+// maxFaults is how many findings one file gets.
+const maxFaults = 1000

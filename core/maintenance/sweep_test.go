@@ -240,7 +240,10 @@ func TestSweepReadsAgainOnlyWhatChanged(t *testing.T) {
 	garbage := f.blob("garbage")
 	f.write("sessions/still.jsonl", lineWith(ref("x")))
 	f.write("sessions/edited.jsonl", lineWith(ref("x")))
-	time.Sleep(clockTick + 10*time.Millisecond)
+	require.Eventually(t, func() bool {
+		stamp, err := f.store.Sessions().Stamp("edited.jsonl")
+		return err == nil && stamp.Settled()
+	}, time.Minute, 10*time.Millisecond)
 	s := f.plan()
 	before, err := os.Stat(f.path("sessions/edited.jsonl"))
 	require.NoError(t, err)

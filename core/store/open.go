@@ -3,13 +3,14 @@ package store
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
 // openMarks tells other processes which stored files this one has open. For each
-// it shares the lock on one byte of the format file, at the inode's number. That
+// it shares the lock on one byte of an empty file, at the inode's number. That
 // needs no write access, and ends with the process. The file's own bytes would
 // not do: on macOS and NFS a lock on those keeps others from flock.
 type openMarks struct {
@@ -18,18 +19,24 @@ type openMarks struct {
 	counts map[uint64]int
 }
 
+const marksFile = "open.lock"
+
 func markByte(inode uint64) int64 { return int64(inode % (1 << 62)) }
 
 func (s *Store) openMarkFile() (err error) {
 	if s.marks.file == nil {
+		flag := os.O_RDONLY
+		if !s.opts.ReadOnly {
+			flag |= os.O_CREATE
+		}
 		s.marks.counts = map[uint64]int{}
-		s.marks.file, err = s.state.Open(formatFile)
+		s.marks.file, err = s.state.OpenFile(marksFile, flag)
 	}
 	return err
 }
 
-// MarkOpen makes IsOpen true for an inode until unmark is called. In a store that
-// agentfs has never written to, or on a disk without locks, it does nothing.
+// MarkOpen makes IsOpen true for an inode until unmark is called. In a read-only store
+// that has no marksFile yet, or on a disk without locks, it does nothing.
 func (s *Store) MarkOpen(inode uint64) (unmark func()) {
 	m := &s.marks
 	m.mu.Lock()
