@@ -159,7 +159,6 @@ func (m *FS) cleanUp() {
 // leaks returns the files that the daemon has opened since it became ready.
 // The store opens its own directories on first use and keeps them, so two
 // descriptors for a directory that is not below sessions/ or files/ are no leak.
-// Nor is one for format.json, whose byte locks mark the files that are open.
 func (d *daemon) leaks() []string {
 	var leaks []string
 	now := descriptors(d.pid)
@@ -167,7 +166,6 @@ func (d *daemon) leaks() []string {
 		seen := count(now[:i], path)
 		info, err := os.Stat(path)
 		kept := seen < 2 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/") && !strings.Contains(path, "/files/")
-		kept = kept || seen == 0 && strings.HasSuffix(path, "/.agentfs/format.json")
 		if seen >= count(d.atRest, path) && !kept {
 			leaks = append(leaks, path)
 		}

@@ -22,17 +22,11 @@ func TestLeaksAreNoticed(t *testing.T) {
 		t.Cleanup(func() { _ = f.Close() })
 	}
 
-	format := filepath.Join(store, ".agentfs", "format.json")
-	require.NoError(t, os.Mkdir(filepath.Dir(format), 0o700))
-	require.NoError(t, os.WriteFile(format, nil, 0o600))
-
 	open(store)
 	open(store)
-	open(format)
 	assert.Empty(t, d.leaks())
-	open(format)
 	open(store)
 	open(project)
 	open(file)
-	assert.ElementsMatch(t, []string{store, format, project, file}, d.leaks())
+	assert.ElementsMatch(t, []string{store, project, file}, d.leaks())
 }
