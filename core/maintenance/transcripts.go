@@ -66,7 +66,7 @@ func (c *checker) listTranscripts() (list []pending, err error) {
 
 // findAbandoned judges a file that was removed while a mount had it open.
 func (c *checker) findAbandoned(e transcript.Entry) {
-	if tree, err := files.Open(c.store); err == nil && tree.Abandoned(e) {
+	if tree, err := files.Open(c.store); err == nil && path.Dir(e.StoredPath) == unlinkedDir && tree.Abandoned(e) {
 		c.suspectLeftover(unlinkedFiles, e.StoredPath, "it was removed from files/, and no process has it open")
 	}
 }

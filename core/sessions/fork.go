@@ -61,6 +61,10 @@ func (s *Session) snapshot(ctx context.Context, fields ...field) (file *store.Fi
 		return nil, "", err
 	}
 	defer t.unlock()
+	// The rest of a live writer's line will go to the original alone.
+	if stamp.Size, err = t.settledSize(stamp.Size); err != nil {
+		return nil, "", err
+	}
 	if file, err = t.copyWith(s.project(), stamp, fields...); err != nil {
 		return nil, "", err
 	}
