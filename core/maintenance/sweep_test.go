@@ -260,6 +260,7 @@ func TestSweepLetsWritersThroughBetweenRounds(t *testing.T) {
 	f := newFixture(t)
 	f.blob("a")
 	f.blob("b")
+	f.file("made-first", "so that the sweep need not create files/")
 	freezes := 0
 	removed := f.apply(f.plan(), func(op, path string) error {
 		if op == "remove" {
