@@ -28,7 +28,7 @@ type Store struct {
 	dir   *store.Dir
 	sub   string
 
-	recent  *lru.Cache[sample, Hash]
+	recent  *lru.Cache[sample, recentBlob]
 	repairs atomic.Uint64
 }
 
@@ -40,7 +40,7 @@ func New(st *store.Store) *Store { return newStore(st, st.Blobs(), ".") }
 func NewForFiles(st *store.Store) *Store { return newStore(st, st.State(), filesDir) }
 
 func newStore(st *store.Store, dir *store.Dir, sub string) *Store {
-	recent, _ := lru.New[sample, Hash](recentBlobs) // fails only for a size below 1
+	recent, _ := lru.New[sample, recentBlob](recentBlobs) // fails only for a size below 1
 	return &Store{store: st, dir: dir, sub: sub, recent: recent}
 }
 

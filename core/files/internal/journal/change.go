@@ -16,7 +16,7 @@ func Empty(mode uint32, verbatim bool) []byte {
 
 func emptyWith(h header) []byte {
 	h.Salt, h.First, h.Hint = rand.Uint64(), firstRecord, firstRecord
-	return (&placed{at: firstRecord}).encode(h.encode(), h.Salt)
+	return (&storedRecord{at: firstRecord}).encode(h.encode(), h.Salt)
 }
 
 // draft starts a change.
@@ -30,11 +30,11 @@ func (j *Journal) draft(f *store.File) (*draft, error) {
 		}
 		j.torn = false
 	}
-	return &draft{f: f, salt: j.head.Salt, records: []placed{j.last}}, nil
+	return &draft{f: f, salt: j.head.Salt, records: []storedRecord{j.last}}, nil
 }
 
 // rewrite replaces the last record.
-func (j *Journal) rewrite(f *store.File, p placed) error {
+func (j *Journal) rewrite(f *store.File, p storedRecord) error {
 	err := f.WriteAllAt(p.encode(nil, j.head.Salt), p.at)
 	if err == nil {
 		j.apply(p)
@@ -75,7 +75,7 @@ func (j *Journal) trim(f *store.File) {
 }
 
 // Truncate sets the presented size.
-func (j *Journal) Truncate(f *store.File, k *Deduplicator, size int64) error {
+func (j *Journal) Truncate(f *store.File, dedup *Deduplicator, size int64) error {
 	if size < 0 || size > MaxSize {
 		return store.Errorf(syscall.EFBIG, "%s cannot grow past %d bytes", f.Name(), int64(MaxSize))
 	}
@@ -95,7 +95,7 @@ func (j *Journal) Truncate(f *store.File, k *Deduplicator, size int64) error {
 		return err
 	}
 	j.heldKnown = false
-	j.tidy(f, k, false)
+	j.reclaim(f, dedup, false)
 	return nil
 }
 
@@ -151,12 +151,12 @@ func Wrap(f *store.File, size int64, mode uint32) error {
 		return err
 	}
 	h := header{Verbatim: true, Mode: uint16(mode), Salt: rand.Uint64(), First: firstRecord, Hint: firstRecord}
-	first := placed{record{Size: size, Text: size}, firstRecord}
+	first := storedRecord{record{Size: size, Text: size}, firstRecord}
 	if size <= emptySize {
 		return f.WriteAllAt(append(first.encode(h.encode(), h.Salt), moved...), 0)
 	}
 	first.Offset, first.Text = emptySize, size-emptySize
-	d := &draft{f: f, salt: h.Salt, records: []placed{first}}
+	d := &draft{f: f, salt: h.Salt, records: []storedRecord{first}}
 	d.text(moved, 0)
 	if d.finish() == nil {
 		d.err = f.Sync()

@@ -11,10 +11,10 @@ import (
 // minWaste is the least amount of hidden bytes that is worth a compaction.
 const minWaste = 64 << 10
 
-// tidy gives back the disk that the file no longer needs. In the middle of a
+// reclaim gives back the disk that the file no longer needs. In the middle of a
 // string it holds back: the next write reuses the pages beyond the end, which is
 // faster than new ones, and a compaction could part the string.
-func (j *Journal) tidy(f *store.File, k *Deduplicator, midString bool) {
+func (j *Journal) reclaim(f *store.File, dedup *Deduplicator, midString bool) {
 	// A compaction copies what is live. It waits until more than that is dead,
 	// so that its cost is a constant for each byte written.
 	limit := max(j.last.textEnd()-j.dead, 0)*5/4 + minWaste
@@ -25,7 +25,7 @@ func (j *Journal) tidy(f *store.File, k *Deduplicator, midString bool) {
 		if err := j.compact(f); err != nil {
 			j.dead /= 2 // try again later, not at every write
 			if !errors.Is(err, syscall.ENOSPC) {
-				k.store.Log().Warn("could not compact a transcript", "file", f.Name(), "error", err)
+				dedup.store.Log().Warn("could not compact a transcript", "file", f.Name(), "error", err)
 			}
 			midString = false
 		}
@@ -82,7 +82,7 @@ func (j *Journal) copyChain(f *store.File, at int64, source *Journal, from *stor
 
 // layOut drafts a whole chain. Without a file it only works out the positions.
 func (j *Journal) layOut(f *store.File, at int64, from *store.File) (*draft, error) {
-	d := &draft{f: f, salt: rand.Uint64(), records: []placed{{at: at}}}
+	d := &draft{f: f, salt: rand.Uint64(), records: []storedRecord{{at: at}}}
 	buf := make([]byte, decodeStep)
 	for p := range j.pieces {
 		if p.blob != nil {

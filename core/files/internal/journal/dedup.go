@@ -22,7 +22,7 @@ const (
 	decodeStep  = 128 << 10
 
 	block = 4096
-	// remembered is how many strings are kept in mind, to see them repeat.
+	// remembered is how many short strings are kept in mind, to see them repeat.
 	remembered = 1 << 14
 )
 
@@ -33,16 +33,13 @@ type Deduplicator struct {
 	blobs *blobstore.Store
 	// inline has the bytes that the copies of a short string have taken as text.
 	inline *lru.Cache[blobstore.Hash, int64]
-	// guesses has the latest blob for each startOf.
-	guesses *lru.Cache[uint64, guess]
-	large   sync.Mutex // held while a large string is in memory
+	large  sync.Mutex // held while a large string is in memory
 }
 
 // NewDeduplicator returns a Deduplicator that puts strings into blobs.
 func NewDeduplicator(st *store.Store, blobs *blobstore.Store) *Deduplicator {
 	inline, _ := lru.New[blobstore.Hash, int64](remembered) // fails only for a size below 1
-	guesses, _ := lru.New[uint64, guess](remembered)
-	return &Deduplicator{store: st, blobs: blobs, inline: inline, guesses: guesses}
+	return &Deduplicator{store: st, blobs: blobs, inline: inline}
 }
 
 func candidate(length int64) bool {
@@ -56,27 +53,23 @@ type workspace struct {
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-// keep stores a string of a candidate's length as a blob. It reports false if
+// toBlob stores a string of a candidate's length as a blob. It reports false if
 // the string should stay text, which is always a safe answer.
-func (k *Deduplicator) keep(text io.Reader, length int64) (h blobstore.Hash, size int, ok bool) {
+func (dedup *Deduplicator) toBlob(text io.Reader, length int64) (h blobstore.Hash, size int, ok bool) {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 	if length >= largeString {
-		k.large.Lock()
-		defer k.large.Unlock()
+		dedup.large.Lock()
+		defer dedup.large.Unlock()
 		defer func() { w.data = nil }()
 	}
 	data, ok := w.decode(text, length)
-	if !ok || !k.pays(data, length) {
+	if !ok || !dedup.pays(data, length) {
 		return h, 0, false
 	}
-	h, err := k.blobs.Put(data)
-	if err == nil {
-		start := w.text[:b64.MinLength]
-		b64.Encode(start, data[:min(len(data), b64.MinLength/4*3)])
-		k.guesses.Add(startOf(start), guess{h, int64(len(data))})
-	} else if !errors.Is(err, syscall.ENOSPC) {
-		k.store.Log().Warn("could not store a blob, so its base64 stays in the transcript", "error", err)
+	h, err := dedup.blobs.Put(data)
+	if err != nil && !errors.Is(err, syscall.ENOSPC) {
+		dedup.store.Log().Warn("could not store a blob, so its base64 stays in the transcript", "error", err)
 	}
 	return h, len(data), err == nil
 }
@@ -104,19 +97,19 @@ func (w *workspace) decode(text io.Reader, length int64) (data []byte, ok bool) 
 
 // pays reports whether a blob takes less disk than the text. One that fills its
 // last block badly pays once the string's copies together are larger.
-func (k *Deduplicator) pays(data []byte, length int64) bool {
+func (dedup *Deduplicator) pays(data []byte, length int64) bool {
 	cost := OnDisk(int64(len(data))) + recordSize
 	if cost <= length {
 		return true
 	}
 	h := blobstore.Sum(data)
-	spent, _ := k.inline.Get(h)
+	spent, _ := dedup.inline.Get(h)
 	if spent += length; spent >= cost {
 		return true
 	}
-	if _, err := k.blobs.Stat(h); err == nil {
+	if _, err := dedup.blobs.Stat(h); err == nil {
 		return true
 	}
-	k.inline.Add(h, spent)
+	dedup.inline.Add(h, spent)
 	return false
 }

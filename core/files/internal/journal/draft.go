@@ -12,12 +12,12 @@ import (
 type draft struct {
 	f       *store.File // nil to work out positions only
 	salt    uint64
-	records []placed
+	records []storedRecord
 	end     int64 // of what has been written
 	err     error // the first; later steps do nothing
 }
 
-func (d *draft) last() *placed { return &d.records[len(d.records)-1] }
+func (d *draft) last() *storedRecord { return &d.records[len(d.records)-1] }
 
 func (d *draft) write(p []byte, at int64) {
 	if d.err == nil && d.f != nil {
@@ -32,10 +32,10 @@ func (r *record) continues(off int64) bool {
 }
 
 // begin starts a record at the presented offset off.
-func (d *draft) begin(off int64) *placed {
+func (d *draft) begin(off int64) *storedRecord {
 	before := d.last()
 	before.Flags |= flagMore
-	next := placed{record{Flags: before.Flags & flagPatched, Offset: off, Size: before.Size}, before.next()}
+	next := storedRecord{record{Flags: before.Flags & flagPatched, Offset: off, Size: before.Size}, before.next()}
 	if off < before.Size {
 		next.Flags |= flagPatched
 	}
@@ -43,7 +43,7 @@ func (d *draft) begin(off int64) *placed {
 	return d.last()
 }
 
-func (d *draft) recordFor(off int64) *placed {
+func (d *draft) recordFor(off int64) *storedRecord {
 	if r := d.last(); r.continues(off) {
 		return r
 	}

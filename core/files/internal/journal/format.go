@@ -75,15 +75,15 @@ func (r *record) plausible() bool {
 		(r.Skip == 0 || r.Text == 0) && int64(r.Skip)+int64(r.Shown) <= b64.EncodedLen(int64(r.BlobSize))
 }
 
-// placed is a record with its offset in the stored file.
-type placed struct {
+// storedRecord is a record with its offset in the stored file.
+type storedRecord struct {
 	record
 	at int64
 }
 
-func (p *placed) textAt() int64  { return p.at + recordSize }
-func (p *placed) textEnd() int64 { return p.textAt() + p.Text }
-func (p *placed) next() int64    { return slotFrom(p.textEnd()) }
+func (p *storedRecord) textAt() int64  { return p.at + recordSize }
+func (p *storedRecord) textEnd() int64 { return p.textAt() + p.Text }
+func (p *storedRecord) next() int64    { return slotFrom(p.textEnd()) }
 
 // slotFrom returns the first offset from at on where a record fits in one sector.
 func slotFrom(at int64) int64 {
@@ -123,4 +123,6 @@ func unframe[T header | record](line []byte, v *T, salt uint64, at int64) bool {
 
 func (h *header) encode() []byte { return frame([]byte(Magic+version), h, 0, headerAt) }
 
-func (p *placed) encode(dst []byte, salt uint64) []byte { return frame(dst, &p.record, salt, p.at) }
+func (p *storedRecord) encode(dst []byte, salt uint64) []byte {
+	return frame(dst, &p.record, salt, p.at)
+}

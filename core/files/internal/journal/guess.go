@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"hash/maphash"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/b64"
@@ -21,9 +20,14 @@ type guess struct {
 	size int64
 }
 
-var startSeed = maphash.MakeSeed()
-
-func startOf(text []byte) uint64 { return maphash.Bytes(startSeed, text[:b64.MinLength]) }
+// guessFor returns the blob to compare with a string of at least b64.MinLength.
+func (dedup *Deduplicator) guessFor(text []byte) (g guess, ok bool) {
+	var buf [b64.MinLength]byte
+	if start, decoded := b64.Decode(buf[:0], text[:b64.MinLength]); decoded {
+		g.hash, g.size, ok = dedup.blobs.LastStartingWith(start)
+	}
+	return g, ok
+}
 
 // matches reports whether text is the blob's base64 from the offset from on.
 func (g guess) matches(blobs *extent.Reader, text []byte, from int64) bool {
@@ -54,7 +58,7 @@ func (r *record) unshown() int64 { return b64.EncodedLen(int64(r.BlobSize)) - in
 // the string takes another course, it becomes text again.
 func (j *Journal) followGuess(f *store.File, blobs *extent.Reader, data []byte) (int, error) {
 	n := int(min(int64(len(data)), j.last.unshown()))
-	if (n == len(data) || foreign[data[n]] != 0) &&
+	if (n == len(data) || notBase64[data[n]] != 0) &&
 		(guess{j.last.Hash, int64(j.last.BlobSize)}).matches(blobs, data[:n], int64(j.last.Shown)) {
 		return n, nil
 	}

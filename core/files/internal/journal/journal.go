@@ -20,7 +20,7 @@ type Journal struct {
 	head   header
 	stored int64 // the stored file's size
 
-	last  placed
+	last  storedRecord
 	index extent.Index // of the stream, with one extent for each record
 	spans spans
 	// dead estimates the stored bytes that later records hide.
@@ -93,7 +93,7 @@ const (
 	slotDamaged      // one did, and does not match its checksum
 )
 
-func readRecord(f *store.File, salt uint64, at int64) (p placed, state slot, err error) {
+func readRecord(f *store.File, salt uint64, at int64) (p storedRecord, state slot, err error) {
 	var buf [recordSize]byte
 	p.at = at
 	switch _, err := f.ReadAt(buf[:], at); {
@@ -173,7 +173,7 @@ func (j *Journal) follow(f *store.File) error {
 
 // skipDamage looks for the next good record, and marks as lost what those
 // before it held. If there is none, the chain ends here.
-func (j *Journal) skipDamage(f *store.File, at int64, state slot) (p placed, found bool, err error) {
+func (j *Journal) skipDamage(f *store.File, at int64, state slot) (p storedRecord, found bool, err error) {
 	if p, found, err = j.findRecord(f, at+1); err != nil {
 		return p, false, err
 	}
@@ -201,28 +201,28 @@ func (j *Journal) skipDamage(f *store.File, at int64, state slot) (p placed, fou
 
 // findRecord searches from the stored offset at up to the hinted record. Later
 // ones may never have been committed.
-func (j *Journal) findRecord(f *store.File, at int64) (placed, bool, error) {
+func (j *Journal) findRecord(f *store.File, at int64) (storedRecord, bool, error) {
 	const step = 64 << 10
 	buf := make([]byte, step+recordSize)
 	for ; at <= min(j.head.Hint, j.stored); at += step {
 		n, err := f.ReadAt(buf, at)
 		if err != nil && !errors.Is(err, io.EOF) {
-			return placed{}, false, err
+			return storedRecord{}, false, err
 		}
 		for i := 0; i+recordSize <= n && at+int64(i) <= j.head.Hint; i++ {
 			if buf[i] != frameStart[0] {
 				continue
 			}
-			if p := (placed{at: at + int64(i)}); unframe(buf[i:i+recordSize], &p.record, j.head.Salt, p.at) && p.plausible() {
+			if p := (storedRecord{at: at + int64(i)}); unframe(buf[i:i+recordSize], &p.record, j.head.Salt, p.at) && p.plausible() {
 				return p, true, nil
 			}
 		}
 	}
-	return placed{}, false, nil
+	return storedRecord{}, false, nil
 }
 
 // apply takes in a new record, or a later state of the last one.
-func (j *Journal) apply(p placed) {
+func (j *Journal) apply(p storedRecord) {
 	var applied int64
 	unchanged := min(p.Offset, p.Size)
 	if p.at == j.last.at {

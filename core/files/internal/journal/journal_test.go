@@ -70,7 +70,7 @@ func FuzzRecords(f *testing.F) {
 		form, want := head.encode(), []byte{}
 		valid := len(fields) >= 5
 		for ; len(fields) >= 5; fields = fields[5:] {
-			p := placed{at: slotFrom(int64(len(form))), record: record{
+			p := storedRecord{at: slotFrom(int64(len(form))), record: record{
 				Offset: int64(fields[0]), Size: int64(fields[1]), Text: int64(fields[2]),
 				BlobSize: uint32(len(blob)), Skip: uint32(fields[3] % 18), Shown: uint32(fields[4] % 18), Hash: hash,
 			}}

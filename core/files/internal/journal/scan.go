@@ -2,8 +2,8 @@ package journal
 
 import "agentfs/core/internal/b64"
 
-// foreign is 1 for the bytes that cannot be part of base64.
-var foreign = func() (table [256]uint8) {
+// notBase64 is 1 for the bytes that cannot be part of base64.
+var notBase64 = func() (table [256]uint8) {
 	for i := range table {
 		table[i] = 1
 	}
@@ -33,7 +33,7 @@ func leading(p []byte) int {
 
 func leadingByTable(p []byte) int {
 	for i, c := range p {
-		if foreign[c] != 0 {
+		if notBase64[c] != 0 {
 			return i
 		}
 	}
@@ -43,7 +43,7 @@ func leadingByTable(p []byte) int {
 // trailing counts the base64 characters that p ends in.
 func trailing(p []byte) int {
 	i := len(p)
-	for i > 0 && foreign[p[i-1]] == 0 {
+	for i > 0 && notBase64[p[i-1]] == 0 {
 		i--
 	}
 	return len(p) - i
@@ -67,7 +67,7 @@ func scan(data []byte) *chunk {
 		c.trail = c.lead
 		return c
 	}
-	// data[at-1] is foreign. A long run from at on must cover the probe, so text
+	// data[at-1] is not base64. A long run from at on must cover the probe, so text
 	// is passed over in steps of about MinLength.
 	at := c.lead + 1
 	for probe := at + b64.MinLength; probe <= len(data); probe = at + b64.MinLength {

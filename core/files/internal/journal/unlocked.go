@@ -11,7 +11,7 @@ import (
 // to make than to read.
 type ends struct {
 	head               header
-	last               placed
+	last               storedRecord
 	headText, lastText []byte
 }
 

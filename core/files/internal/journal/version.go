@@ -41,7 +41,7 @@ func (m *mark) skip(what []byte, from, length int64) {
 
 // Ordinary returns a Journal that reads an ordinary file of the given size.
 func Ordinary(size int64) *Journal {
-	j := &Journal{head: header{Verbatim: true}, last: placed{record: record{Size: size, Text: size}}}
+	j := &Journal{head: header{Verbatim: true}, last: storedRecord{record: record{Size: size, Text: size}}}
 	j.spans.set(span{end: size}, nil)
 	return j
 }

@@ -81,7 +81,7 @@ func (j *Journal) Write(f *store.File, w *Write, off int64) (err error) {
 		return err
 	}
 	j.held, j.heldKnown = held+int64(c.trail), true
-	j.tidy(f, w.Deduplicator, j.held >= midString || j.last.Shown > 0)
+	j.reclaim(f, w.Deduplicator, j.held >= midString || j.last.Shown > 0)
 	return nil
 }
 
@@ -97,7 +97,7 @@ type plan struct {
 	guessing bool
 }
 
-func (j *Journal) plan(k *Deduplicator, c *chunk, held int64) plan {
+func (j *Journal) plan(dedup *Deduplicator, c *chunk, held int64) plan {
 	p := plan{chunk: c, held: held}
 	if j.head.Verbatim {
 		return p
@@ -105,7 +105,7 @@ func (j *Journal) plan(k *Deduplicator, c *chunk, held int64) plan {
 	ends := c.lead < len(c.data)
 	p.lead, p.inner = ends && candidate(held+int64(c.lead)), c.inner
 	if c.trail >= b64.MinLength && (ends || held == 0) {
-		p.guess, p.guessing = k.guesses.Get(startOf(c.data[len(c.data)-c.trail:]))
+		p.guess, p.guessing = dedup.guessFor(c.data[len(c.data)-c.trail:])
 	}
 	return p
 }
@@ -114,7 +114,7 @@ func (j *Journal) plan(k *Deduplicator, c *chunk, held int64) plan {
 func (j *Journal) store(d *draft, w *Write, p plan, off int64) (err error) {
 	done := 0
 	if p.lead {
-		if done, err = j.keepLead(d, w.Deduplicator, p.chunk, off, p.held); err != nil {
+		if done, err = j.leadToBlob(d, w.Deduplicator, p.chunk, off, p.held); err != nil {
 			return err
 		}
 	}
@@ -125,7 +125,7 @@ func (j *Journal) store(d *draft, w *Write, p plan, off int64) (err error) {
 	}
 	for _, r := range p.inner {
 		if length := int64(r.end - r.start); candidate(length) && d.err == nil {
-			if h, size, ok := w.Deduplicator.keep(bytes.NewReader(p.data[r.start:r.end]), length); ok {
+			if h, size, ok := w.Deduplicator.toBlob(bytes.NewReader(p.data[r.start:r.end]), length); ok {
 				blob(r, h, int64(size))
 			}
 		}
@@ -163,16 +163,16 @@ func (j *Journal) heldBefore(f *store.File, off int64) (int64, error) {
 	return held, nil
 }
 
-// keepLead tries to make a blob of the string that ends in the chunk's leading
+// leadToBlob tries to make a blob of the string that ends in the chunk's leading
 // run, and returns how much of the chunk that took.
 //
 // The held characters are about to be overwritten. So the last record is first
 // made to present just those from the blob, which changes nothing that a reader
 // sees, whether or not the rest of the write succeeds.
-func (j *Journal) keepLead(d *draft, k *Deduplicator, c *chunk, off, held int64) (int, error) {
+func (j *Journal) leadToBlob(d *draft, dedup *Deduplicator, c *chunk, off, held int64) (int, error) {
 	length := held + int64(c.lead)
 	text := io.MultiReader(io.NewSectionReader(d.f, j.last.textEnd()-held, held), bytes.NewReader(c.data[:c.lead]))
-	h, size, ok := k.keep(text, length)
+	h, size, ok := dedup.toBlob(text, length)
 	if !ok {
 		return 0, nil
 	}
@@ -186,7 +186,7 @@ func (j *Journal) keepLead(d *draft, k *Deduplicator, c *chunk, off, held int64)
 	// What an fsync has promised must stay on the disk at every moment.
 	durable := r.Flags&flagSynced != 0
 	if durable {
-		if err := k.blobs.Sync([]blobstore.Hash{h}); err != nil {
+		if err := dedup.blobs.Sync([]blobstore.Hash{h}); err != nil {
 			return 0, err
 		}
 	}
