@@ -92,9 +92,10 @@ func (t *Tree) anotherHolds(lock int64) bool {
 	return held || err != nil
 }
 
-// DirLifetime returns how long a directory's name, if it is looked up after this
-// call, may be cached. That is 0 while another process moves directories.
-func (t *Tree) DirLifetime() time.Duration {
+// NameLifetime returns how long the directory's name, just looked up, may be
+// cached. That is 0 while another process moves directories.
+func (n *Node) NameLifetime() time.Duration {
+	t := n.tree
 	t.announced.caching.Do(func() { t.announce(cachesLock) })
 	if t.anotherHolds(movesLock) {
 		return 0

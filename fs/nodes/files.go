@@ -3,9 +3,7 @@ package nodes
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
-	"path"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,9 +14,6 @@ import (
 	"agentfs/core/files"
 	"agentfs/core/store"
 )
-
-// errGone makes the kernel look the name up again and retry.
-var errGone = store.Errorf(syscall.ESTALE, "it has been removed or replaced")
 
 // lazyFiles opens files/ on first use, so that a full disk does not fail the mount.
 type lazyFiles struct {
@@ -43,17 +38,13 @@ func (l *lazyFiles) open(st *store.Store) (*files.Tree, error) {
 // mount may change it at any time, so its attributes are never cached.
 type filesNode struct {
 	node
-	// stored is its inode number on the disk, or 0 for files/ itself.
-	stored uint64
-	// target is a symbolic link's, so that one which is replaced just after its
-	// lookup can still be followed.
-	target string
+	// stored is nil for files/ itself.
+	stored *files.Node
 	// seen answers fstat once the inode has neither a name nor an open file.
 	seen atomic.Pointer[files.Info]
-	open set[*sharedFile]
 	// replaced keeps the file after a rename over it, for a reader that had
 	// looked it up and not yet opened it.
-	replaced atomic.Pointer[sharedFile]
+	replaced atomic.Pointer[files.File]
 }
 
 var (
@@ -63,52 +54,35 @@ var (
 	_ gofs.NodeOnForgetter = (*filesNode)(nil)
 )
 
+func newFilesNode(t *tree, stored *files.Node) *filesNode {
+	n := &filesNode{stored: stored}
+	n.tree = t
+	return n
+}
+
 // filesIno keeps clear of the numbers that node.ino gives, and stays small
 // enough for programs that hold it in a double.
 func filesIno(stored uint64) uint64 { return (stored + 1) << 2 }
 
-// path returns the name in files/ that the node last had.
-func (n *filesNode) path() (name string, ok bool) {
-	for name = "."; n.stored != 0; {
-		base, parent := n.Parent()
-		if parent == nil {
-			return "", false
-		}
-		name, n = path.Join(base, name), parent.Operations().(*filesNode)
+// with calls do with the engine's node.
+func (n *filesNode) with(do func(*files.Node) error) error {
+	if n.stored != nil {
+		return do(n.stored)
 	}
-	return name, true
-}
-
-// at calls do with the path of the node's child name, or with "." of the node.
-func (n *filesNode) at(name string, do func(t *files.Tree, path string) error) error {
 	t, err := n.tree.files.open(n.tree.store)
 	if err != nil {
 		return err
 	}
-	own, ok := n.path()
-	if !ok {
-		return errGone
+	return do(t.Root())
+}
+
+// retryable makes the kernel look the path up again, if it was by a path that it
+// came to a file that has been removed since.
+func retryable(err error) error {
+	if errors.Is(err, files.ErrRemoved) {
+		return store.Errorf(syscall.ESTALE, "%v", err)
 	}
-	return do(t, path.Join(own, name))
-}
-
-// named is at for the node itself. It fails with errGone if the name has passed
-// to another inode.
-func (n *filesNode) named(do func(t *files.Tree, path string, info files.Info) error) error {
-	return n.at(".", func(t *files.Tree, path string) error {
-		info, err := t.Stat(path)
-		if vanished(err) || err == nil && n.stored != 0 && (info.Inode != n.stored || info.Type() != n.Mode()) {
-			return errGone
-		} else if err != nil {
-			return err
-		}
-		return do(t, path, info)
-	})
-}
-
-// vanished reports whether a path that led to a node no longer leads anywhere.
-func vanished(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+	return err
 }
 
 func (n *filesNode) show(info files.Info, out *fuse.Attr) {
@@ -118,58 +92,36 @@ func (n *filesNode) show(info files.Info, out *fuse.Attr) {
 	out.SetTimes(&info.Atime, &info.Mtime, &info.Ctime)
 }
 
-func (n *filesNode) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	var info files.Info
-	var err error
-	if f := n.borrow(); f != nil {
-		defer f.release()
-		info, err = f.Stat()
-	} else {
-		err = n.named(func(_ *files.Tree, _ string, found files.Info) error {
-			info = found
-			return nil
-		})
-	}
-	if seen := n.seen.Load(); errors.Is(err, errGone) && seen != nil {
-		info, err = *seen, nil
-		if _, named := n.path(); !named {
+func (n *filesNode) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	return n.errno("stat", "", n.with(func(stored *files.Node) error {
+		info, err := stored.Stat(ctx)
+		if seen := n.seen.Load(); errors.Is(err, files.ErrRemoved) && seen != nil {
+			info, err = *seen, nil
 			info.Links = 0
 		}
-	}
-	if err == nil {
-		n.show(info, &out.Attr)
-	}
-	return n.errno("stat", "", err)
+		if err == nil {
+			n.show(info, &out.Attr)
+		}
+		return err
+	}))
 }
 
 func (n *filesNode) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
 	var err error
 	if size, ok := in.GetSize(); ok {
-		err = n.truncate(fh, int64(size))
-	}
-	if change := changeOf(in); err == nil && change != (files.Change{}) {
-		if f := n.borrow(); f != nil {
-			defer f.release()
-			err = f.SetAttr(change)
+		if h, ok := fh.(*filesHandle); ok && isWriting(h.flags) {
+			err = h.file.Ftruncate(ctx, int64(size))
 		} else {
-			err = n.named(func(t *files.Tree, path string, _ files.Info) error { return t.SetAttr(path, change) })
+			err = truncateBy(ctx, n.openToWrite, int64(size))
 		}
 	}
+	if change := changeOf(in); err == nil && change != (files.Change{}) {
+		err = n.with(func(stored *files.Node) error { return stored.SetAttr(ctx, change) })
+	}
 	if err != nil {
-		return n.errno("setattr", "", err)
+		return n.errno("setattr", "", retryable(err))
 	}
 	return n.Getattr(ctx, fh, out)
-}
-
-func (n *filesNode) truncate(fh gofs.FileHandle, size int64) error {
-	if h, ok := fh.(*filesHandle); ok && isWriting(h.flags) {
-		return h.file.Truncate(size)
-	}
-	f, err := n.openFile(os.O_WRONLY)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Truncate(size), f.Close())
 }
 
 func changeOf(in *fuse.SetAttrIn) (c files.Change) {
@@ -187,6 +139,23 @@ func changeOf(in *fuse.SetAttrIn) (c files.Change) {
 	return c
 }
 
-func (n *filesNode) Readlink(context.Context) ([]byte, syscall.Errno) { return []byte(n.target), 0 }
+func (n *filesNode) Readlink(context.Context) ([]byte, syscall.Errno) {
+	return []byte(n.stored.Target()), 0
+}
+
+// holdOpen opens a file that is about to lose its last name, until the kernel
+// forgets it.
+func (n *filesNode) holdOpen(ctx context.Context) {
+	if info, err := n.stored.Stat(ctx); err == nil && info.Links == 1 {
+		f, _ := n.stored.Open(ctx, os.O_RDONLY)
+		n.keepReplaced(f)
+	}
+}
+
+func (n *filesNode) keepReplaced(f *files.File) {
+	if old := n.replaced.Swap(f); old != nil {
+		_ = old.Close()
+	}
+}
 
 func (n *filesNode) OnForget() { n.keepReplaced(nil) }

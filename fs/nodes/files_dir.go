@@ -2,8 +2,6 @@ package nodes
 
 import (
 	"context"
-	"errors"
-	"hash/maphash"
 	"os"
 	"syscall"
 
@@ -31,88 +29,85 @@ var (
 // which has the same value.
 var filesRenameModes = map[uint32]store.RenameMode{0: store.Replace, 1: store.NoReplace, gofs.RENAME_EXCHANGE: store.Exchange}
 
-var targetSeed = maphash.MakeSeed()
-
 // newChild makes a node. If the kernel knows the inode, go-fuse uses the node
 // that it has instead.
-func (n *filesNode) newChild(ctx context.Context, info files.Info, target string, out *fuse.EntryOut) *filesNode {
-	c := &filesNode{stored: info.Inode, target: target}
-	c.tree = n.tree
+func (n *filesNode) newChild(ctx context.Context, stored *files.Node, info files.Info, out *fuse.EntryOut) *filesNode {
+	c := newFilesNode(n.tree, stored)
 	c.show(info, &out.Attr)
-	if info.Type() == fuse.S_IFDIR {
-		out.SetEntryTimeout(briefly)
+	id := gofs.StableAttr{Mode: info.Type(), Ino: filesIno(info.Inode), Gen: stored.Serial() << 16}
+	// After another process's renames, what the kernel takes for a directory's
+	// ancestor can be its child. It would refuse that with ELOOP.
+	for id.Mode == fuse.S_IFDIR && n.isBelow(id) {
+		id.Gen++
 	}
-	// The disk reuses inode numbers, so a link is also known by its target.
-	n.NewInode(ctx, c, gofs.StableAttr{Mode: info.Type(), Ino: filesIno(info.Inode), Gen: maphash.String(targetSeed, target)})
+	n.NewInode(ctx, c, id)
 	return c
 }
 
-// enter answers an operation that, after do, leaves the child name.
-func (n *filesNode) enter(ctx context.Context, op, name string, out *fuse.EntryOut, do func(*files.Tree, string) error) (*gofs.Inode, syscall.Errno) {
-	var info files.Info
-	var target string
-	err := n.at(name, func(t *files.Tree, path string) (err error) {
-		if err = do(t, path); err != nil {
-			return err
+func (n *filesNode) isBelow(id gofs.StableAttr) bool {
+	for above := range n.ancestors {
+		if above.StableAttr() == id {
+			return true
 		}
-		for {
-			if info, err = t.Stat(path); err != nil || info.Type() != fuse.S_IFLNK {
-				return err
-			}
-			if target, err = t.Readlink(path); !errors.Is(err, syscall.EINVAL) { // or it is no link any more
-				return err
-			}
-		}
-	})
-	if err != nil {
-		return nil, n.errno(op, name, err)
 	}
-	return &n.newChild(ctx, info, target, out).Inode, 0
+	return false
 }
 
-func (n *filesNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.enter(ctx, "lookup", name, out, func(*files.Tree, string) error { return nil })
-}
-
-func (n *filesNode) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.enter(ctx, "mkdir", name, out, func(t *files.Tree, path string) error { return t.Mkdir(path, mode) })
-}
-
-func (n *filesNode) Symlink(ctx context.Context, target, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.enter(ctx, "symlink", name, out, func(t *files.Tree, path string) error { return t.Symlink(target, path) })
-}
-
-func (n *filesNode) Mknod(ctx context.Context, name string, mode, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.enter(ctx, "mknod", name, out, func(t *files.Tree, path string) error {
-		if mode&syscall.S_IFMT != syscall.S_IFREG {
-			return store.Errorf(syscall.EPERM, "files/ holds no FIFOs, sockets or devices")
-		}
-		f, err := t.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+// enter answers an operation that leaves the child name.
+func (n *filesNode) enter(ctx context.Context, op, name string, out *fuse.EntryOut, do func(dir *files.Node) (*files.Node, files.Info, error)) (c *gofs.Inode, _ syscall.Errno) {
+	errno := n.errno(op, name, n.with(func(dir *files.Node) error {
+		stored, info, err := do(dir)
 		if err != nil {
 			return err
 		}
-		return f.Close()
-	})
+		if info.Type() == fuse.S_IFDIR {
+			out.SetEntryTimeout(stored.NameLifetime())
+		}
+		c = &n.newChild(ctx, stored, info, out).Inode
+		return nil
+	}))
+	return c, errno
+}
+
+func (n *filesNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	return n.enter(ctx, "lookup", name, out, func(dir *files.Node) (*files.Node, files.Info, error) { return dir.Lookup(ctx, name) })
+}
+
+func (n *filesNode) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	return n.enter(ctx, "mkdir", name, out, func(dir *files.Node) (*files.Node, files.Info, error) { return dir.Mkdir(ctx, name, mode) })
+}
+
+func (n *filesNode) Symlink(ctx context.Context, target, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	return n.enter(ctx, "symlink", name, out, func(dir *files.Node) (*files.Node, files.Info, error) { return dir.Symlink(ctx, target, name) })
 }
 
 func (n *filesNode) Link(ctx context.Context, target gofs.InodeEmbedder, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.enter(ctx, "link", name, out, func(t *files.Tree, to string) error {
-		source, ok := target.(*filesNode)
-		if !ok {
-			return errOtherDir
-		}
-		return source.named(func(_ *files.Tree, from string, _ files.Info) error { return t.Link(from, to) })
-	})
+	source, ok := target.(*filesNode)
+	if !ok {
+		return nil, n.errno("link", name, errOtherDir)
+	}
+	return n.enter(ctx, "link", name, out, func(dir *files.Node) (*files.Node, files.Info, error) { return dir.Link(ctx, source.stored, name) })
+}
+
+func (n *filesNode) Mknod(ctx context.Context, name string, mode, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if mode&syscall.S_IFMT != syscall.S_IFREG {
+		return nil, n.errno("mknod", name, store.Errorf(syscall.EPERM, "files/ holds no FIFOs, sockets or devices"))
+	}
+	c, h, _, errno := n.Create(ctx, name, syscall.O_WRONLY|syscall.O_EXCL, mode, out)
+	if errno != 0 {
+		return nil, errno
+	}
+	return c, h.(*filesHandle).Release(ctx)
 }
 
 func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	var f *files.File
 	var info files.Info
-	err := n.at(name, func(t *files.Tree, path string) (err error) {
-		if f, err = t.OpenFile(path, int(flags)|os.O_CREATE, mode); err != nil {
+	err := n.with(func(dir *files.Node) (err error) {
+		if f, err = dir.OpenChild(ctx, name, int(flags)|os.O_CREATE, mode); err != nil {
 			return err
 		}
-		if info, err = f.Stat(); err != nil {
+		if info, err = f.StatContext(ctx); err != nil {
 			_ = f.Close()
 		}
 		return err
@@ -120,20 +115,20 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 	if err != nil {
 		return nil, nil, 0, n.errno("create", name, err)
 	}
-	c := n.newChild(ctx, info, "", out)
-	return &c.Inode, &filesHandle{c.share(f), flags}, filesOpenFlags, 0
+	c := n.newChild(ctx, f.Node(), info, out)
+	return &c.Inode, c.newHandle(f, flags), filesOpenFlags, 0
 }
 
-func (n *filesNode) Unlink(_ context.Context, name string) syscall.Errno {
-	return n.errno("unlink", name, n.at(name, (*files.Tree).Unlink))
+func (n *filesNode) Unlink(ctx context.Context, name string) syscall.Errno {
+	return n.errno("unlink", name, n.with(func(dir *files.Node) error { return dir.Unlink(ctx, name) }))
 }
 
-func (n *filesNode) Rmdir(_ context.Context, name string) syscall.Errno {
-	return n.errno("rmdir", name, n.at(name, (*files.Tree).Rmdir))
+func (n *filesNode) Rmdir(ctx context.Context, name string) syscall.Errno {
+	return n.errno("rmdir", name, n.with(func(dir *files.Node) error { return dir.Rmdir(ctx, name) }))
 }
 
-func (n *filesNode) Rename(_ context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	dir, ok := newParent.(*filesNode)
+func (n *filesNode) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	target, ok := newParent.(*filesNode)
 	if !ok {
 		return n.errno("rename", name, errOtherDir)
 	}
@@ -141,12 +136,12 @@ func (n *filesNode) Rename(_ context.Context, name string, newParent gofs.InodeE
 	if !ok {
 		return n.errno("rename", name, store.Errorf(syscall.EINVAL, "the flags %#x are not supported", flags))
 	}
-	old, replacing := existing[*filesNode](&dir.node, newName)
+	old, replacing := existing[*filesNode](&target.node, newName)
 	if replacing = replacing && mode == store.Replace && old.Mode() == fuse.S_IFREG; replacing {
-		old.outlastName()
+		old.holdOpen(ctx)
 	}
-	err := n.at(name, func(t *files.Tree, from string) error {
-		return dir.at(newName, func(_ *files.Tree, to string) error { return t.Rename(from, to, mode) })
+	err := n.with(func(from *files.Node) error {
+		return target.with(func(to *files.Node) error { return from.Rename(ctx, name, to, newName, mode) })
 	})
 	if err != nil && replacing {
 		old.keepReplaced(nil)
@@ -154,10 +149,10 @@ func (n *filesNode) Rename(_ context.Context, name string, newParent gofs.InodeE
 	return n.errno("rename", name, err)
 }
 
-func (n *filesNode) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+func (n *filesNode) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {
 	var entries []files.Entry
-	err := n.at(".", func(t *files.Tree, path string) (err error) {
-		entries, err = t.ReadDir(path)
+	err := n.with(func(dir *files.Node) (err error) {
+		entries, err = dir.List(ctx)
 		return err
 	})
 	l := n.list(len(entries))
