@@ -7,10 +7,15 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 )
 
 // FormatVersion is the newest store format that this build reads and writes.
-const FormatVersion = 1
+const FormatVersion = 2
+
+// firstFormat is what a store starts as, so that every release can open it until
+// it holds something that they could misread.
+const firstFormat = 1
 
 const formatFile = "format.json"
 
@@ -28,6 +33,42 @@ func (s *Store) CreatedByAgentfs() bool {
 	return err == nil && f.Created
 }
 
+// Format returns the store's own format version, or 0 if that cannot be read.
+func (s *Store) Format() int {
+	f, _ := s.readFormat()
+	return f.Version
+}
+
+var versionDigit = regexp.MustCompile(`(?i)"version"\s*:\s*([12])\b`)
+
+// RaiseFormat makes it a store of format 2, which releases that know only format
+// 1 refuse. Call it before storing anything that they could misread.
+func (s *Store) RaiseFormat() error {
+	if s.raised.Load() {
+		return nil
+	}
+	data, err := s.state.ReadFile(formatFile)
+	if err != nil {
+		return err
+	}
+	at := versionDigit.FindSubmatchIndex(data)
+	if at == nil {
+		return fmt.Errorf(".agentfs/%s no longer says version 1 or 2", formatFile)
+	}
+	f, err := s.state.OpenFile(formatFile, os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// One byte in place cannot be torn, needs no room, and keeps the inode that
+	// processes hold locks on.
+	if err = f.WriteAllAt([]byte("2"), int64(at[2])); err == nil {
+		err = f.Sync()
+	}
+	s.raised.Store(err == nil)
+	return err
+}
+
 func (s *Store) readFormat() (format, error) {
 	var f format
 	data, err := s.state.ReadFile(formatFile)
@@ -35,7 +76,7 @@ func (s *Store) readFormat() (format, error) {
 		return f, err
 	}
 	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &f); err != nil || f.Version < 1 {
-		return f, fmt.Errorf(`.agentfs/%s is damaged: it should hold {"version":%d}`, formatFile, FormatVersion)
+		return f, fmt.Errorf(`.agentfs/%s is damaged: it should hold {"version":%d}`, formatFile, firstFormat)
 	}
 	if f.Version > FormatVersion {
 		return f, fmt.Errorf("its format version is %d, and this agentfs reads up to version %d: install a newer agentfs",
@@ -47,7 +88,7 @@ func (s *Store) readFormat() (format, error) {
 func (s *Store) writeFormat() error {
 	_, blobsErr := s.root.Lstat(s.blobs.name)
 	_, sessionsErr := s.root.Lstat(s.sessions.name)
-	data, err := json.Marshal(format{Version: FormatVersion, Created: blobsErr != nil && sessionsErr != nil})
+	data, err := json.Marshal(format{Version: firstFormat, Created: blobsErr != nil && sessionsErr != nil})
 	if err != nil {
 		return err
 	}

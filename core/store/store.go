@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -31,6 +32,7 @@ type Store struct {
 	opts Options
 
 	root, blobs, sessions, state *Dir
+	raised                       atomic.Bool // by RaiseFormat
 
 	marks openMarks
 }
