@@ -78,14 +78,17 @@ func TestFilesDirectoriesNeedNoDescriptors(t *testing.T) {
 func TestFilesWriterCanBeKilledWhileAnotherHoldsTheLock(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(`echo one > files/a.jsonl`)
-	writer := m.Command("bash", "-c", `exec 3>>"$MNT/files/a.jsonl"; touch ready; read -r; echo two >&3`)
+	writer := m.Command("bash", "-c", `exec dd of="$MNT/files/a.jsonl" oflag=append conv=notrunc bs=1`)
 	proceed, err := writer.StdinPipe()
 	require.NoError(t, err)
 	require.NoError(t, writer.Start())
-	harness.Eventually(t, "the file is open", func() bool { _, err := os.Stat(m.Work + "/ready"); return err == nil })
+	_, err = proceed.Write([]byte("\n"))
+	require.NoError(t, err)
+	harness.Eventually(t, "the file is open", func() bool { return contentOf(t, m.Path("files/a.jsonl")) == "one\n\n" })
 	stored := openPath(t, m.StorePath(".agentfs/files/a.jsonl"), os.O_RDWR)
 	require.NoError(t, unix.FcntlFlock(stored.Fd(), unix.F_OFD_SETLKW, &unix.Flock_t{Type: unix.F_WRLCK, Len: 1}))
-	require.NoError(t, proceed.Close())
+	_, err = proceed.Write([]byte("x"))
+	require.NoError(t, err)
 	harness.Eventually(t, "the writer waits", func() bool {
 		where, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", writer.Process.Pid))
 		var call int
@@ -102,5 +105,5 @@ func TestFilesWriterCanBeKilledWhileAnotherHoldsTheLock(t *testing.T) {
 	}
 	assert.Equal(t, 124, m.Try(`timeout 0.1 cat files/a.jsonl`).Code)
 	require.NoError(t, stored.Close())
-	assert.Equal(t, "one\n", m.Sh(`cat files/a.jsonl`))
+	assert.Equal(t, "one\n\n", m.Sh(`cat files/a.jsonl`))
 }

@@ -6,6 +6,8 @@ import (
 	"path"
 	"syscall"
 
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+
 	"agentfs/core/artifacts"
 	"agentfs/core/store"
 )
@@ -41,8 +43,26 @@ func (n *node) errno(op, name string, err error) syscall.Errno {
 		return errno
 	}
 	n.tree.refusals.Add(1)
-	n.tree.log.Warn(op+" refused", "path", path.Join(n.Path(nil), name), "cause", err)
+	n.tree.log.Warn(op+" refused", "path", path.Join(n.path(), name), "cause", err)
 	return errno
 }
 
 func isFinders(name string) bool { return artifacts.IsFinders(name) }
+
+// ancestors yields the node and those above it. Lookups that race with another
+// process's renames can join them in a circle, on which Inode.Path never returns.
+func (n *node) ancestors(yield func(*gofs.Inode) bool) {
+	const maxDepth = 4096
+	for at, depth := &n.Inode, 0; at != nil && depth < maxDepth && yield(at); depth++ {
+		_, at = at.Parent()
+	}
+}
+
+// path returns where the kernel last saw the node.
+func (n *node) path() (found string) {
+	for at := range n.ancestors {
+		name, _ := at.Parent()
+		found = path.Join(name, found)
+	}
+	return found
+}
