@@ -34,6 +34,12 @@ func (t *Tree) Walk(ctx context.Context, visit func(transcript.Entry) error) err
 	return nil
 }
 
+// WalkNames is Walk for the files that have names. It opens none, and leaves each
+// Entry.Transcript nil.
+func (t *Tree) WalkNames(ctx context.Context, visit func(transcript.Entry) error) error {
+	return walker{tree: t, visit: visit}.walk(ctx, treeDir)
+}
+
 // kinds has the Node of each journal and nil for each ordinary file, so that the
 // next walk need not open those that have not changed.
 type kinds map[store.Stamp]*Node
@@ -41,7 +47,7 @@ type kinds map[store.Stamp]*Node
 type walker struct {
 	tree        *Tree
 	visit       func(transcript.Entry) error
-	before, now kinds
+	before, now kinds // without now, no file is opened
 }
 
 // walk visits what is below a path in the state directory.
@@ -72,7 +78,7 @@ func (w walker) visitFiles(ctx context.Context, name string) (subdirs []string, 
 		var n *Node
 		if stamp.Mode&unix.S_IFMT == unix.S_IFDIR {
 			subdirs = append(subdirs, name)
-		} else if stamp.Regular() {
+		} else if stamp.Regular() && w.now != nil {
 			n, err = w.journalAt(l, name, stamp)
 		}
 		if vanished(err) || err == nil && !stamp.Regular() {
