@@ -14,9 +14,6 @@ import (
 	"agentfs/core/store"
 )
 
-// briefly is kept only until the nodes of files/ and history/ use store.RecheckAfter.
-const briefly = store.RecheckAfter
-
 // node is what every node has.
 type node struct {
 	gofs.Inode
