@@ -1,22 +1,31 @@
-// Package adopt moves a directory into a mount's files/ and leaves a symbolic
-// link in its place, and moves it back.
+// Package adopt brings a plain directory into a store's files/, and back out.
 //
-// Both can be killed at any moment and run again. Nothing is deleted before its
+// Import copies it. An adoption moves it, and leaves a symbolic link or a mount
+// in its place, with a Fallback for the time when the mount is down. All three
+// go through one merge. Restore undoes an adoption.
+//
+// Each can be killed at any moment and run again. Nothing is deleted before its
 // copy has been read back and synced.
 package adopt
 
 import (
-	"crypto/rand"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agentfs/core/files"
+	"agentfs/core/internal/staging"
+	"agentfs/core/store"
 )
 
-// Options are common to Adopt and Restore. All the functions must be set.
+// Options are common to Prepare, Import and Restore. The first three must be set.
 type Options struct {
 	// StoreAt returns the store of the agentfs that is mounted on a path, or "".
 	StoreAt func(mountpoint string) string
@@ -24,13 +33,25 @@ type Options struct {
 	Progress func(done, total int64)
 	// Warn is told of what works differently after the move.
 	Warn func(message string)
+	// Reload makes a store's daemons serve its Sites as they now are, and clears its
+	// dead mounts. Without it, nothing can be adopted in place.
+	Reload func(storeDir string) error
+	// InPlace has Prepare leave a mount in the directory's place, and not a link.
+	InPlace bool
 }
 
 func (o Options) findSite(dir Dir) (*site, error) {
 	return findSite(dir.Path, func(path string) bool { return o.StoreAt(path) != "" })
 }
 
-// Result says what Adopt or Restore has done with a directory.
+func (o Options) reload(storeDir string) error {
+	if o.Reload == nil {
+		return nil
+	}
+	return o.Reload(storeDir)
+}
+
+// Result says what an adoption or Restore has done with a directory.
 type Result struct {
 	// Name is the directory's name in files/.
 	Name string
@@ -39,8 +60,14 @@ type Result struct {
 	// Files and Bytes count what the directory holds.
 	Files int
 	Bytes int64
-	// Original is where Adopt has kept the directory as it was, if anywhere.
+	// Original is where an adoption has kept the directory as it was, if anywhere.
 	Original string
+	// InPlace says that the directory is a mount, and not a link.
+	InPlace bool
+	// Diverged are the second names, in files/, of versions that were kept beside another.
+	Diverged []string
+	// Note is what the user should know of the directory's agent, or "".
+	Note string
 }
 
 // Adoption is a directory that has been checked and can be adopted.
@@ -50,6 +77,11 @@ type Adoption struct {
 	dir               Dir
 	mountpoint, store string
 	remove            bool
+
+	// During Run:
+	st       *store.Store
+	tree     *files.Tree
+	diverged []string
 }
 
 // Prepare checks, without changing anything, that dir can be adopted into the
@@ -60,17 +92,44 @@ func Prepare(dir Dir, mountpoint string, remove bool, opts Options) (*Adoption, 
 	if err != nil {
 		return nil, err
 	}
-	a := &Adoption{s, opts, dir, mountpoint, opts.StoreAt(mountpoint), remove}
+	a := &Adoption{site: s, opts: opts, dir: dir, mountpoint: mountpoint, store: opts.StoreAt(mountpoint), remove: remove}
 	if err := a.checkPlace(); err != nil {
 		return nil, err
 	}
 	if err := unix.Access(a.inFiles(""), unix.W_OK); err != nil {
 		return nil, fmt.Errorf("cannot write to %s: %w", a.inFiles(""), err)
 	}
-	if isDir(a.path) {
-		_, err = a.survey()
+	if err := Check(dir, opts); err != nil || !s.holdsOriginal() {
+		return a, err
 	}
-	return a, err
+	if err := checkIdle(s.path); err != nil {
+		return nil, err
+	}
+	if a.st, a.tree, err = openTree(a.store, true); err != nil {
+		return nil, err
+	}
+	defer a.st.Close()
+	return a, a.checkRoom()
+}
+
+// Check is the part of Prepare that needs no mount.
+func Check(dir Dir, opts Options) error {
+	if a, _ := agentNamed(dir.agent); opts.InPlace && a.needsLink != "" {
+		return fmt.Errorf("%s cannot be adopted in place: %s", dir.Path, a.needsLink)
+	}
+	s, err := opts.findSite(dir)
+	if err == nil && s.holdsOriginal() {
+		_, err = survey(s.path, opts.InPlace)
+	}
+	return err
+}
+
+// holdsOriginal reports whether the directory is a plain one, and no fallback.
+func (s *site) holdsOriginal() bool { return !s.isInPlace() && isDir(s.path) }
+
+func (s *site) isInPlace() bool {
+	site, ok := s.adopted("")
+	return ok && site.Kind == InPlace
 }
 
 func within(path, dir string) bool {
@@ -78,24 +137,32 @@ func within(path, dir string) bool {
 }
 
 func (a *Adoption) checkPlace() error {
-	for _, other := range [...]struct{ what, path string }{{"mount", a.mountpoint}, {"store", a.store}} {
-		if within(a.path, other.path) || within(other.path, a.path) {
-			return fmt.Errorf("%s cannot be adopted: it overlaps the %s %s", a.path, other.what, other.path)
+	state, _ := stateDir()
+	others := [][2]string{{"mount", a.mountpoint}, {"store", a.store}, {"state that agentfs keeps in", realPath(state)}}
+	sites, _ := Sites(a.store)
+	for _, s := range sites {
+		if s.Kind != Followed && s.Path != a.path {
+			others = append(others, [2]string{"adopted directory", s.Path})
+		}
+	}
+	for _, other := range others {
+		if within(a.path, other[1]) || within(other[1], a.path) {
+			return fmt.Errorf("%s cannot be adopted: it overlaps the %s %s", a.path, other[0], other[1])
 		}
 	}
 	r := a.record
 	midway := r.Phase == copying || r.Phase == moving
 	info, err := os.Lstat(a.path)
-	switch {
+	switch plain := a.holdsOriginal(); {
 	case r.Phase == restored:
 		return fmt.Errorf("a restore of %s was interrupted: run `agentfs restore` again first", a.path)
-	case r.Phase == moving && !a.remove && !isDir(a.path):
+	case r.Phase == moving && !a.remove && !plain:
 		return fmt.Errorf("an adopt --delete of %s was interrupted: run it again with --delete", a.path)
-	case r.Phase != "" && r.Store != a.store && !isDir(a.path) && !a.leadsIntoMount():
+	case r.Phase != "" && !plain && !a.belongsTo(a.store) && !a.leadsIntoMount():
 		return fmt.Errorf("%s has been adopted into the store %s, and this mount shows %s", a.path, r.Store, a.store)
 	case err != nil && r.Phase == "" && !a.dir.optional:
 		return err
-	case err == nil && info.IsDir() && midway && exists(a.aside()):
+	case plain && midway && exists(a.aside()):
 		return fmt.Errorf("%s was created anew while its original was renamed to %s: merge it into that, remove it, and run this again",
 			a.path, a.aside())
 	case err == nil && info.Mode().Type() == os.ModeSymlink && r.Phase == "" && !a.leadsIntoMount():
@@ -114,27 +181,68 @@ func (a *Adoption) leadsIntoMount() bool {
 
 func (a *Adoption) inFiles(name string) string { return filepath.Join(a.mountpoint, "files", name) }
 
-// survey lists the directory, and refuses what would stop the copy halfway.
-func (a *Adoption) survey() (*listing, error) {
-	if err := checkIdle(a.path); err != nil {
-		return nil, err
+// survey lists a directory, and refuses what would stop its copy halfway or not
+// work afterwards.
+func survey(dir string, inPlace bool) (*listing, error) {
+	if isMountpoint(dir) {
+		return nil, unfitError{dir, otherFilesystem}
 	}
-	src := plainDir(a.path)
+	src := plainDir(dir)
 	all, err := scan(src)
 	if err != nil {
 		return nil, err
 	}
 	for _, it := range all.files {
-		if path := src.path(it.names[0]); it.Type() == unix.S_IFREG {
-			if err := unix.Access(path, unix.R_OK); err != nil {
-				return nil, fmt.Errorf("cannot read %s: %w", path, err)
+		name := it.names[0]
+		if it.Type() == unix.S_IFREG {
+			if err := unix.Access(src.path(name), unix.R_OK); err != nil {
+				return nil, fmt.Errorf("cannot read %s: %w", src.path(name), err)
+			}
+		} else if !inPlace && !filepath.IsAbs(it.target) && !filepath.IsLocal(filepath.Join(filepath.Dir(name), it.target)) {
+			if _, err := os.Stat(src.path(name)); err == nil {
+				return nil, fmt.Errorf("%s is a relative link out of the directory, and would dangle in the mount: "+
+					"make it absolute, or adopt with --in-place", src.path(name))
 			}
 		}
 	}
 	return all, nil
 }
 
-// Run adopts the directory, or goes on where an earlier run stopped.
+func (a *Adoption) checkRoom() error {
+	all, err := scan(plainDir(a.path))
+	if err != nil {
+		return err
+	}
+	missing := a.newMerge(a.entry(), a.path, all).missing(all.files)
+	if !a.remove || !sameFilesystem(a.path, a.store) {
+		return checkRoom(a.store, missing)
+	}
+	for i := range missing { // each file makes room for the next
+		if err := checkRoom(a.store, missing[i:i+1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// entry returns the directory's entry, with the name of an earlier run if there was one.
+func (a *Adoption) entry() entry {
+	e := entryFor(a.st, a.dir, a.path, true)
+	if r := a.record; r.Name != "" && r.Name != e.Name && a.belongsTo(a.store) {
+		e.Name, e.Renamed = r.Name, false
+	}
+	e.Followed = false
+	return e
+}
+
+func (a *Adoption) newMerge(e entry, dir string, all *listing) *dirMerge {
+	history := e.history(a.st)
+	history.forgetSource() // the original is about to go, so every byte is compared
+	return &dirMerge{merger: newMerger(a.st, a.tree, e.Name), src: plainDir(dir), all: all, history: history, progress: a.opts.Progress}
+}
+
+// Run adopts the directory, or goes on where an earlier run stopped. It turns an
+// earlier link into a mount if Options.InPlace says so, but never the reverse.
 func (a *Adoption) Run() (Result, error) {
 	unlock, err := a.lock()
 	if err != nil {
@@ -144,24 +252,33 @@ func (a *Adoption) Run() (Result, error) {
 	if err := a.checkPlace(); err != nil {
 		return Result{}, err
 	}
-	already := a.leadsIntoMount() && a.record.Phase != moving
-	if already {
-		target, _ := os.Readlink(a.path)
-		a.record.Name = filepath.Base(target)
-	} else if err := a.advance(); err != nil {
+	if a.st, a.tree, err = openTree(a.store, false); err != nil {
 		return Result{}, err
 	}
-	result := Result{Name: a.record.Name, Already: already}
-	if a.record.Aside != "" && exists(a.aside()) {
+	defer a.st.Close()
+	staging.Clear(a.st)
+	already := a.record.Phase != moving && (a.leadsIntoMount() && !a.opts.InPlace || a.isInPlace() && a.opts.StoreAt(a.path) == a.store)
+	ctx := context.Background()
+	if !already {
+		if err := probeMount(ctx, a.st, a.mountpoint); err != nil {
+			return Result{}, err
+		}
+	}
+	if err := a.advance(ctx); err != nil {
+		return Result{}, err
+	}
+	r := a.record
+	result := Result{Name: r.Name, Already: already, InPlace: r.InPlace, Diverged: a.diverged}
+	if r.Aside != "" && exists(a.aside()) {
 		result.Original = a.aside()
 	}
 	// Agents may be at work in it by now, so the count can fall short.
-	all, _ := scan(plainDir(a.inFiles(result.Name)))
-	result.Files, result.Bytes = len(all.files), all.bytes
+	all, _ := scan(storedDir{tree: a.tree, root: r.Name})
+	result.Files, result.Bytes, result.Note = len(all.files), all.bytes, retentionNote(a.dir, all, time.Now())
 	return result, nil
 }
 
-func (a *Adoption) advance() error {
+func (a *Adoption) advance(ctx context.Context) error {
 	r := &a.record
 	if !exists(a.path) {
 		var err error
@@ -176,114 +293,91 @@ func (a *Adoption) advance() error {
 			return err
 		}
 	}
-	if isDir(a.path) {
-		return a.begin()
-	}
-	if r.Phase == copying {
+	switch target, _ := os.Readlink(a.path); {
+	case a.holdsOriginal():
+		return a.begin(ctx)
+	case r.Phase == copying:
 		return fmt.Errorf("%s has been replaced by a link that agentfs did not make", a.path)
+	case a.leadsIntoMount():
+		r.Name = filepath.Base(target)
 	}
-	repointCodex(a.dir, r.Name, a.opts.Warn) // the mountpoint may have moved
-	return a.finish()
+	if r.Name == "" || !isDir(a.inFiles(r.Name)) {
+		return fmt.Errorf("%s was adopted as files/%s, which this mount does not have", a.path, r.Name)
+	}
+	if !a.leadsIntoMount() || a.opts.InPlace {
+		repointCodex(a.dir, r.Name, a.opts.Warn) // the mountpoint may have moved
+	}
+	r.Store, r.Phase = a.store, cmp.Or(r.Phase, adopted)
+	return a.finish(ctx, false)
 }
 
-// begin takes the directory from its own place to the link.
-func (a *Adoption) begin() error {
-	all, err := a.survey()
+// begin copies the directory, unless it is to be moved, and renames it aside.
+func (a *Adoption) begin(ctx context.Context) error {
+	if err := checkIdle(a.path); err != nil {
+		return err
+	}
+	all, err := survey(a.path, a.opts.InPlace)
 	if err != nil {
 		return err
 	}
-	a.warnOfLinks(all)
-	r, next := &a.record, copying
+	r, e := &a.record, a.entry()
 	if r.Phase == adopted {
 		a.opts.Warn(fmt.Sprintf("%s was adopted before, and its link is gone: what it held then is in files/%s of the store %s", a.path, r.Name, r.Store))
 	}
-	if r.Phase != copying && r.Phase != moving || r.Store != a.store {
-		*r = record{Store: a.store, Staging: ".adopting-" + rand.Text()}
-	}
-	suffix := ".before-agentfs"
-	if r.Dirs = nil; a.remove {
+	*r = record{Store: a.store, Name: e.Name}
+	next, suffix := copying, ".before-agentfs"
+	if a.remove {
 		next, suffix, r.Dirs = moving, ".moving-to-agentfs", all.dirAttributes()
 	}
 	r.Aside = freeName(filepath.Dir(a.path), filepath.Base(a.path)+suffix)
-	if a.remove { // first, since on a full disk that is what makes room
-		if err := removeCopy(a.inFiles(r.Staging)); err != nil {
-			return err
-		}
-	}
-	if err := a.save(next); err != nil {
+	if err := cmp.Or(e.save(), a.save(next)); err != nil {
 		return err
 	}
-	if err := a.makeTarget(all); err != nil {
+	if err := a.copyIn(ctx, e, all); err != nil {
 		return err
 	}
-	if err := a.untouched(all, a.path); err != nil {
+	if err := cmp.Or(checkIdle(a.path), all.unchanged(plainDir(a.path))); err != nil {
 		return err
 	}
 	if err := rename(a.path, a.aside()); err != nil {
 		return err
 	}
+	if !a.remove {
+		// Now nothing can open a file by its old path, so this check is the last word.
+		if err := cmp.Or(checkIdle(a.aside()), all.unchanged(plainDir(a.aside()))); err != nil {
+			return errors.Join(err, rename(a.aside(), a.path))
+		}
+		r.Phase = adopted
+	}
+	return a.finish(ctx, true)
+}
+
+// copyIn merges the directory into the store: all of it or, if it is to be moved,
+// only its subdirectories.
+func (a *Adoption) copyIn(ctx context.Context, e entry, all *listing) error {
+	d := a.newMerge(e, a.path, all)
+	defer d.close()
+	d.takeNames = true
+	if _, err := d.mark(ctx, false); err != nil {
+		return err
+	}
+	pending := all.files
 	if a.remove {
-		return a.finish()
+		pending = nil
 	}
-	// Now nothing can open a file by its old path, so this check is the last word.
-	if err := a.untouched(all, a.aside()); err != nil {
-		return errors.Join(err, rename(a.aside(), a.path))
-	}
-	if err := a.save(adopted); err != nil {
-		return errors.Join(err, rename(a.aside(), a.path))
-	}
-	return a.finish()
+	err := errors.Join(d.run(ctx, pending), d.commit(ctx, e))
+	a.diverged = d.tally.Diverged
+	return err
 }
 
-func (a *Adoption) untouched(all *listing, path string) error {
-	if err := checkIdle(path); err != nil {
-		return err
-	}
-	return all.unchanged(plainDir(path))
-}
-
-// makeTarget makes the directory that the link will lead to: a whole copy, or
-// with remove an empty one.
-func (a *Adoption) makeTarget(all *listing) error {
+// finish puts the link or the mount in place, and moves what is left to move.
+// fresh says that the original has only just been renamed aside.
+func (a *Adoption) finish(ctx context.Context, fresh bool) error {
 	r := &a.record
-	if a.remove {
-		all = &listing{dirs: all.dirs[:1]}
-	}
-	staging := a.inFiles(r.Staging)
-	if r.Name != "" && !exists(staging) && newCopier(plainDir(a.path), all, a.inFiles(r.Name), a.opts.Progress).mirrored() {
-		return syncPath(a.inFiles("")) // an earlier run came this far
-	}
-	if err := newCopier(plainDir(a.path), all, staging, a.opts.Progress).mirror(); err != nil {
-		return err
-	}
-	if !a.remove { // while the copy can still be brought up to date
-		if err := a.untouched(all, a.path); err != nil {
-			return err
+	if err := a.connect(ctx); err != nil {
+		if fresh { // a plain directory is better than one that is not served
+			err = errors.Join(err, a.undo())
 		}
-	}
-	r.Name = freeName(a.inFiles(""), a.dir.name)
-	if err := a.save(r.Phase); err != nil {
-		return err
-	}
-	return rename(staging, a.inFiles(r.Name))
-}
-
-// finish places the link, and moves what is left to move.
-func (a *Adoption) finish() error {
-	r := &a.record
-	target := a.inFiles(r.Name)
-	if r.Name == "" || !isDir(target) {
-		return fmt.Errorf("%s was adopted as files/%s, which this mount does not have", a.path, r.Name)
-	}
-	if now, _ := os.Readlink(a.path); now != target {
-		if now != "" { // the store has another mountpoint now
-			_ = os.Remove(a.path)
-		}
-		if err := os.Symlink(target, a.path); err != nil {
-			return fmt.Errorf("%w\nThe original is in %s", err, a.aside())
-		}
-	}
-	if err := syncPath(filepath.Dir(a.path)); err != nil {
 		return err
 	}
 	if r.Phase != moving {
@@ -292,17 +386,9 @@ func (a *Adoption) finish() error {
 		}
 		return nil
 	}
-	if err := a.moveAside(target, a.inFiles(r.Staging), a.opts.Progress); err != nil {
+	if err := a.moveIn(ctx); err != nil {
 		return err
 	}
 	r.Dirs, r.Aside = nil, ""
 	return a.save(adopted)
-}
-
-func (a *Adoption) warnOfLinks(all *listing) {
-	for _, it := range all.files {
-		if name := it.names[0]; it.target != "" && !filepath.IsAbs(it.target) && !filepath.IsLocal(filepath.Join(filepath.Dir(name), it.target)) {
-			a.opts.Warn(fmt.Sprintf("%s is a relative link out of the directory, and will lead elsewhere from the mount", filepath.Join(a.path, name)))
-		}
-	}
 }

@@ -1,10 +1,8 @@
 package adopt
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,55 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const chunkSize = 1 << 20
-
-// copier copies from a source to a directory, through the ordinary system calls.
+// copier copies a source to a plain directory.
 type copier struct {
-	src  source
-	to   string
-	all  *listing
-	a, b []byte
+	src source
+	to  string
+	all *listing
 
 	progress func(done, total int64)
 	done     int64 // the bytes of the files that are finished
 }
 
-func newCopier(src source, all *listing, to string, progress func(done, total int64)) *copier {
-	return &copier{src: src, to: to, all: all, a: make([]byte, chunkSize), b: make([]byte, chunkSize), progress: progress}
-}
-
 func (c *copier) path(name string) string { return filepath.Join(c.to, name) }
-
-// report counts writing a file as its first half, and comparing it as its second.
-func (c *copier) report(halfBytes int64) { c.progress(c.done+halfBytes/2, c.all.bytes) }
-
-func (c *copier) finished(it *item) {
-	if it.Type() == unix.S_IFREG {
-		c.done += it.Size
-	}
-	c.report(0)
-}
-
-// eachChunk reads an item from the source.
-func (c *copier) eachChunk(it *item, do func(chunk []byte, off int64) error) error {
-	in, err := c.src.open(it.names[0])
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	for off := int64(0); off < it.Size; off += chunkSize {
-		chunk := c.a[:min(chunkSize, it.Size-off)]
-		if _, err := in.ReadAt(chunk, off); errors.Is(err, io.EOF) {
-			return changedError(c.src.path(it.names[0]))
-		} else if err != nil {
-			return fmt.Errorf("cannot read %s: %w", c.src.path(it.names[0]), err)
-		}
-		if err := do(chunk, off); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // create makes a copy of an item under a new path, reads it back, and syncs it.
 // It leaves nothing if it fails.
@@ -87,25 +47,23 @@ func (c *copier) create(it *item, path string) (err error) {
 }
 
 func (c *copier) write(it *item, path string) error {
+	in, err := c.src.open(it.names[0])
+	if err != nil {
+		return err
+	}
+	defer in.Close()
 	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	clear(c.b)
-	err = c.eachChunk(it, func(chunk []byte, off int64) (err error) {
-		if !bytes.Equal(chunk, c.b) { // a hole stays one
-			_, err = out.WriteAt(chunk, off)
-		}
-		c.report(off)
-		return err
-	})
-	if err == nil {
-		err = out.Truncate(it.Size)
+	err = copyContent(out, in, it.Size, func(done int64) { c.progress(c.done+done, c.all.bytes) })
+	if errors.Is(err, errChanged) {
+		err = changedError(c.src.path(it.names[0]))
+	} else if err != nil {
+		err = fmt.Errorf("cannot copy %s: %w", c.src.path(it.names[0]), err)
 	}
 	return errors.Join(err, out.Close())
 }
-
-var errDiffers = errors.New("differs from its original")
 
 // verify compares every byte of path with an item. With mayBeLonger, path may
 // have been appended to.
@@ -129,16 +87,15 @@ func (c *copier) verify(it *item, path string, mayBeLonger bool) error {
 		return err
 	}
 	defer out.Close()
-	return c.eachChunk(it, func(chunk []byte, off int64) error {
-		if _, err := out.ReadAt(c.b[:len(chunk)], off); err != nil {
-			return err
-		}
-		if !bytes.Equal(chunk, c.b[:len(chunk)]) {
-			return differs
-		}
-		c.report(it.Size + off)
-		return nil
-	})
+	in, err := c.src.open(it.names[0])
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if same, err := sameStart(in, out, it.Size); err != nil || same {
+		return err
+	}
+	return differs
 }
 
 // seal gives a finished copy its attributes and syncs it.
@@ -176,7 +133,8 @@ func (c *copier) mirror() error {
 		} else if err != nil {
 			return err
 		}
-		c.finished(it)
+		c.done += it.contentSize()
+		c.progress(c.done, c.all.bytes)
 	}
 	for _, dir := range slices.Backward(c.all.dirs) {
 		if err := seal(dir.attributes(), c.path(dir.names[0])); err != nil {
@@ -215,44 +173,21 @@ func (c *copier) prune() error {
 	for _, it := range slices.Concat(c.all.dirs, c.all.files) {
 		wantDir[c.path(it.names[0])] = it.Type() == unix.S_IFDIR
 	}
-	return removeWhere(c.to, func(path string, isDir bool) bool {
-		want, known := wantDir[path]
-		return !known || want != isDir
-	})
-}
-
-// removeWhere removes what unwanted chooses in an unfinished copy, whatever the
-// modes of its directories.
-func removeWhere(root string, unwanted func(path string, isDir bool) bool) error {
-	var doomed []string
-	err := filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
+	var unwanted []string
+	err := filepath.WalkDir(c.to, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() {
 			err = os.Chmod(path, 0o700)
 		}
-		if err == nil && unwanted(path, d.IsDir()) {
-			doomed = append(doomed, path)
+		if want, known := wantDir[path]; err == nil && (!known || want != d.IsDir()) {
+			unwanted = append(unwanted, path)
 		}
 		return err
 	})
-	if errors.Is(err, fs.ErrNotExist) && !exists(root) {
+	if errors.Is(err, fs.ErrNotExist) && !exists(c.to) {
 		return nil
 	}
-	for i := len(doomed) - 1; err == nil && i >= 0; i-- {
-		err = os.Remove(doomed[i])
+	for i := len(unwanted) - 1; err == nil && i >= 0; i-- {
+		err = os.Remove(unwanted[i])
 	}
 	return err
-}
-
-func removeCopy(root string) error { return removeWhere(root, func(string, bool) bool { return true }) }
-
-// mirrored reports whether c.to holds exactly the source's names and content.
-func (c *copier) mirrored() bool {
-	there, err := scan(plainDir(c.to))
-	sameName := func(a, b *item) bool {
-		return slices.Equal(a.names, b.names) && a.Mode == b.Mode && a.Mtime.Unix() == b.Mtime.Unix()
-	}
-	return err == nil && slices.EqualFunc(c.all.dirs, there.dirs, sameName) &&
-		slices.EqualFunc(c.all.files, there.files, func(a, b *item) bool {
-			return sameName(a, b) && c.verify(a, c.path(a.names[0]), false) == nil
-		})
 }

@@ -8,9 +8,10 @@ import (
 	"strings"
 )
 
-// findOpener sees the processes that this user may inspect.
-func findOpener(dir string) (*opener, error) {
-	out, err := exec.Command("/usr/sbin/lsof", "-nPw", "-d", "^cwd", "-F", "pcn").Output()
+// openers sees the processes that this user may inspect.
+func openers() (all []opener, err error) {
+	// With -b, lsof makes no call that a mount could block.
+	out, err := exec.Command("/usr/sbin/lsof", "-bnPw", "-F", "pcfn").Output()
 	if err != nil && !errors.As(err, new(*exec.ExitError)) { // it exits with 1 for any file that it cannot inspect
 		return nil, err
 	}
@@ -21,10 +22,12 @@ func findOpener(dir string) (*opener, error) {
 			o.pid, _ = strconv.Atoi(line[1:])
 		case strings.HasPrefix(line, "c"):
 			o.command = line[1:]
-		case strings.HasPrefix(line, "n") && o.pid != os.Getpid() && within(line[1:], dir):
+		case strings.HasPrefix(line, "f"):
+			o.workingDir = line == "fcwd"
+		case strings.HasPrefix(line, "n") && o.pid != os.Getpid():
 			o.path = line[1:]
-			return &o, nil
+			all = append(all, o)
 		}
 	}
-	return nil, nil
+	return all, nil
 }

@@ -6,25 +6,26 @@ import (
 	"strings"
 )
 
-// findOpener sees the processes that this user may inspect.
-func findOpener(dir string) (*opener, error) {
+// openers sees the processes that this user may inspect.
+func openers() (all []opener, err error) {
 	processes, err := os.ReadDir("/proc")
-	if err != nil {
-		return nil, err
-	}
 	for _, p := range processes {
 		pid, err := strconv.Atoi(p.Name())
 		if err != nil || pid == os.Getpid() {
 			continue
 		}
 		proc := "/proc/" + p.Name()
-		fds, _ := os.ReadDir(proc + "/fd")
-		for _, fd := range fds {
-			if path, err := os.Readlink(proc + "/fd/" + fd.Name()); err == nil && within(path, dir) {
-				command, _ := os.ReadFile(proc + "/comm")
-				return &opener{pid, strings.TrimSpace(string(command)), path}, nil
+		command, _ := os.ReadFile(proc + "/comm")
+		add := func(link string) {
+			if path, err := os.Readlink(proc + "/" + link); err == nil && strings.HasPrefix(path, "/") {
+				all = append(all, opener{pid, strings.TrimSpace(string(command)), path, link == "cwd"})
 			}
 		}
+		fds, _ := os.ReadDir(proc + "/fd")
+		for _, fd := range fds {
+			add("fd/" + fd.Name())
+		}
+		add("cwd")
 	}
-	return nil, nil
+	return all, err
 }

@@ -1,8 +1,8 @@
 package adopt
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,52 +12,97 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// moveAside empties the site's aside directory into to, which agents may be
-// using, and removes it. Each file is built in the directory staging on the
-// same filesystem, so that it gets its name only when it is whole.
-func (s *site) moveAside(to, staging string, progress func(done, total int64)) error {
-	if err := removeCopy(staging); err != nil || !exists(s.aside()) {
+// moveIn empties the original, which is aside, into the store, where agents may be at work.
+func (a *Adoption) moveIn(ctx context.Context) error {
+	return a.emptyAside(func(src plainDir, all *listing) error {
+		d := a.newMerge(a.entry(), string(src), all)
+		defer d.close()
+		d.done = func(it *item) error { return src.removeUnchanged(it) }
+		err := errors.Join(d.run(ctx, all.files), d.sync())
+		a.diverged = append(a.diverged, d.tally.Diverged...)
 		return err
+	})
+}
+
+// moveBack empties what an unfinished move has left aside into the restored directory.
+func (s *site) moveBack() error {
+	to := plainDir(s.path)
+	return s.emptyAside(func(src plainDir, all *listing) error {
+		for _, dir := range all.dirs {
+			if err := errors.Join(os.MkdirAll(to.path(dir.names[0]), 0o700), os.Chmod(to.path(dir.names[0]), 0o700)); err != nil {
+				return err
+			}
+		}
+		c := copier{src: src}
+		for _, it := range all.files {
+			if err := c.linkInto(to, it); err != nil {
+				return err
+			}
+			if err := src.removeUnchanged(it); err != nil {
+				return err
+			}
+		}
+		for _, dir := range slices.Backward(all.dirs) {
+			if err := seal(dir.attributes(), to.path(dir.names[0])); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// linkInto gives a file of a plain source its names in to, on the same disk. A name
+// may be there already, with lines that an agent has added, or be another file's.
+func (c *copier) linkInto(to plainDir, it *item) error {
+	whole := c.src.path(it.names[0])
+	for _, name := range it.names {
+		if c.verify(it, to.path(name), true) == nil {
+			whole = to.path(name)
+		}
 	}
-	src := plainDir(s.aside())
+	for _, name := range it.names {
+		for n := 0; c.verify(it, to.path(secondName(name, n)), true) != nil; n++ {
+			if err := link(whole, to.path(secondName(name, n))); err == nil {
+				break
+			} else if !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+		}
+		if err := syncPath(filepath.Dir(to.path(name))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// emptyAside has move take the files out of the site's aside directory, and then
+// removes that. The listing has the directories' attributes from before any was taken.
+func (s *site) emptyAside(move func(src plainDir, all *listing) error) error {
+	if !exists(s.aside()) {
+		return nil
+	}
 	if err := checkIdle(s.aside()); err != nil {
 		return err
 	}
+	src := plainDir(s.aside())
 	all, err := scan(src)
 	if err != nil {
 		return err
 	}
-	if err := os.Mkdir(staging, 0o700); err != nil {
+	for _, dir := range all.dirs {
+		if dir.Mode&0o700 != 0o700 {
+			if err := unix.Chmod(src.path(dir.names[0]), 0o700); err != nil {
+				return err
+			}
+		}
+		if a, recorded := s.record.Dirs[strconv.Quote(dir.names[0])]; recorded {
+			dir.Mode, dir.Atime, dir.Mtime = a.Mode, a.Atime, a.Mtime
+		}
+	}
+	if err := move(src, all); err != nil {
 		return err
 	}
-	defer func() { _ = removeCopy(staging) }() // otherwise the next run does
-	c := newCopier(src, all, to, progress)
-	for _, dir := range all.dirs {
-		if err := c.openUp(dir); err != nil {
-			return err
-		}
-	}
-	var conflicts []error
-	for _, it := range all.files {
-		if err := c.move(it, staging); errors.Is(err, errDiffers) {
-			conflicts = append(conflicts, err)
-		} else if err != nil {
-			return err
-		}
-		c.finished(it)
-	}
-	if conflicts != nil {
-		return fmt.Errorf("%w\nThe originals are still in %s. Rename or remove one of each pair, and run this again",
-			errors.Join(conflicts...), s.aside())
-	}
 	for _, dir := range slices.Backward(all.dirs) {
-		a, recorded := s.record.Dirs[strconv.Quote(dir.names[0])]
-		if !recorded {
-			a = dir.attributes()
-		}
-		if err := seal(a, c.path(dir.names[0])); err != nil {
-			return err
-		}
 		if err := os.Remove(src.path(dir.names[0])); err != nil {
 			return err
 		}
@@ -73,69 +118,13 @@ func (l *listing) dirAttributes() map[string]attributes {
 	return dirs
 }
 
-// openUp makes a directory exist, on the disk, and be writable on both sides.
-func (c *copier) openUp(dir *item) error {
-	path := c.path(dir.names[0])
-	if err := os.Mkdir(path, 0o700); err != nil && !isDir(path) {
-		return err
-	}
-	if dir.Mode&0o700 != 0o700 {
-		if err := os.Chmod(c.src.path(dir.names[0]), 0o700); err != nil {
-			return err
-		}
-	}
-	if unix.Access(path, unix.W_OK) != nil {
-		if err := os.Chmod(path, 0o700); err != nil {
-			return err
-		}
-	}
-	return syncPath(filepath.Dir(path))
-}
-
-// move copies, verifies and syncs one file under all its names, and only then
-// removes it from the source.
-func (c *copier) move(it *item, staging string) error {
-	// A name may be there from an earlier run, and an agent may have appended since.
-	var whole string
-	var missing []string
+// removeUnchanged removes a file's names, unless it has changed since it was listed.
+func (d plainDir) removeUnchanged(it *item) error {
 	for _, name := range it.names {
-		err := c.verify(it, c.path(name), true)
-		if errors.Is(err, fs.ErrNotExist) && !exists(c.path(name)) {
-			missing = append(missing, c.path(name))
-			continue
+		if now, err := d.stat(name); err != nil || !it.same(now) {
+			return changedError(d.path(name))
 		}
-		if whole = c.path(name); err == nil && it.Type() == unix.S_IFREG {
-			err = syncPath(whole)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if whole == "" {
-		whole = filepath.Join(staging, filepath.Base(it.names[0])) // the name decides its kind
-		if err := c.create(it, whole); err != nil {
-			return err
-		}
-		defer func() { _ = os.Remove(whole) }()
-	}
-	for _, path := range missing {
-		// Unlike a rename, this never replaces a file that an agent has just made.
-		if err := link(whole, path); errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("%s %w", path, errDiffers)
-		} else if err != nil {
-			return err
-		}
-	}
-	for _, name := range it.names {
-		if err := syncPath(filepath.Dir(c.path(name))); err != nil {
-			return err
-		}
-	}
-	for _, name := range it.names {
-		if now, err := c.src.stat(name); err != nil || !it.same(now) {
-			return changedError(c.src.path(name))
-		}
-		if err := os.Remove(c.src.path(name)); err != nil {
+		if err := os.Remove(d.path(name)); err != nil {
 			return err
 		}
 	}

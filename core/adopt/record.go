@@ -14,13 +14,13 @@ import (
 type phase string
 
 const (
-	// copying: the directory is where it was, and no link has ever led to the copy.
+	// copying: the directory is where it was, and no agent has been led to the copy.
 	copying phase = "copying"
 	// moving: files go from Aside to the mount, one at a time.
 	moving phase = "moving"
 	// adopted: the mount has everything. Aside, if it exists, is only a backup.
 	adopted phase = "adopted"
-	// restored: the plain copy is whole, and takes the link's place.
+	// restored: the plain copy is whole, and takes the place of the link or the mount.
 	restored phase = "restored"
 )
 
@@ -32,10 +32,12 @@ type record struct {
 	Version int    `json:"version"`
 	Phase   phase  `json:"phase"`
 	Store   string `json:"store"`
-	// Staging and Name are in files/. Nothing but an unfinished copy is ever
-	// under Staging, so it is the one place where adopt overwrites and removes.
-	Staging string `json:"staging,omitempty"`
-	Name    string `json:"name,omitempty"`
+	// Name is in files/, and Origin the ID of its store.Origin, which tells the store if it moves.
+	Name   string `json:"name,omitempty"`
+	Origin string `json:"origin,omitempty"`
+	// InPlace says that the directory is a fallback, for the daemon to mount on.
+	InPlace    bool   `json:"in_place,omitempty"`
+	Mountpoint string `json:"mountpoint,omitempty"`
 	// Aside is the original's name, beside the directory.
 	Aside string `json:"aside,omitempty"`
 	// Dirs has, while files remain to be moved, the attributes of Aside's
@@ -100,12 +102,12 @@ func (s *site) load() error {
 	if r.Version != recordVersion {
 		return fmt.Errorf("%s has version %d, and this agentfs reads version %d", s.recordPath(), r.Version, recordVersion)
 	}
-	for _, name := range []string{r.Staging, r.Name, r.Aside} {
+	for _, name := range []string{r.Name, r.Aside} {
 		if name == "." || name == ".." || name != "" && name != filepath.Base(name) {
 			return fmt.Errorf("%s is damaged: %q is not a file name", s.recordPath(), name)
 		}
 	}
-	if (r.Phase == copying || r.Phase == moving) && (r.Staging == "" || r.Aside == "") {
+	if (r.Phase == copying || r.Phase == moving) && r.Aside == "" {
 		return fmt.Errorf("%s is damaged: it lacks a directory's name", s.recordPath())
 	}
 	return nil

@@ -1,0 +1,99 @@
+package adopt
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// A fallback has the adopted tree's directories, empty, since agents expect them
+// in the middle of a session. A list in this machine's state tells those from the
+// ones that an agent made while the mount was down: only the latter go into the
+// store, so that a directory which was removed there does not come back.
+
+func (f *Fallback) mirrored() map[string]bool {
+	dirs, err := loadState[map[string]bool](f.entry.key() + skeletonSuffix)
+	if err != nil || dirs == nil {
+		return map[string]bool{}
+	}
+	return dirs
+}
+
+// saveMirrored can fail at the cost of an empty directory that comes back.
+func (f *Fallback) saveMirrored(dirs map[string]bool) {
+	_ = saveState(f.entry.key()+skeletonSuffix, dirs)
+}
+
+// mergeDirs creates in the store the directories that an agent has made.
+func (f *Fallback) mergeDirs(m *merger, dirs []string, mirrored map[string]bool) error {
+	if len(dirs) == 0 {
+		return nil
+	}
+	for _, dir := range dirs {
+		stored, err := m.dir(dir)
+		if err != nil {
+			return err
+		}
+		if info, err := lstatIn(f.root, dir); err == nil && m.altered[dir] {
+			if err := m.setAttributes(stored, (&item{Info: info}).attributes()); err != nil {
+				return err
+			}
+		}
+		mirrored[dir] = true
+	}
+	if err := m.sync(); err != nil {
+		return err
+	}
+	f.saveMirrored(mirrored)
+	return nil
+}
+
+// Mirror makes the directories at and below dir, a path in the site, match the
+// store's. It logs a failure.
+func (f *Fallback) Mirror(dir string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	before := f.mirrored()
+	after := maps.Clone(before)
+	maps.DeleteFunc(after, func(name string, _ bool) bool { return dir == "." || within(name, dir) })
+	var found contents
+	err := errors.Join(found.walk(f.root, dir, unwatched), f.copyDirs(dir, after))
+	for _, name := range slices.Backward(found.dirs) {
+		if err == nil && before[name] && !after[name] {
+			_ = f.root.Remove(name) // one with files in it is merged as new
+		}
+	}
+	if err != nil {
+		f.st.Log().Warn("cannot prepare "+f.entry.Path+" for a time without the mount", "error", err)
+		maps.Copy(after, before)
+	}
+	if !maps.Equal(before, after) {
+		f.saveMirrored(after)
+	}
+}
+
+// copyDirs creates the store's directories at and below dir, and adds them to made.
+func (f *Fallback) copyDirs(dir string, made map[string]bool) error {
+	entries, err := f.tree.ReadDir(path.Join(f.entry.Name, dir))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return nil
+	} else if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if err = f.root.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	for name := dir; name != "." && !made[name]; name = path.Dir(name) {
+		made[name] = true
+	}
+	for _, e := range entries {
+		if name := path.Join(dir, e.Name); e.Type == unix.S_IFDIR && name != spoolDir {
+			err = errors.Join(err, f.copyDirs(name, made))
+		}
+	}
+	return err
+}

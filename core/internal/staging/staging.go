@@ -1,0 +1,117 @@
+// Package staging has what merges into files/ share between processes and
+// machines: their locks, and the directories in which they build a file before
+// it gets its name. Such a directory is in the tree, so that gc spares the blobs
+// of its files, and never holds anything but unfinished copies.
+package staging
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"hash/fnv"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"agentfs/core/internal/wait"
+	"agentfs/core/store"
+)
+
+const (
+	prefix  = ".adopting-"
+	treeDir = "files"
+	// lockFile is empty. Each key locks one byte of it.
+	lockFile = "merge.lock"
+)
+
+func byteOf(key string) int64 {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(key))
+	return int64(h.Sum64() >> 2)
+}
+
+// Lock waits until no other goroutine or process holds key, and takes it.
+func Lock(ctx context.Context, st *store.Store, key string) (unlock func(), err error) {
+	f, err := st.State().OpenFile(lockFile, os.O_RDWR|os.O_CREATE)
+	if err != nil {
+		return nil, err
+	}
+	err = wait.Until(ctx, func() (bool, error) {
+		err := f.LockByte(byteOf(key), unix.F_WRLCK, false)
+		if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	// A child between fork and exec shares the descriptor, so closing is not enough.
+	return func() { _ = f.LockByte(byteOf(key), unix.F_UNLCK, false); _ = f.Close() }, nil
+}
+
+// Create makes a directory, and returns its name in files/. It counts as
+// abandoned once the process has ended without calling remove.
+func Create(ctx context.Context, st *store.Store) (name string, remove func(), err error) {
+	name = prefix + rand.Text()
+	unlock, err := Lock(ctx, st, name)
+	if err != nil {
+		return "", nil, err
+	}
+	if err := st.State().Mkdir(path.Join(treeDir, name)); err != nil {
+		unlock()
+		return "", nil, err
+	}
+	return name, func() { _ = Remove(st, name); unlock() }, nil
+}
+
+// Abandoned returns the names in files/ of the directories that no merge uses.
+func Abandoned(st *store.Store) (names []string) {
+	entries, _ := st.State().ReadDir(treeDir)
+	for _, e := range entries {
+		if random, ok := strings.CutPrefix(e.Name, prefix); ok && isRandom(random) && e.Type.IsDir() && !inUse(st, e.Name) {
+			names = append(names, e.Name)
+		}
+	}
+	return names
+}
+
+// isRandom keeps a user's own ".adopting-notes" from being removed.
+func isRandom(text string) bool {
+	return len(text) == 26 && strings.Trim(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}
+
+func inUse(st *store.Store, name string) bool {
+	f, err := st.State().Open(lockFile)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer f.Close()
+	locked, err := f.ByteLocked(byteOf(name))
+	return locked || err != nil
+}
+
+// Remove deletes a directory for good, whatever the modes in it.
+func Remove(st *store.Store, name string) error {
+	dir := path.Join(treeDir, name)
+	_ = filepath.WalkDir(st.State().Path(dir), func(path string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() && !st.ReadOnly() {
+			_ = os.Chmod(path, 0o700) // RemoveAll reports what this leaves in its way
+		}
+		return nil
+	})
+	return st.State().RemoveAll(dir)
+}
+
+// Clear removes the abandoned directories. What it cannot remove, fsck reports.
+func Clear(st *store.Store) {
+	for _, name := range Abandoned(st) {
+		_ = Remove(st, name)
+	}
+}
