@@ -1,11 +1,17 @@
-// Package fs mounts a store, and finds and removes mounts.
+// Package fs mounts a store and its adopted directories, and finds, restarts and
+// removes mounts.
 package fs
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"sync"
 	"time"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
 
 	"agentfs/fs/nodes"
 )
@@ -13,16 +19,38 @@ import (
 // gracePeriod is how long programs may go on using a mount that is shutting down.
 const gracePeriod = 2 * time.Second
 
-// Server is a running mount.
+// Server is a running main mount, with the directories that it serves in place.
 type Server struct {
-	info  Info
-	root  *nodes.Root
+	opts Options
+	root *nodes.Root
+	log  *slog.Logger
+	// connections counts the mounts that the kernel still uses, detached ones included.
+	connections sync.WaitGroup
+	control     *controlSocket
+	sites       sites
+
+	// mu is held while mounts are added or removed. It guards the fields below.
+	mu sync.Mutex
+	// main does not change once Mount has returned.
+	main *connection
+	// covered is the plain directory below the main mount.
+	covered *os.Root
+	// left is set once the server has given up its mountpoints.
+	left bool
+	// failure makes Wait fail.
+	failure error
+}
+
+// connection is one mount in the kernel.
+type connection struct {
+	Info
 	ended chan struct{} // closed when the kernel has closed the connection
 }
 
 // Mount mounts a store and returns once the mount is usable. It creates the
 // store and the mountpoint if need be, and clears a dead agentfs mount from the
-// mountpoint. The caller must then call Wait.
+// mountpoint. Unless it is read-only, it also serves this machine's adopted and
+// followed directories. The caller must then call Wait.
 func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 	opts = opts.withDefaults()
 	if mountpoint, opts.Store, err = CheckPaths(mountpoint, opts.Store); err != nil {
@@ -35,104 +63,163 @@ func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer lockParent(mountpoint)()
-	if cleared, err := clearDead(mountpoint); err != nil {
-		return nil, err
-	} else if cleared {
-		opts.Log.Info("cleared a dead mount", "mountpoint", mountpoint)
-	}
-	if other, err := find(mountpoint); err == nil {
-		return nil, fmt.Errorf("%s is already mounted, with the store %s", mountpoint, other.Store)
-	}
-	if err := checkEmpty(mountpoint); err != nil {
+	s := &Server{opts: opts}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	info := Info{Mountpoint: mountpoint, Store: opts.Store, ReadOnly: opts.ReadOnly, daemon: daemonID(mountpoint)}
+	unlock := lockMountpoint(info)
+	defer unlock()
+	if err := vacate(mountpoint, opts.Log); err != nil {
 		return nil, err
 	}
-	s, err := serve(mountpoint, opts)
-	if err != nil {
+	if err := s.mountMain(info, unlock); err != nil {
+		s.left = true
 		removeCreated()
-	}
-	return s, err
-}
-
-func serve(mountpoint string, opts Options) (*Server, error) {
-	root, err := nodes.NewRoot(nodes.Config{
-		StoreDir: opts.Store,
-		Session:  opts.Session,
-		ReadOnly: opts.ReadOnly,
-		Portable: opts.Portable,
-		Version:  opts.Version,
-		Log:      opts.Log,
-	})
-	if err != nil {
 		return nil, err
 	}
-	wait, err := opts.startServer(mountpoint, root)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", mountpoint, explainMountError(err)), root.Close())
+	if err := s.reload(); err != nil {
+		s.log.Warn("an adopted directory is not served", "cause", err)
 	}
-	s := &Server{root: root, ended: make(chan struct{})}
-	go func() {
-		wait()
-		close(s.ended)
-	}()
-	if s.info, err = find(mountpoint); err != nil {
-		return nil, errors.Join(err, unmount(mountpoint, true), root.Close())
-	}
-	s.info.Live = true
 	return s, nil
 }
 
-// Info describes the mount.
-func (s *Server) Info() Info { return s.info }
-
-// Wait serves until the mount is removed from outside or ctx ends, then closes
-// the store. When ctx ends, Wait unmounts even a busy mount. The process should
-// exit afterwards, which cuts off the programs that still hold files.
-func (s *Server) Wait(ctx context.Context) error {
-	var err error
-	select {
-	case <-s.ended:
-		err = s.clearIfAborted()
-	case <-ctx.Done():
-		err = s.shutDown()
+// vacate clears dead mounts from the mountpoint, and refuses a live one.
+func vacate(mountpoint string, log *slog.Logger) error {
+	if cleared, err := clearDead(mountpoint); err != nil {
+		return err
+	} else if cleared {
+		log.Info("cleared a dead mount", "mountpoint", mountpoint)
 	}
-	return errors.Join(err, s.root.Close())
-}
-
-// clearIfAborted deals with `umount -f` on a busy mount, which closes the
-// connection and then fails to unmount. The error makes a service start again.
-func (s *Server) clearIfAborted() error {
-	defer lockParent(s.info.Mountpoint)()
-	cleared, err := clearDead(s.info.Mountpoint)
-	if cleared && err == nil {
-		return fmt.Errorf("the mount on %s was aborted while in use, as by `umount -f`", s.info.Mountpoint)
-	}
-	return err
-}
-
-func (s *Server) shutDown() error {
-	// After a forced unmount, the mountpoint may hold another process's mount.
-	if now, err := find(s.info.Mountpoint); err == nil && now.device == s.info.device {
-		err := unmount(now.Mountpoint, false)
-		if errors.Is(err, ErrBusy) {
-			s.root.Log().Warn("the mount is busy: detaching it", "mountpoint", now.Mountpoint)
-			err = unmount(now.Mountpoint, true)
-		}
-		if err != nil && !s.endsWithin(gracePeriod) {
-			return err
-		}
-	}
-	if !s.endsWithin(gracePeriod) {
-		s.root.Log().Warn("stopping while programs still have files open in the mount")
+	if other, err := find(mountpoint); err == nil {
+		return fmt.Errorf("%s is already mounted, with the store %s", mountpoint, other.Store)
 	}
 	return nil
 }
 
-func (s *Server) endsWithin(d time.Duration) bool {
+// mountMain calls mounted as soon as the mount is in the kernel's table.
+func (s *Server) mountMain(info Info, mounted func()) (err error) {
+	if err := checkEmpty(info.Mountpoint, info.Store); err != nil {
+		return err
+	}
+	if s.covered, err = os.OpenRoot(info.Mountpoint); err != nil {
+		return fmt.Errorf("mountpoint: %w", err)
+	}
+	s.root, err = nodes.NewRoot(nodes.Config{
+		StoreDir: info.Store, Session: s.opts.Session, ReadOnly: info.ReadOnly, Portable: s.opts.Portable,
+		Version: s.opts.Version, Log: s.opts.Log, OnDirChange: s.sites.mirror, OnHistory: s.sites.refresh,
+	})
+	if err != nil {
+		return errors.Join(err, s.covered.Close())
+	}
+	s.log = s.root.Log()
+	if s.control, err = listen(info.daemon, s.answer); err != nil {
+		s.log.Warn("status, restart and adopt cannot reach this mount", "cause", err)
+	}
+	s.main, err = s.connect(info, s.root, func() {
+		mounted()
+		if err := s.withCovered(endForwarding); err != nil {
+			s.log.Warn("cannot remove the links of a restart", "cause", err)
+		}
+		s.startLinked(info.Mountpoint)
+	})
+	if err != nil {
+		s.control.close()
+		s.stopSites()
+		return errors.Join(err, s.covered.Close(), s.root.Close())
+	}
+	return nil
+}
+
+func (s *Server) withCovered(do func(*os.File) error) error {
+	dir, err := s.covered.Open(".")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return do(dir)
+}
+
+// connect mounts top. prepare runs before the first request is answered.
+func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*connection, error) {
+	raw, opts := s.opts.fileSystem(info, top, s.log)
+	wait, err := startServer(info, raw, opts, s.root, prepare)
+	if err != nil {
+		return nil, fmt.Errorf("cannot mount on %s: %w", info.Mountpoint, explainMountError(err))
+	}
+	c := &connection{ended: make(chan struct{})}
+	s.connections.Go(func() {
+		wait()
+		close(c.ended)
+	})
+	if c.Info, err = find(info.Mountpoint); err != nil {
+		return nil, errors.Join(err, unmount(info.Mountpoint, true))
+	}
+	c.Live = true
+	return c, nil
+}
+
+// Info describes the main mount.
+func (s *Server) Info() Info { return s.main.Info }
+
+// Wait serves until the mount is removed from outside and no program uses it any
+// more, or until ctx ends, and then closes the store. When ctx ends, Wait
+// unmounts even a busy mount. The process should exit afterwards, which cuts off
+// the programs that still hold files.
+func (s *Server) Wait(ctx context.Context) error {
 	select {
-	case <-s.ended:
-		return true
-	case <-time.After(d):
+	case <-s.main.ended:
+	case <-ctx.Done():
+	}
+	s.mu.Lock()
+	if s.leave() {
+		s.failure = s.removeMain()
+		s.handOverSites()
+	}
+	err := s.failure
+	s.mu.Unlock()
+
+	unused := make(chan struct{})
+	go func() {
+		s.connections.Wait()
+		close(unused)
+	}()
+	select {
+	case <-unused:
+	case <-ctx.Done():
+		if within(gracePeriod, func() error { <-unused; return nil }) != nil {
+			s.log.Warn("stopping while programs still have files open in the mount")
+		}
+	}
+	s.control.waitForReplies()
+	return errors.Join(err, s.covered.Close(), s.root.Close())
+}
+
+// leave stops all that is done for adopted and followed directories, and gives up
+// the socket. It reports whether this is the first call. The caller holds mu.
+func (s *Server) leave() (first bool) {
+	if s.left {
 		return false
 	}
+	s.left = true
+	s.stopSites()
+	s.control.close()
+	return true
+}
+
+func (s *Server) removeMain() error {
+	select {
+	case <-s.main.ended:
+		// `umount -f` on a busy mount closes the connection, and then fails to
+		// unmount. The error makes a service start again.
+		cleared, err := s.main.clearIfDead()
+		if cleared && err == nil {
+			return fmt.Errorf("the mount on %s was aborted while in use, as by `umount -f`", s.main.Mountpoint)
+		}
+		return err
+	default:
+	}
+	if s.main.isMounted() && errors.Is(unmount(s.main.Mountpoint, false), ErrBusy) {
+		s.log.Warn("the mount is busy: detaching it", "mountpoint", s.main.Mountpoint)
+	}
+	return s.main.detach()
 }

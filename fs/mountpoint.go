@@ -3,12 +3,15 @@ package fs
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"agentfs/core/adopt"
 )
 
 // Resolve makes path absolute and follows its symbolic links. Unlike
@@ -71,7 +74,7 @@ func CheckPaths(mountpoint, store string) (resolvedMountpoint, resolvedStore str
 		}
 	}
 	if _, err = find(mountpoint); errors.Is(err, ErrNotMounted) {
-		err = checkEmpty(mountpoint)
+		err = checkEmpty(mountpoint, store)
 	}
 	return mountpoint, store, err
 }
@@ -81,25 +84,34 @@ func contains(dir, path string) bool {
 	return err == nil && filepath.IsLocal(rel)
 }
 
-func checkEmpty(mountpoint string) error {
-	dir, err := os.OpenFile(mountpoint, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
+// checkEmpty accepts what agentfs itself leaves in a main mountpoint.
+func checkEmpty(mountpoint, store string) error {
+	entries, err := os.ReadDir(mountpoint)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("mountpoint: %w", err)
 	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(2)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("mountpoint: %w", err)
-	}
-	for _, name := range names {
-		if name != ".DS_Store" { // Finder leaves one in any folder that it has shown
+	for _, entry := range entries {
+		name := entry.Name()
+		target, _ := os.Readlink(filepath.Join(mountpoint, name))
+		switch {
+		case name == ".DS_Store": // Finder leaves one in any folder that it has shown
+		case strings.HasPrefix(name, setAsidePrefix), forwardingTarget.MatchString(target):
+		case name == "files" && entry.IsDir() && hasFallback(mountpoint, store):
+		default:
 			return fmt.Errorf("the mountpoint %s is not empty: a mount would hide %q", mountpoint, name)
 		}
 	}
 	return nil
+}
+
+// hasFallback reports whether the mountpoint's files/ is there to take the
+// writes to adopted directories while the mount is down.
+func hasFallback(mountpoint, store string) bool {
+	if entries, err := os.ReadDir(filepath.Join(mountpoint, "files")); err == nil && len(entries) == 0 {
+		return true
+	}
+	sites, _ := adopt.Sites(store)
+	return slices.ContainsFunc(sites, func(s adopt.Site) bool { return s.Kind == adopt.Linked && s.Mountpoint == mountpoint })
 }
 
 // makeMountpoint returns a function that removes the directories that it made.
@@ -124,11 +136,17 @@ func makeMountpoint(mountpoint string) (undo func(), err error) {
 	}, nil
 }
 
-// lockParent makes mounts that start together take turns, so that none covers
-// or clears another. The directory is not ours, so a lock that cannot be had
-// does not stop the mount.
-func lockParent(mountpoint string) (unlock func()) {
-	dir, err := os.Open(filepath.Dir(mountpoint))
+// lockMountpoint makes mounts that start together take turns, so that none covers
+// or clears another. It locks the parent of a main mountpoint. That directory is
+// not ours, so a lock that cannot be had does not stop the mount. The parent of an
+// adopted directory is locked by `adopt` while it waits for the mount, so those
+// share the lock of the socket directory.
+func lockMountpoint(info Info) (unlock func()) {
+	path := filepath.Dir(info.Mountpoint)
+	if info.Adopted != "" {
+		path, _ = socketDir()
+	}
+	dir, err := os.Open(path)
 	if err != nil {
 		return func() {}
 	}
@@ -137,11 +155,12 @@ func lockParent(mountpoint string) (unlock func()) {
 			break
 		}
 	}
-	return func() { _ = dir.Close() }
+	// A child between fork and exec shares the descriptor, so Close is not enough.
+	return sync.OnceFunc(func() { _, _ = syscall.Flock(int(dir.Fd()), syscall.LOCK_UN), dir.Close() })
 }
 
 // clearDead removes dead mounts from the mountpoint, and reports whether there
-// were any. The caller holds lockParent.
+// were any. The caller holds lockMountpoint.
 func clearDead(mountpoint string) (cleared bool, err error) {
 	for ; err == nil; cleared = true {
 		if _, missing := find(mountpoint); missing != nil || !isDead(mountpoint) {

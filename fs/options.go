@@ -31,6 +31,14 @@ type Options struct {
 	Version string
 	// Log receives warnings and refusals. If nil, they reach only .status.
 	Log *slog.Logger
+	// Successor, if set, lets Restart replace this process.
+	Successor Successor
+}
+
+// Successor starts the daemon that takes a mount over.
+type Successor interface {
+	// Start runs program with the options of this mount, and returns once it has mounted.
+	Start(program string) error
 }
 
 func (o Options) withDefaults() Options {
@@ -43,12 +51,11 @@ func (o Options) withDefaults() Options {
 
 // fileSystem leaves the three timeouts nil: go-fuse would put them in place
 // of the zero that a node gives for a name that changes on creation.
-func (o Options) fileSystem(mountpoint string, root *nodes.Root) (fuse.RawFileSystem, *fuse.MountOptions) {
-	log := root.Log()
+func (o Options) fileSystem(info Info, top gofs.InodeEmbedder, log *slog.Logger) (fuse.RawFileSystem, *fuse.MountOptions) {
 	libraryLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	mount := fuse.MountOptions{
 		Name:     "agentfs",
-		FsName:   sourceName(o.Store),
+		FsName:   info.source(),
 		MaxWrite: maxRequest,
 		// With xattrs, the kernel asks for one before every write.
 		DisableXAttrs: true,
@@ -62,6 +69,10 @@ func (o Options) fileSystem(mountpoint string, root *nodes.Root) (fuse.RawFileSy
 			return fuse.EIO
 		},
 	}
-	o.addPlatformOptions(&mount, mountpoint)
-	return nodes.MarkWriteback(gofs.NewNodeFS(root, &gofs.Options{MountOptions: mount, NullPermissions: true, Logger: libraryLog})), &mount
+	o.addPlatformOptions(&mount, info.Mountpoint)
+	tree := gofs.Options{MountOptions: mount, NullPermissions: true, Logger: libraryLog}
+	if info.Adopted != "" { // to some programs the default, 0, marks a removed entry
+		tree.RootStableAttr = &gofs.StableAttr{Ino: 1}
+	}
+	return nodes.MarkWriteback(gofs.NewNodeFS(top, &tree)), &mount
 }

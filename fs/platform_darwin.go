@@ -34,6 +34,25 @@ func explainMountError(err error) error {
 	return fmt.Errorf("%w (is macFUSE allowed under System Settings, Privacy & Security?)", err)
 }
 
+// readTable uses MNT_NOWAIT, which asks no filesystem, so a stuck one cannot block it.
+func readTable() (table []tableEntry, err error) {
+	count, err := unix.Getfsstat(nil, unix.MNT_NOWAIT)
+	if err != nil {
+		return nil, err
+	}
+	mounts := make([]unix.Statfs_t, count+16) // room for those mounted meanwhile
+	if count, err = unix.Getfsstat(mounts, unix.MNT_NOWAIT); err != nil {
+		return nil, err
+	}
+	for _, m := range mounts[:count] {
+		table = append(table, tableEntry{
+			unix.ByteSliceToString(m.Mntonname[:]), unix.ByteSliceToString(m.Mntfromname[:]),
+			m.Flags&unix.MNT_RDONLY != 0, [2]int{int(m.Fsid.Val[0]), int(m.Fsid.Val[1])},
+		})
+	}
+	return table, nil
+}
+
 func platformUnmount(mountpoint string, force bool) error {
 	if force {
 		return unix.Unmount(mountpoint, unix.MNT_FORCE)

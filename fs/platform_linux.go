@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"github.com/moby/sys/mountinfo"
 )
 
 const device = "/dev/fuse"
@@ -53,7 +54,20 @@ func explainMountError(err error) error {
 	if errors.Is(err, syscall.EPERM) {
 		return fmt.Errorf("%w (a container needs `--cap-add SYS_ADMIN`)", err)
 	}
+	// Its other refusals, such as for the mountpoint's mode, have other words.
+	if strings.HasSuffix(err.Error(), "mount failed: Permission denied") {
+		return fmt.Errorf("%w\nFrom Ubuntu 25.04, AppArmor lets fusermount3 mount only in some places, such as below your home, "+
+			"/mnt, /media and /tmp. Use one of those, or allow this one in /etc/apparmor.d/local/fusermount3", err)
+	}
 	return err
+}
+
+func readTable() (table []tableEntry, err error) {
+	mounts, err := mountinfo.GetMounts(nil)
+	for _, m := range mounts {
+		table = append(table, tableEntry{m.Mountpoint, m.Source, strings.HasPrefix(m.Options, "ro"), [2]int{m.Major, m.Minor}})
+	}
+	return table, err
 }
 
 func platformUnmount(mountpoint string, force bool) error {

@@ -1,18 +1,33 @@
 package fs
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/fs/nodes"
 )
 
-// startServer mounts root and serves it. wait returns when the kernel has closed the connection.
-func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), err error) {
-	raw, opts := o.fileSystem(mountpoint, root)
-	server, err := fuse.NewServer(raw, mountpoint, opts)
+// helperLimit is how long mount_macfuse may take to send its descriptor. If it
+// exits without one, go-fuse waits for ever: it holds both ends of the socket.
+const helperLimit = 15 * time.Second
+
+// startServer runs prepare, mounts and serves. Requests cannot wait for prepare,
+// since macOS finishes a mount only once it answers. wait returns when the kernel
+// has closed the connection.
+func startServer(info Info, raw fuse.RawFileSystem, opts *fuse.MountOptions, _ *nodes.Root, prepare func()) (wait func(), err error) {
+	prepare()
+	var server *fuse.Server
+	err = within(helperLimit, func() (err error) {
+		if server, err = fuse.NewServer(raw, info.Mountpoint, opts); err != nil {
+			return err
+		}
+		go server.Serve()
+		return server.WaitMount()
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("mount_macfuse: %w", err)
 	}
-	go server.Serve()
-	return server.Wait, server.WaitMount()
+	return server.Wait, nil
 }

@@ -48,10 +48,11 @@ type loop struct {
 	ended  atomic.Bool
 }
 
-// startServer mounts root and serves it. wait returns when the kernel has closed the connection.
-func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), err error) {
-	raw, opts := o.fileSystem(mountpoint, root)
-	fd, err := mountDevice(mountpoint, opts, o.ReadOnly)
+// startServer mounts, runs prepare while requests wait, and then serves them.
+// wait returns when the kernel has closed the connection.
+func startServer(info Info, raw fuse.RawFileSystem, opts *fuse.MountOptions, root *nodes.Root, prepare func()) (wait func(), err error) {
+	mountpoint := info.Mountpoint
+	fd, err := mountDevice(mountpoint, opts, info.ReadOnly)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +62,7 @@ func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), 
 		_ = unix.Close(fd)
 		return nil, errors.Join(err, unmount(mountpoint, true))
 	}
+	prepare()
 	l.running.Go(l.work)
 	l.running.Go(l.addWorkers)
 	wait = sync.OnceFunc(func() {
@@ -77,9 +79,9 @@ func (o Options) startServer(mountpoint string, root *nodes.Root) (wait func(), 
 
 // refusePolling has the kernel learn that POLL is not served. A Go program that
 // opens a file in its own mount would otherwise ask from inside the runtime, and
-// could deadlock.
+// could deadlock. go-fuse answers for this file name in any mount.
 func refusePolling(mountpoint string) error {
-	fd, err := unix.Open(filepath.Join(mountpoint, ".status"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(filepath.Join(mountpoint, ".go-fuse-epoll-hack"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}

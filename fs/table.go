@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/url"
@@ -8,12 +9,13 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/moby/sys/mountinfo"
 )
 
 // ErrNotMounted is returned for a path that is not the mountpoint of an agentfs.
 var ErrNotMounted = errors.New("not an agentfs mount")
+
+// answerLimit is how long a mount or its daemon may take before it counts as stuck.
+const answerLimit = 2 * time.Second
 
 // Info describes a mount.
 type Info struct {
@@ -21,8 +23,18 @@ type Info struct {
 	Mountpoint, Store string
 	// Live is false if the process that served the mount has died.
 	Live bool
+	// Adopted is empty for a main mount, which shows the whole store. For a
+	// directory that was adopted in place it is the name in files/ that it shows.
+	Adopted string
+	// ReadOnly says that the mount refuses every change.
+	ReadOnly bool
 
+	daemon string // the daemonID of the main mount whose process serves this one
 	device [2]int
+}
+
+func daemonID(mainMountpoint string) string {
+	return fmt.Sprintf("%.10x", sha256.Sum256([]byte(mainMountpoint)))
 }
 
 // Lookup describes the agentfs that is mounted on path, or returns ErrNotMounted.
@@ -32,52 +44,160 @@ func Lookup(path string) (Info, error) {
 		return Info{}, err
 	}
 	info, err := find(mountpoint)
-	info.Live = err == nil && !isDead(mountpoint)
+	info.Live = err == nil && info.isLive()
 	return info, err
 }
 
-// find reads the kernel's mount table, and sends the mount no request.
-func find(mountpoint string) (Info, error) {
-	mounts, err := mountinfo.GetMounts(nil)
-	if err != nil {
-		return Info{}, fmt.Errorf("cannot read the mount table: %w", err)
+// IsMounted reports whether an agentfs, live or dead, is mounted on path. It sends
+// the mount no request.
+func IsMounted(path string) bool {
+	mountpoint, err := Resolve(path)
+	if err == nil {
+		_, err = find(mountpoint)
 	}
-	for _, m := range slices.Backward(mounts) { // the last one hides the others
-		if m.Mountpoint != mountpoint {
-			continue
+	return err == nil
+}
+
+// Mounts returns the main mounts of a store on this machine.
+func Mounts(store string) ([]Info, error) {
+	mounts, err := mountsOf(store)
+	mounts = slices.DeleteFunc(mounts, func(m Info) bool { return m.Adopted != "" })
+	for i, m := range mounts {
+		mounts[i].Live = m.isLive()
+	}
+	return mounts, err
+}
+
+// OnlyMount returns the main mount of a store that has exactly one. If it has
+// none, the error is an ErrNotMounted.
+func OnlyMount(store string) (Info, error) {
+	mounts, err := Mounts(store)
+	switch {
+	case err != nil:
+		return Info{}, err
+	case len(mounts) == 0:
+		return Info{}, storeNotMounted(store)
+	case len(mounts) == 1:
+		return mounts[0], nil
+	}
+	var names []string
+	for _, m := range mounts {
+		names = append(names, m.Mountpoint)
+	}
+	return Info{}, fmt.Errorf("the store %s has several mounts, so name one: %s", store, strings.Join(names, ", "))
+}
+
+type storeNotMounted string
+
+func (s storeNotMounted) Error() string { return "the store " + string(s) + " is not mounted" }
+func (storeNotMounted) Unwrap() error   { return ErrNotMounted }
+
+// tableEntry is a mount of any filesystem.
+type tableEntry struct {
+	mountpoint, source string
+	readOnly           bool
+	device             [2]int
+}
+
+// visibleMounts lists the agentfs mounts that no later mount covers. It reads
+// the kernel's table, and sends the mounts no request.
+func visibleMounts() (mounts []Info, err error) {
+	table, err := readTable()
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the mount table: %w", err)
+	}
+	for _, entry := range table {
+		mounts = slices.DeleteFunc(mounts, func(m Info) bool { return m.Mountpoint == entry.mountpoint })
+		if info, ours := entry.info(); ours {
+			mounts = append(mounts, info)
 		}
-		escaped, ours := strings.CutPrefix(m.Source, sourcePrefix)
-		if store, err := url.QueryUnescape(escaped); ours && err == nil {
-			return Info{Mountpoint: mountpoint, Store: store, device: [2]int{m.Major, m.Minor}}, nil
-		}
-		break
+	}
+	return mounts, nil
+}
+
+func mountsOf(store string) ([]Info, error) {
+	store, err := Resolve(store)
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := visibleMounts()
+	return slices.DeleteFunc(mounts, func(m Info) bool { return m.Store != store }), err
+}
+
+func find(mountpoint string) (Info, error) {
+	mounts, err := visibleMounts()
+	if err != nil {
+		return Info{}, err
+	}
+	if i := slices.IndexFunc(mounts, func(m Info) bool { return m.Mountpoint == mountpoint }); i >= 0 {
+		return mounts[i], nil
 	}
 	return Info{}, fmt.Errorf("%s is %w", mountpoint, ErrNotMounted)
 }
 
+// isMounted is false after a forced unmount, even if another mount has the mountpoint by now.
+func (i Info) isMounted() bool {
+	now, err := find(i.Mountpoint)
+	return err == nil && now.device == i.device && now.daemon == i.daemon
+}
+
 const sourcePrefix = "agentfs@"
 
-// sourceName records the store in the mount table, where it outlives a crash.
-// It is escaped because it travels in a list of options with commas between.
-func sourceName(store string) string {
-	return sourcePrefix + strings.ReplaceAll(url.QueryEscape(store), "%2F", "/")
+// source records what a mount shows in the mount table, where that outlives a
+// crash. It is escaped because it travels in a list of options with commas between.
+func (i Info) source() string {
+	source := sourcePrefix + strings.ReplaceAll(url.QueryEscape(i.Store), "%2F", "/")
+	if i.Adopted != "" {
+		source += ":" + url.QueryEscape(i.Adopted) + ":" + i.daemon
+	}
+	return source
+}
+
+func (e tableEntry) info() (info Info, ours bool) {
+	escaped, ours := strings.CutPrefix(e.source, sourcePrefix)
+	if !ours {
+		return Info{}, false
+	}
+	info = Info{Mountpoint: e.mountpoint, ReadOnly: e.readOnly, daemon: daemonID(e.mountpoint), device: e.device}
+	parts := strings.Split(escaped, ":")
+	var storeErr, nameErr error
+	if info.Store, storeErr = url.QueryUnescape(parts[0]); len(parts) == 3 {
+		info.Adopted, nameErr = url.QueryUnescape(parts[1])
+		info.daemon = parts[2]
+	}
+	return info, storeErr == nil && nameErr == nil
+}
+
+// isLive tries the daemon's socket first. A request that a stuck daemon has
+// taken would keep this process from exiting.
+func (i Info) isLive() bool {
+	if i.Adopted == "" && isListening(i.daemon) {
+		return true
+	}
+	return !isDead(i.Mountpoint)
 }
 
 // isDead opens the mountpoint, since a stat may be answered from the kernel's
 // cache. A mount that is slow to answer, or is another user's, counts as live.
 func isDead(mountpoint string) bool {
-	answer := make(chan error, 1)
-	go func() {
+	err := within(answerLimit, func() error {
 		fd, err := syscall.Open(mountpoint, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
 		if err == nil {
 			_ = syscall.Close(fd)
 		}
-		answer <- err
-	}()
+		return err
+	})
+	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED) || errors.Is(err, syscall.ENXIO)
+}
+
+// within stops waiting for a call that cannot be cancelled. The call goes on.
+func within(limit time.Duration, call func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
 	select {
-	case err := <-answer:
-		return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED) || errors.Is(err, syscall.ENXIO)
-	case <-time.After(2 * time.Second):
-		return false
+	case err := <-result:
+		return err
+	case <-time.After(limit):
+		return fmt.Errorf("%w within %v", ErrNoAnswer, limit)
 	}
 }

@@ -3,23 +3,117 @@ package fs
 import (
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"agentfs/core/adopt"
 )
 
 // ErrBusy is returned by Unmount while a program uses the mount.
 var ErrBusy = errors.New("busy: a program has a file or its working directory there")
 
-// Unmount removes the agentfs that is mounted on path, live or dead. With
-// force it removes a busy one too. Programs then keep the files that they have
-// open on Linux, and lose them on macOS.
+// Unmount removes the agentfs that is mounted on path, live or dead. With a main
+// mount go the adopted directories that its process serves in place. With force
+// it removes a busy one too. Programs then keep the files that they have open on
+// Linux, and lose them on macOS.
 func Unmount(path string, force bool) error {
 	info, err := Lookup(path)
 	if err != nil {
 		return err
 	}
 	// Nobody can lose anything to a mount that is already dead.
-	return unmount(info.Mountpoint, force || !info.Live)
+	force = force || !info.Live
+	mounts, err := visibleMounts()
+	if err != nil {
+		return err
+	}
+	inPlace := slices.DeleteFunc(mounts, func(m Info) bool { return info.Adopted != "" || m.Adopted == "" || m.daemon != info.daemon })
+	for _, m := range inPlace {
+		if user := adopt.UsedBy(m.Mountpoint); user != "" && !force {
+			return busyError{m.Mountpoint, user}
+		}
+	}
+	// Afterwards the socket may be another daemon's.
+	daemon, dialErr := dial(info.daemon)
+	if dialErr == nil {
+		defer daemon.Close()
+	}
+	if err := unmount(info.Mountpoint, force); errors.Is(err, ErrBusy) {
+		if user := adopt.UsedBy(info.Mountpoint); user != "" {
+			return busyError{info.Mountpoint, user}
+		}
+		return err
+	} else if err != nil {
+		return err
+	}
+	if dialErr == nil { // the kernel tells it of a forced unmount only when the last file is closed
+		_, _ = exchange(daemon, request{Op: opUnmounted, Adopted: info.Adopted}, answerLimit)
+	}
+	for _, m := range inPlace { // those of a daemon that is dead or stuck
+		err = errors.Join(err, m.detach())
+	}
+	return err
+}
+
+type busyError struct{ mountpoint, user string }
+
+func (e busyError) Error() string { return e.mountpoint + " is busy: " + e.user }
+func (busyError) Unwrap() error   { return ErrBusy }
+
+// ClearDead removes the mounts of a store whose process has died, so that writes
+// to adopted directories reach the plain directories below. If mountpoint is not
+// empty, it also removes what a daemon that died on it has left behind.
+func ClearDead(store, mountpoint string) error {
+	mounts, err := mountsOf(store)
+	var clearing errgroup.Group // a stuck mount must not delay the others
+	for _, m := range mounts {
+		clearing.Go(func() error {
+			if !isDead(m.Mountpoint) {
+				return nil
+			}
+			_, err := m.clearIfDead()
+			return err
+		})
+	}
+	if err = errors.Join(err, clearing.Wait()); err != nil || mountpoint == "" {
+		return err
+	}
+	if mountpoint, err = Resolve(mountpoint); err != nil {
+		return err
+	}
+	defer lockMountpoint(Info{Mountpoint: mountpoint})()
+	if _, err := find(mountpoint); !errors.Is(err, ErrNotMounted) {
+		return err
+	}
+	if path, err := socketPath(daemonID(mountpoint)); err == nil {
+		_ = os.Remove(path)
+	}
+	plain, err := os.Open(mountpoint)
+	if err != nil {
+		return nil
+	}
+	defer plain.Close()
+	return endForwarding(plain)
+}
+
+func (i Info) clearIfDead() (cleared bool, err error) {
+	defer lockMountpoint(i)()
+	return clearDead(i.Mountpoint)
+}
+
+// detach frees the mountpoint, busy or not, unless the mount has already left it.
+func (i Info) detach() error {
+	if !i.isMounted() {
+		return nil
+	}
+	if err := unmount(i.Mountpoint, true); err != nil && i.isMounted() {
+		return err
+	}
+	return nil
 }
 
 func unmount(mountpoint string, force bool) error {

@@ -107,7 +107,7 @@ func TestUnmountBusy(t *testing.T) {
 func TestMountClearsDeadMountpoint(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	occupy(t, m)
-	m.Kill()
+	m.KillWithWatcher()
 	info, err := fs.Lookup(m.Dir)
 	require.NoError(t, err)
 	assert.False(t, info.Live)
@@ -117,7 +117,7 @@ func TestMountClearsDeadMountpoint(t *testing.T) {
 	m.Sh(`ls`)
 	assert.Contains(t, m.Log(), "cleared a dead mount")
 
-	m.Kill()
+	m.KillWithWatcher()
 	m.CLI("unmount", m.Dir)
 	assertNotMounted(t, m.Dir)
 }
@@ -137,7 +137,7 @@ func TestMountLeavesLiveMountAlone(t *testing.T) {
 
 func TestMountsThatStartTogetherMakeOne(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
-	m.Kill()
+	m.KillWithWatcher()
 	out := m.Sh(`for i in 1 2 3 4 5; do agentfs mount --daemon "$MNT" 2>&1 & done; wait`)
 	assert.Equal(t, 1, strings.Count(out, ": ready"), out)
 	assert.Equal(t, 4, strings.Count(out, "already mounted"), out)
@@ -208,10 +208,7 @@ func TestMountDaemon(t *testing.T) {
 
 	// A crash is in the log, although standard error is closed.
 	require.NoError(t, syscall.Kill(pid, syscall.SIGABRT))
-	harness.Eventually(t, "the mount is dead", func() bool {
-		info, err := fs.Lookup(mountpoint)
-		return err == nil && !info.Live
-	})
+	harness.Eventually(t, "the watcher has cleared the mount", func() bool { return !fs.IsMounted(mountpoint) })
 	assert.Contains(t, m.Sh("cat "+log), "SIGABRT")
 }
 

@@ -15,6 +15,8 @@ func commands() []*cli.Command {
 	return []*cli.Command{
 		mountCommand(),
 		unmountCommand(),
+		restartCommand(),
+		statusCommand(),
 		serviceCommand(),
 		newCommand(),
 		forkCommand(),

@@ -62,6 +62,9 @@ func (n *node) ancestors(yield func(*gofs.Inode) bool) {
 func (n *node) path() (found string) {
 	for at := range n.ancestors {
 		name, _ := at.Parent()
+		if top, ok := at.Operations().(*filesNode); ok && top.subtree != "" {
+			name = "files/" + top.subtree
+		}
 		found = path.Join(name, found)
 	}
 	return found

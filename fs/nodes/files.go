@@ -38,8 +38,9 @@ func (l *lazyFiles) open(st *store.Store) (*files.Tree, error) {
 // mount may change it at any time, so its attributes are never cached.
 type filesNode struct {
 	node
-	// stored is nil for files/ itself.
-	stored *files.Node
+	// stored is nil for files/ itself, and for the top of a Subtree, which has its name in subtree.
+	stored  *files.Node
+	subtree string
 	// seen answers fstat once the inode has neither a name nor an open file.
 	seen atomic.Pointer[files.Info]
 	// replaced keeps the file after a rename over it, for a reader that had
@@ -73,7 +74,13 @@ func (n *filesNode) with(do func(*files.Node) error) error {
 	if err != nil {
 		return err
 	}
-	return do(t.Root())
+	top := t.Root()
+	if n.subtree != "" {
+		if top, err = subtreeTop(t, n.subtree); err != nil {
+			return err
+		}
+	}
+	return do(top)
 }
 
 // retryable makes the kernel look the path up again, if it was by a path that it

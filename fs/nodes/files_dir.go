@@ -74,7 +74,8 @@ func (n *filesNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut)
 }
 
 func (n *filesNode) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.enter(ctx, "mkdir", name, out, func(dir *files.Node) (*files.Node, files.Info, error) { return dir.Mkdir(ctx, name, mode) })
+	c, errno := n.enter(ctx, "mkdir", name, out, func(dir *files.Node) (*files.Node, files.Info, error) { return dir.Mkdir(ctx, name, mode) })
+	return c, n.dirChanged(name, errno)
 }
 
 func (n *filesNode) Symlink(ctx context.Context, target, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
@@ -124,7 +125,7 @@ func (n *filesNode) Unlink(ctx context.Context, name string) syscall.Errno {
 }
 
 func (n *filesNode) Rmdir(ctx context.Context, name string) syscall.Errno {
-	return n.errno("rmdir", name, n.with(func(dir *files.Node) error { return dir.Rmdir(ctx, name) }))
+	return n.dirChanged(name, n.errno("rmdir", name, n.with(func(dir *files.Node) error { return dir.Rmdir(ctx, name) })))
 }
 
 func (n *filesNode) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
@@ -146,7 +147,11 @@ func (n *filesNode) Rename(ctx context.Context, name string, newParent gofs.Inod
 	if err != nil && replacing {
 		old.keepReplaced(nil)
 	}
-	return n.errno("rename", name, err)
+	errno := n.errno("rename", name, err)
+	if moved := n.GetChild(name); moved != nil && moved.IsDir() || mode == store.Exchange {
+		return target.dirChanged(newName, n.dirChanged(name, errno))
+	}
+	return errno
 }
 
 func (n *filesNode) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {

@@ -33,6 +33,7 @@ func (d *historyDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.Att
 }
 
 func (d *historyDir) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {
+	d.tree.historyUsed(ctx)
 	projects, err := d.tree.history.Projects(ctx)
 	l := d.list(len(projects))
 	for _, p := range projects {

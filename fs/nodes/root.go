@@ -3,6 +3,7 @@ package nodes
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"syscall"
 
@@ -20,6 +21,11 @@ type Config struct {
 	Portable bool
 	Version  string
 	Log      *slog.Logger
+	// OnDirChange, if set, is given the path in files/ of each directory that a
+	// request has made, removed or renamed, before the request is answered.
+	OnDirChange func(path string)
+	// OnHistory, if set, is called before a request in history/ is answered.
+	OnHistory func(context.Context)
 }
 
 // Root is the top of the mounted tree.
@@ -49,6 +55,25 @@ func NewRoot(cfg Config) (*Root, error) {
 
 // Log returns the mount's logger. Its warnings also show in .status.
 func (r *Root) Log() *slog.Logger { return r.tree.log }
+
+// Warnings returns the latest warnings, as JSON objects.
+func (r *Root) Warnings() []json.RawMessage { return r.tree.warnings.list() }
+
+// TopNames returns the names at the top of a mount, unlisted ones included.
+func TopNames() []string {
+	names := []string{".status"}
+	for _, top := range topDirs {
+		names = append(names, top.name)
+	}
+	return names
+}
+
+// historyUsed lets followed directories be imported before history/ answers.
+func (t *tree) historyUsed(ctx context.Context) {
+	if t.cfg.OnHistory != nil {
+		t.cfg.OnHistory(ctx)
+	}
+}
 
 // Idle uses a moment in which no request waits to prepare for the next.
 func (r *Root) Idle() {

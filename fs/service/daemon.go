@@ -88,8 +88,16 @@ func (s Spec) Run(version, ready string) (err error) {
 	}
 	ctx, stop := untilSignal()
 	defer stop()
-	server, err := fs.Mount(s.Mountpoint, fs.Options{Store: s.Store, Session: s.Session, ReadOnly: s.ReadOnly, Version: version, Log: log})
+	dismissWatcher, err := s.startWatcher()
 	if err != nil {
+		log.Warn("a crash will leave the mount dead", "cause", err)
+		dismissWatcher = func() {}
+	}
+	server, err := fs.Mount(s.Mountpoint, fs.Options{
+		Store: s.Store, Session: s.Session, ReadOnly: s.ReadOnly, Version: version, Log: log, Successor: successor(s),
+	})
+	if err != nil {
+		dismissWatcher()
 		return err
 	}
 	if s.Log != "" {
@@ -99,7 +107,10 @@ func (s Spec) Run(version, ready string) (err error) {
 	if err := announce(ready); err != nil {
 		log.Warn("cannot say that the mount is ready", "cause", err)
 	}
-	return server.Wait(ctx)
+	if err = server.Wait(ctx); err == nil { // not deferred, which would run in a panic too
+		dismissWatcher()
+	}
+	return err
 }
 
 // untilSignal also catches the signals that would leave the mountpoint dead.

@@ -22,6 +22,9 @@ const plistFormat = xml.Header +
 	<key>ProgramArguments</key>
 	<array>
 %s	</array>
+	<key>EnvironmentVariables</key>
+	<dict>
+%s	</dict>
 	<key>RunAtLoad</key>
 	<true/>
 	<key>KeepAlive</key>
@@ -49,14 +52,30 @@ func (launchd) render(program string, spec Spec) (string, error) {
 	if err := spec.logToFile(); err != nil {
 		return "", err
 	}
-	var arguments strings.Builder
-	for _, arg := range spec.argv(program) {
-		if !utf8.ValidString(arg) || strings.ContainsFunc(arg, unicode.IsControl) {
-			return "", fmt.Errorf("a property list cannot hold %q: it has a control code or is not UTF-8", arg)
+	argv, variables := spec.argv(program), passedVariables()
+	for _, text := range append(argv, variables...) {
+		if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+			return "", fmt.Errorf("a property list cannot hold %q: it has a control code or is not UTF-8", text)
 		}
-		fmt.Fprintf(&arguments, "\t\t<string>%s</string>\n", html.EscapeString(arg))
 	}
-	return fmt.Sprintf(plistFormat, agentLabel(mountName(spec.Mountpoint)), &arguments), nil
+	element := func(text string) string { return "\t\t<string>" + html.EscapeString(text) + "</string>\n" }
+	var arguments, environment string
+	for _, arg := range argv {
+		arguments += element(arg)
+	}
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		environment += "\t\t<key>" + name + "</key>\n" + element(value)
+	}
+	return fmt.Sprintf(plistFormat, agentLabel(mountName(spec.Mountpoint)), arguments, environment), nil
+}
+
+func (launchd) arguments(definition string) []string {
+	var plist struct {
+		Arguments []string `xml:"dict>array>string"`
+	}
+	_ = xml.Unmarshal([]byte(definition), &plist)
+	return plist.Arguments
 }
 
 func (l launchd) start(path string) error {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,10 +21,31 @@ type manager interface {
 	path(name string) (string, error)
 	// render returns that file's content.
 	render(program string, spec Spec) (string, error)
+	// arguments returns the words of the command in what render has returned.
+	arguments(definition string) []string
 	// start starts the service afresh, now and at each login.
 	start(path string) error
 	// remove undoes start, and deletes the file.
 	remove(path string) error
+}
+
+func platformManager() manager {
+	if runtime.GOOS == "darwin" {
+		return launchd{}
+	}
+	return systemd{}
+}
+
+// passedVariables returns, as NAME=value, those that say where this machine's list
+// of adopted directories and its caches are. A service must use the same ones as
+// the shell that installed it.
+func passedVariables() (variables []string) {
+	for _, name := range []string{"XDG_STATE_HOME", "XDG_CACHE_HOME"} {
+		if value := os.Getenv(name); value != "" {
+			variables = append(variables, name+"="+value)
+		}
+	}
+	return variables
 }
 
 // Service is the systemd user unit or launchd agent of one mountpoint, whether
@@ -37,9 +59,7 @@ type Service struct {
 
 // For returns the service of a mountpoint.
 func For(mountpoint string) (s Service, err error) {
-	if s.manager = (systemd{}); runtime.GOOS == "darwin" {
-		s.manager = launchd{}
-	}
+	s.manager = platformManager()
 	if s.mountpoint, err = fs.Resolve(mountpoint); err == nil {
 		s.Path, err = s.manager.path(mountName(s.mountpoint))
 	}
@@ -53,6 +73,27 @@ func Installed(mountpoint string) bool {
 		_, err = s.Read()
 	}
 	return err == nil
+}
+
+// serviceMountpoints returns those of the installed services that mount a store.
+func serviceMountpoints(store string) (mountpoints []string) {
+	manager := platformManager()
+	example, err := manager.path("")
+	if err != nil {
+		return nil
+	}
+	entries, _ := os.ReadDir(filepath.Dir(example))
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), "agentfs") {
+			continue
+		}
+		definition, _ := os.ReadFile(filepath.Join(filepath.Dir(example), entry.Name()))
+		argv := manager.arguments(string(definition))
+		if i := slices.Index(argv, "--store"); i >= 0 && i+2 < len(argv) && argv[i+1] == store {
+			mountpoints = append(mountpoints, argv[len(argv)-1])
+		}
+	}
+	return mountpoints
 }
 
 // Read returns the installed definition.
@@ -115,6 +156,10 @@ func (s Service) start(definition string) error {
 	if err := os.WriteFile(s.Path, []byte(definition), 0o644); err != nil {
 		return err
 	}
+	return s.startInstalled()
+}
+
+func (s Service) startInstalled() error {
 	if err := s.manager.start(s.Path); err != nil {
 		return err
 	}

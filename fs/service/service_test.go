@@ -42,6 +42,7 @@ func TestFailedInstallLeavesWhatWasThere(t *testing.T) {
 
 func TestUnitKeepsPathsAsText(t *testing.T) {
 	spec := Spec{Mountpoint: "/m/50%\nUser=x", Store: `/s/$HOME "a"`, Session: "id"}
+	t.Setenv("XDG_STATE_HOME", "/state %h")
 	const arguments = ` "mount" "--store" "/s/$$HOME \"a\"" "--session" "id" "/m/50%%\nUser=x"`
 	for program, start := range map[string]string{
 		"/a b/agentfs":  `"/a b/agentfs"`,
@@ -51,7 +52,20 @@ func TestUnitKeepsPathsAsText(t *testing.T) {
 		unit, err := systemd{}.render(program, spec)
 		require.NoError(t, err)
 		assert.Contains(t, strings.Split(unit, "\n"), "ExecStart="+start+arguments)
+		assert.Contains(t, strings.Split(unit, "\n"), "ExecStopPost=-"+start+` "unmount" "--dead" "--store" "/s/$$HOME \"a\"" "/m/50%%\nUser=x"`)
+		assert.Contains(t, strings.Split(unit, "\n"), `Environment="XDG_STATE_HOME=/state %%h"`)
 		assert.NotContains(t, unit, "\nUser=")
+	}
+}
+
+func TestDefinitionsAreReadBack(t *testing.T) {
+	const name = `a b,%%s$$HOME "c" 'd' &amp;<e>\é`
+	spec := Spec{Mountpoint: "/m/" + name, Store: "/s/" + name, Log: "/log"}
+	t.Setenv("XDG_STATE_HOME", "/state")
+	for _, manager := range []manager{systemd{}, launchd{}} {
+		definition, err := manager.render("/bin/agentfs", spec)
+		require.NoError(t, err)
+		assert.Equal(t, spec.argv("/bin/agentfs"), manager.arguments(definition))
 	}
 }
 

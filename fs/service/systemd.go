@@ -12,7 +12,8 @@ import (
 type systemd struct{}
 
 // The unit has no sandboxing: that would hide the mount in a namespace of its
-// own, or keep fusermount3 from gaining its privileges.
+// own, or keep fusermount3 from gaining its privileges. systemd kills the
+// daemon's watcher along with it, so ExecStopPost does the watcher's work.
 const unitFormat = `[Unit]
 Description=agentfs on %s
 StartLimitIntervalSec=300
@@ -20,7 +21,8 @@ StartLimitBurst=20
 
 [Service]
 Type=notify
-ExecStart=%s
+%sExecStart=%s
+ExecStopPost=-%s
 Restart=on-failure
 RestartSec=1
 
@@ -34,15 +36,35 @@ func (systemd) path(name string) (string, error) {
 }
 
 func (systemd) render(program string, spec Spec) (string, error) {
-	argv := spec.argv(program)
+	environment := ""
+	for _, variable := range passedVariables() {
+		environment += "Environment=" + quoteForUnit(variable) + "\n"
+	}
+	return fmt.Sprintf(unitFormat, quoteForUnit(spec.Mountpoint), environment,
+		unitCommand(spec.argv(program)), unitCommand(spec.clearArgv(program))), nil
+}
+
+func unitCommand(argv []string) string {
 	// systemd takes these characters, and those that need an escape, in an argument, but not in a program's path.
-	if strings.ContainsAny(strconv.Quote(program), `'\$*?[`) {
+	if strings.ContainsAny(strconv.Quote(argv[0]), `'\$*?[`) {
 		argv = append([]string{"/bin/sh", "-c", `exec "$0" "$@"`}, argv...)
 	}
 	for i, arg := range argv {
 		argv[i] = strings.ReplaceAll(quoteForUnit(arg), "$", "$$")
 	}
-	return fmt.Sprintf(unitFormat, quoteForUnit(spec.Mountpoint), strings.Join(argv, " ")), nil
+	return strings.Join(argv, " ")
+}
+
+func (systemd) arguments(definition string) (argv []string) {
+	_, rest, _ := strings.Cut(strings.NewReplacer("%%", "%", "$$", "$").Replace(definition), "\nExecStart=")
+	for {
+		quoted, err := strconv.QuotedPrefix(rest)
+		if err != nil {
+			return argv
+		}
+		word, _ := strconv.Unquote(quoted)
+		argv, rest = append(argv, word), strings.TrimPrefix(rest[len(quoted):], " ")
+	}
 }
 
 // quoteForUnit relies on systemd reading the same escapes as Go.

@@ -94,11 +94,38 @@ func (m *FS) Stop() {
 	}
 }
 
-// Kill ends the daemon with SIGKILL, which leaves the mountpoint dead.
+// Kill ends the daemon with SIGKILL, and waits until its watcher has cleared
+// the dead mounts.
 func (m *FS) Kill() {
 	m.t.Helper()
+	children := m.children()
 	m.daemon.signal(syscall.SIGKILL)
 	m.Wait()
+	Eventually(m.t, "the watcher has ended", func() bool { return !slices.ContainsFunc(children, IsRunning) })
+}
+
+// KillWithWatcher ends both with SIGKILL, which leaves the mounts dead.
+func (m *FS) KillWithWatcher() {
+	m.t.Helper()
+	for _, pid := range m.children() {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+	m.Kill()
+}
+
+func (m *FS) children() (pids []int) {
+	out, _ := exec.Command("pgrep", "-P", strconv.Itoa(m.daemon.pid)).Output()
+	for _, word := range strings.Fields(string(out)) {
+		pid, _ := strconv.Atoi(word)
+		pids = append(pids, pid)
+	}
+	return pids
+}
+
+// IsRunning is false for a process that has exited, reaped or not.
+func IsRunning(pid int) bool {
+	state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
+	return len(state) > 0 && state[0] != 'Z'
 }
 
 // Wait waits for the daemon to exit, and returns its exit code.
@@ -148,7 +175,7 @@ func (m *FS) cleanUp() {
 	must(m.t, err)
 	for _, mount := range slices.Backward(mounts) {
 		if detach(mount.Mountpoint) != nil {
-			m.CLI("unmount", "--force", mount.Mountpoint)
+			m.TryCLI("unmount", "--force", mount.Mountpoint) // its daemon or watcher may have been first
 		}
 	}
 	if err := os.RemoveAll(m.base); err != nil {
@@ -159,13 +186,15 @@ func (m *FS) cleanUp() {
 // leaks returns the files that the daemon has opened since it became ready.
 // The store opens its own directories on first use and keeps them, so two
 // descriptors for a directory that is not below sessions/ or files/ are no leak.
+// Each adopted directory has a device, and the directory that its mount covers.
 func (d *daemon) leaks() []string {
 	var leaks []string
 	now := descriptors(d.pid)
 	for i, path := range now {
 		seen := count(now[:i], path)
 		info, err := os.Stat(path)
-		kept := seen < 2 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/") && !strings.Contains(path, "/files/")
+		kept := seen < 2 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/") && !strings.Contains(path, "/.agentfs/files/")
+		kept = kept || path == "/dev/fuse"
 		if seen >= count(d.atRest, path) && !kept {
 			leaks = append(leaks, path)
 		}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"agentfs/fs/service"
+)
+
+func restartCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "restart",
+		Usage:     "replace a mount's process, as after an upgrade",
+		ArgsUsage: "[MOUNTPOINT]",
+		Description: describe("Has this program take over, with the same flags, while agents go on writing. The old process\n"+
+			"ends when its last file is closed. MOUNTPOINT is needed only if the store has several.",
+			"agentfs restart"),
+		Action: func(c *cli.Context) error {
+			dir, err := storeDir(c)
+			if err != nil {
+				return err
+			}
+			if c.Args().Present() && c.Args().First() == "" {
+				return misuse(c, "MOUNTPOINT is empty")
+			}
+			mount, err := service.Restart(dir, c.Args().First())
+			if err == nil {
+				_, err = fmt.Fprint(c.App.Writer, readyMessage(service.Spec{Store: mount.Store, Mountpoint: mount.Mountpoint}))
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/tidwall/gjson"
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/adopt"
+	"agentfs/fs/service"
+)
+
+// shownWarnings is how many of a mount's warnings the text shows. --json has all.
+const shownWarnings = 5
+
+// statusReport is the output of status. What is read from the store itself goes
+// beside the embedded Status, and gets a row in printStatus.
+type statusReport struct {
+	service.Status
+}
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "status",
+		Usage: "show the mounts, and the adopted and followed directories",
+		Description: describe("Exits with 1, and says what to run, if an adopted directory is not being served.\n"+
+			"It waits two seconds at most for a mount that is stuck.",
+			"agentfs status", "agentfs status --json | jq .directories"),
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object"}},
+		Action: func(c *cli.Context) error {
+			st, err := openStore(c, true)
+			if err != nil {
+				return err
+			}
+			defer st.Close()
+			var report statusReport
+			if report.Status, err = service.ReadStatus(st.Path()); err != nil {
+				return err
+			}
+			if c.Bool("json") {
+				err = printJSON(c.App.Writer, report)
+			} else {
+				err = printStatus(c.App.Writer, report)
+			}
+			if err == nil && len(report.Problems) > 0 {
+				return errReported
+			}
+			return err
+		},
+	}
+}
+
+func printStatus(w io.Writer, s statusReport) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	row := func(label, text string) { fmt.Fprintf(table, "%s\t%s\n", label, printable(text)) }
+	row("Store", s.Store)
+	if len(s.Mounts) == 0 {
+		row("Mount", "none")
+	}
+	for _, m := range s.Mounts {
+		row("Mount", describeMount(m))
+		if m.Service == "" {
+			row("Service", "none, so nothing mounts it at login")
+		} else {
+			row("Service", m.Service)
+		}
+	}
+	for _, d := range s.Directories {
+		row(describeDirectory(d))
+	}
+	for _, m := range s.Mounts {
+		for _, warning := range m.Warnings[max(0, len(m.Warnings)-shownWarnings):] {
+			row("Warning", describeWarning(warning))
+		}
+	}
+	for i, p := range s.Problems {
+		if i == 0 {
+			fmt.Fprintln(table)
+		}
+		fmt.Fprintln(table, printable(p.What))
+		if i+1 == len(s.Problems) || s.Problems[i+1].Run != p.Run {
+			fmt.Fprintln(table, "Run:", printable(p.Run))
+		}
+	}
+	return table.Flush()
+}
+
+func describeMount(m service.MountStatus) string {
+	text := fmt.Sprintf("%s: %s", m.Mountpoint, m.State)
+	if m.ReadOnly {
+		text += ", read-only"
+	}
+	if m.Pid != 0 {
+		text += fmt.Sprintf(", process %d, version %s", m.Pid, m.Version)
+	}
+	if m.State == service.Serving && m.Version != version() {
+		text += " ('agentfs restart' changes to " + version() + ")"
+	}
+	return text
+}
+
+func describeDirectory(d service.DirectoryStatus) (label, text string) {
+	text = fmt.Sprintf("%s as files/%s: ", d.Path, d.Name)
+	switch {
+	case d.Kind == adopt.Followed && d.Served:
+		return "Followed", text + "kept current"
+	case d.Kind == adopt.Followed:
+		return "Followed", text + "no mount keeps it current"
+	case d.Served:
+		text += string(d.Kind) + ", served"
+	default:
+		text += string(d.Kind) + ", not served"
+	}
+	if d.WaitingFiles > 0 {
+		text += ", " + amount(d.WaitingFiles, d.WaitingBytes) + " waiting to be merged"
+	}
+	return "Adopted", text
+}
+
+// describeWarning puts a JSON record of the log on one line.
+func describeWarning(record []byte) string {
+	var words []string
+	gjson.ParseBytes(record).ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "level":
+		case "time":
+			words = append(words, value.Time().Local().Format("2006-01-02 15:04:05"))
+		case "msg":
+			words = append(words, value.Str)
+		default:
+			words = append(words, key.Str+"="+value.Raw)
+		}
+		return true
+	})
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,97 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"agentfs/fs"
+)
+
+// Restart replaces the process of a main mount with this program, and returns
+// the new mount. A mountpoint that is down is mounted, by its service if it has one.
+// An empty mountpoint means the store's only one.
+func Restart(store, mountpoint string) (fs.Info, error) {
+	program, err := ownProgram()
+	if err != nil {
+		return fs.Info{}, err
+	}
+	if mountpoint == "" {
+		if mountpoint, err = onlyMountpoint(store); err != nil {
+			return fs.Info{}, err
+		}
+	}
+	info, err := fs.Lookup(mountpoint)
+	switch {
+	case err == nil && info.Adopted != "":
+		return info, fmt.Errorf("%s is an adopted directory: name its store's mount, or none", info.Mountpoint)
+	case errors.Is(err, fs.ErrNotMounted) && !Installed(mountpoint):
+		if info.Mountpoint, err = onlyMountpoint(store); err != nil || !samePath(mountpoint, info.Mountpoint) {
+			return info, fmt.Errorf("%s is %w: mount it with `agentfs mount --daemon`", mountpoint, fs.ErrNotMounted)
+		}
+		info.Store = store
+	case err != nil && !errors.Is(err, fs.ErrNotMounted):
+		return info, err
+	}
+	start := func() error {
+		if s, err := For(mountpoint); err == nil && Installed(mountpoint) {
+			return s.startInstalled()
+		}
+		return successor{Mountpoint: info.Mountpoint, Store: info.Store, ReadOnly: info.ReadOnly}.run(program)
+	}
+	// launchd cannot be told of a new process, and macOS keeps no open file anyway.
+	if !info.Live || runtime.GOOS == "darwin" && Installed(mountpoint) {
+		err = start()
+	} else {
+		err = fs.Restart(info, program, start)
+	}
+	if err != nil {
+		return info, err
+	}
+	return fs.Lookup(mountpoint)
+}
+
+func samePath(path, resolved string) bool {
+	path, err := fs.Resolve(path)
+	return err == nil && path == resolved
+}
+
+// onlyMountpoint returns where the store is mounted or, failing that, is expected to be.
+func onlyMountpoint(store string) (string, error) {
+	info, err := fs.OnlyMount(store)
+	if !errors.Is(err, fs.ErrNotMounted) {
+		return info.Mountpoint, err
+	}
+	if expected := expectedMountpoints(store); len(expected) == 1 {
+		return expected[0], nil
+	}
+	return "", fmt.Errorf("%w: mount it with `agentfs mount --daemon MOUNTPOINT`", err)
+}
+
+// successor starts the daemon that replaces the one with this Spec.
+type successor Spec
+
+// run goes through `mount --daemon`, so that the daemon is no child of ours.
+// systemd learns of the exit only of its own children, and of orphans.
+func (s successor) run(program string) error {
+	cmd := exec.Command(program, append(Spec(s).argv(program)[1:], "--daemon")...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return errors.New(strings.TrimSpace(fmt.Sprintf("%v\n%s", err, out)))
+	}
+	return nil
+}
+
+// Start also makes the new daemon the main process of a systemd unit.
+func (s successor) Start(program string) error {
+	if err := s.run(program); err != nil {
+		return err
+	}
+	if info, err := fs.Lookup(s.Mountpoint); err == nil {
+		if report, err := info.Ask(); err == nil {
+			_ = notifySystemd(fmt.Sprintf("MAINPID=%d", report.Pid))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,40 @@
+package service
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// watcherScript waits for a line that only an orderly exit sends. It is a shell,
+// with the paths in its environment, so that it costs little memory and a kill of
+// every process called agentfs misses it.
+const watcherScript = `read -r _ || exec "$PROGRAM" unmount --dead --store "$STORE" "$MOUNTPOINT"`
+
+// clearArgv is the command of watcherScript.
+func (s Spec) clearArgv(program string) []string {
+	return []string{program, "unmount", "--dead", "--store", s.Store, s.Mountpoint}
+}
+
+// startWatcher starts a process that clears this one's mounts if it dies before
+// calling dismiss.
+func (s Spec) startWatcher() (dismiss func(), err error) {
+	program, err := ownProgram()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command("/bin/sh", "-c", watcherScript)
+	cmd.Dir, cmd.Env = "/", append(os.Environ(), "PROGRAM="+program, "STORE="+s.Store, "MOUNTPOINT="+s.Mountpoint)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of signals to our group
+	pipe, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	return func() {
+		_, _ = pipe.Write([]byte("\n"))
+		_ = cmd.Wait()
+	}, nil
+}
