@@ -9,7 +9,6 @@ import (
 )
 
 func TestRestoreChecksBlobHashes(t *testing.T) {
-	t.Parallel()
 	m := harness.Mount(t, harness.Options{})
 	agentDir(t, m, "logs")
 	m.CLI("adopt", "logs", m.Dir)

@@ -3,16 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"path/filepath"
+	"strings"
 	"syscall"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
-	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"agentfs/core/adopt"
 	"agentfs/core/files"
@@ -24,34 +22,46 @@ import (
 func adoptCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "adopt",
-		Usage:     "move an agent's transcripts into files/, and leave a link",
+		Usage:     "move an agent's transcripts into files/, where it goes on using them",
 		ArgsUsage: "DIR [MOUNTPOINT]",
 		Description: describe("Copies DIR into the mount's files/, reads every byte back, syncs, and only then puts a\n"+
-			"symbolic link in its place. The original is kept beside it. DIR is a path, or codex,\n"+
-			"claude or pi. If it is interrupted, run it again. 'agentfs restore' undoes it.",
-			"agentfs adopt --dry-run codex", "agentfs adopt codex ~/agentfs"),
+			"symbolic link or a mount in its place. The original is kept beside it. DIR is a path, or\n"+
+			"claude, codex, pi, gemini or copilot. MOUNTPOINT is needed only if the store has several.\n"+
+			"If it is interrupted, run it again. 'agentfs restore' undoes it.",
+			"agentfs adopt --dry-run codex", "agentfs adopt claude"),
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "dry-run", Usage: "estimate the saving and write nothing; needs no MOUNTPOINT"},
-			&cli.BoolFlag{Name: "delete", Usage: "for a nearly full disk: place the link first, and delete each original once it is copied"},
-			ignoredStoreFlag(),
+			&cli.BoolFlag{Name: "dry-run", Usage: "check DIR, estimate the saving and write nothing; needs no mount"},
+			&cli.BoolFlag{Name: "in-place", Usage: "mount on DIR itself, and leave no link", DefaultText: "true for claude"},
+			&cli.BoolFlag{Name: "delete", Usage: "for a nearly full disk: replace DIR first, and delete each original once it is copied"},
 		},
 		Action: func(c *cli.Context) error {
-			if c.NArg() < 2 && !c.Bool("dry-run") {
-				return misuse(c, "missing MOUNTPOINT")
-			}
 			dirs, err := adopt.Dirs(c.Args().First())
 			if err != nil {
 				return err
 			}
-			if c.Bool("dry-run") {
-				return estimateAdoption(c, dirs)
+			meter := byteMeter{label: "adopting"}
+			opts := adoptOptions(c, &meter)
+			if opts.InPlace = c.Bool("in-place"); !c.IsSet("in-place") {
+				opts.InPlace = dirs[0].PrefersInPlace()
 			}
-			return adoptDirs(c, dirs)
+			if c.Bool("dry-run") {
+				return estimateAdoption(c, dirs, opts)
+			}
+			err = adoptDirs(c, dirs, opts, &meter)
+			if errors.Is(err, syscall.ENOSPC) && !c.Bool("delete") {
+				return fmt.Errorf("%w\nWith --delete, adopt needs room for only one file at a time", err)
+			}
+			return err
 		},
 	}
 }
 
-func estimateAdoption(c *cli.Context, dirs []adopt.Dir) error {
+func estimateAdoption(c *cli.Context, dirs []adopt.Dir, opts adopt.Options) error {
+	for _, dir := range dirs {
+		if err := adopt.Check(dir, opts); err != nil {
+			return err
+		}
+	}
 	meter := byteMeter{label: "reading"}
 	forecast, err := adopt.Estimate(dirs, meter.show)
 	if meter.end(); err != nil {
@@ -62,32 +72,50 @@ func estimateAdoption(c *cli.Context, dirs []adopt.Dir) error {
 	return nil
 }
 
-func adoptDirs(c *cli.Context, dirs []adopt.Dir) error {
-	mount, err := fs.Lookup(c.Args().Get(1))
+// mountToAdoptInto returns the live mount that the command line names, or the store's only one.
+func mountToAdoptInto(c *cli.Context) (mount fs.Info, err error) {
+	if c.NArg() > 1 {
+		mount, err = fs.Lookup(c.Args().Get(1))
+	} else if mount.Store, err = storeDir(c); err == nil {
+		mount, err = fs.OnlyMount(mount.Store)
+	}
 	if err == nil && !mount.Live {
-		err = fmt.Errorf("the process that served %s has died", mount.Mountpoint)
+		err = fmt.Errorf("%s is %w any more: its process has died", mount.Mountpoint, fs.ErrNotMounted)
 	}
+	switch {
+	case errors.Is(err, fs.ErrNotMounted):
+		return mount, fmt.Errorf("%w\nMount it first, with 'agentfs service install ~/agentfs' or 'agentfs mount --daemon ~/agentfs'", err)
+	case err != nil:
+		return mount, err
+	case mount.Adopted != "":
+		return mount, fmt.Errorf("%s is an adopted directory, and not the mount of a whole store", mount.Mountpoint)
+	}
+	if _, err := mount.Ask(); err != nil {
+		return mount, fmt.Errorf("%s: %w", mount.Mountpoint, err)
+	}
+	return mount, nil
+}
+
+func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.Options, meter *byteMeter) error {
+	mount, err := mountToAdoptInto(c)
 	if err != nil {
-		return fmt.Errorf("%w\nMount it first, with 'agentfs service install' or 'agentfs mount --daemon'", err)
+		return err
 	}
-	meter := byteMeter{label: "adopting"}
 	var adoptions []*adopt.Adoption
 	for _, dir := range dirs { // all or none, as far as can be told now
-		a, err := adopt.Prepare(dir, mount.Mountpoint, c.Bool("delete"), adoptOptions(c, &meter))
+		a, err := adopt.Prepare(dir, mount.Mountpoint, c.Bool("delete"), opts)
 		if err != nil {
 			return err
 		}
 		adoptions = append(adoptions, a)
 	}
 	if !service.Installed(mount.Mountpoint) {
-		adoptOptions(c, &meter).Warn(fmt.Sprintf("no service will mount %s at login, and without the mount the link leads nowhere: "+
+		opts.Warn(fmt.Sprintf("no service will mount %s at login, and without the mount older sessions cannot be resumed: "+
 			"see 'agentfs service install --help'", mount.Mountpoint))
 	}
 	for i, a := range adoptions {
 		result, err := a.Run()
-		if meter.end(); errors.Is(err, syscall.ENOSPC) && !c.Bool("delete") {
-			return fmt.Errorf("%w\nWith --delete, adopt needs room for only one file at a time", err)
-		} else if err != nil {
+		if meter.end(); err != nil {
 			return err
 		}
 		printAdoption(c, dirs[i], mount, result)
@@ -96,20 +124,33 @@ func adoptDirs(c *cli.Context, dirs []adopt.Dir) error {
 }
 
 func printAdoption(c *cli.Context, dir adopt.Dir, mount fs.Info, result adopt.Result) {
-	verb := "Adopted"
+	verb, how := "Adopted", "->"
 	if result.Already {
 		verb = "Already adopted:"
 	}
+	if result.InPlace {
+		how = "in place, as"
+	}
 	out := c.App.Writer
-	fmt.Fprintf(out, "%s %s -> %s\n", verb, printable(dir.Path), printable(filepath.Join(mount.Mountpoint, "files", result.Name)))
+	fmt.Fprintf(out, "%s %s %s %s\n", verb, printable(dir.Path), how, printable(filepath.Join(mount.Mountpoint, "files", result.Name)))
 	if st, err := store.Open(mount.Store, store.Options{ReadOnly: true}); err == nil {
 		defer st.Close()
 		if disk, err := files.Usage(st, result.Name); err == nil && result.Files > 0 {
 			fmt.Fprintf(out, "  %s stored in %s.\n", amount(result.Files, result.Bytes), saving(result.Bytes, disk))
 		}
 	}
+	printDiverged(out, result.Diverged)
 	if result.Original != "" {
 		fmt.Fprintf(out, "  The original is kept in %s. Remove it to free its disk.\n", printable(result.Original))
+	}
+	for line := range strings.Lines(result.Note) {
+		fmt.Fprintf(out, "  %s\n", printable(strings.TrimSuffix(line, "\n")))
+	}
+}
+
+func printDiverged(out io.Writer, secondNames []string) {
+	for _, name := range secondNames {
+		fmt.Fprintf(out, "  Two versions have diverged, so one has the second name files/%s\n", printable(name))
 	}
 }
 
@@ -119,9 +160,22 @@ func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
 			info, _ := fs.Lookup(mountpoint)
 			return info.Store
 		},
+		Reload:   reloadMounts,
 		Progress: meter.show,
 		Warn:     func(message string) { fmt.Fprintln(c.App.ErrWriter, "agentfs: warning:", printable(message)) },
 	}
+}
+
+// reloadMounts tells a store's mounts that its adopted or followed directories have changed.
+func reloadMounts(storeDir string) error {
+	err := fs.ClearDead(storeDir, "")
+	mounts, listErr := fs.Mounts(storeDir)
+	for _, mount := range mounts {
+		if mount.Live && !mount.ReadOnly {
+			err = errors.Join(err, fs.Reload(mount.Mountpoint))
+		}
+	}
+	return errors.Join(err, listErr)
 }
 
 func amount(count int, bytes int64) string {
@@ -134,31 +188,4 @@ func saving(size, disk int64) string {
 	}
 	return fmt.Sprintf("%s, which saves %s (%d%%)", humanize.Bytes(uint64(disk)), humanize.Bytes(uint64(size-disk)),
 		int(100*float64(size-disk)/float64(size)))
-}
-
-// byteMeter is a progress bar on standard error, if that is a terminal. It
-// appears once the total is known.
-type byteMeter struct {
-	label string
-	bar   *progressbar.ProgressBar
-}
-
-func (m *byteMeter) show(done, total int64) {
-	if total == 0 {
-		return
-	}
-	if m.bar == nil {
-		m.bar = progressbar.NewOptions64(total,
-			progressbar.OptionSetDescription(m.label), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
-			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-	}
-	_ = m.bar.Set64(done)
-}
-
-func (m *byteMeter) end() {
-	if m.bar != nil {
-		_ = m.bar.Clear()
-		m.bar = nil
-	}
 }

@@ -23,6 +23,7 @@ func commands() []*cli.Command {
 		moveCommand(),
 		lsCommand(),
 		readCommand(),
+		importCommand(),
 		adoptCommand(),
 		restoreCommand(),
 		showCommand(),

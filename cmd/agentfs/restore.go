@@ -15,8 +15,8 @@ func restoreCommand() *cli.Command {
 		Name:      "restore",
 		Usage:     "put plain files back in an adopted directory's place",
 		ArgsUsage: "DIR",
-		Description: describe("Reads the store directly, so it needs neither a mount nor FUSE, and leaves the store as\n"+
-			"it is. DIR is a path, or codex, claude or pi. If it is interrupted, run it again.",
+		Description: describe("Reads the store directly, so it needs neither a mount nor FUSE, and leaves the store its\n"+
+			"copy. DIR is a path, or claude, codex, pi, gemini or copilot. If it is interrupted, run it again.",
 			"agentfs restore codex"),
 		Flags:  []cli.Flag{flag},
 		Action: restoreDirs,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -19,16 +20,24 @@ const (
 	followPause = time.Second
 )
 
-// Unfollow takes dir off a store's followed sources, and reports whether it was one.
-func Unfollow(storeDir string, dir Dir) (was bool, err error) {
+// Unfollow ends the following of what some arguments of import stand for, also if
+// that is gone, or with none of everything. It returns the paths that were followed.
+func Unfollow(storeDir string, args []string) (paths []string, err error) {
 	all, err := followed(storeDir)
 	for _, e := range all {
-		if e.Path == dir.Path || e.Path == realPath(dir.Path) {
-			e.Followed, was = false, true
+		names := func(arg string) bool {
+			if _, isAgent := agentNamed(arg); isAgent || arg == "" {
+				return isAgent && e.Agent == arg
+			}
+			return e.Path == realPath(arg) || e.Agent != "" && filepath.Dir(e.Path) == realPath(arg)
+		}
+		if len(args) == 0 || slices.ContainsFunc(args, names) {
+			e.Followed, paths = false, append(paths, e.Path)
 			err = errors.Join(err, e.save())
 		}
 	}
-	return was, err
+	slices.Sort(paths)
+	return paths, err
 }
 
 func followed(storeDir string) ([]entry, error) {
