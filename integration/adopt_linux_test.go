@@ -53,18 +53,18 @@ func TestAdoptBesideARunningAgent(t *testing.T) {
 	// a has been copied and not deleted. b is still waiting.
 	m.Sh(`cd "$WORK/logs"; echo new >> a.jsonl; echo new >> b.jsonl`)
 	assert.Contains(t, m.ShFails(`cd "$WORK"; agentfs adopt logs "$MNT"`), "with --delete")
-	assert.Contains(t, m.ShFails(`cd "$WORK"; agentfs adopt --delete logs "$MNT"`), "b.jsonl differs from its original")
-	m.Sh(`cd "$WORK"; mv logs.moving-to-agentfs/{b,b0}.jsonl; agentfs adopt --delete logs "$MNT"`)
-	assert.Equal(t, "logs/a.jsonl:old\nlogs/a.jsonl:new\nlogs/b.jsonl:new\nlogs/b0.jsonl:old\nlogs/c.jsonl:old\n",
+	assert.Contains(t, m.CLI("adopt", "--delete", "logs"), "second name files/work-logs/b.conflict-1.jsonl")
+	assert.Equal(t, "logs/a.jsonl:old\nlogs/a.jsonl:new\nlogs/b.conflict-1.jsonl:old\nlogs/b.jsonl:new\nlogs/c.jsonl:old\n",
 		m.Sh(`cd "$WORK"; grep . logs*/*`))
 }
 
 func TestAdoptReadsBackAndSyncsBeforeItDeletes(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	trace := m.Sh(`cd "$WORK"; mkdir logs; echo text > logs/a.jsonl
-		strace -f -y -o trace -e trace=pwrite64,pread64,fsync,linkat,unlinkat agentfs adopt --delete logs "$MNT" >&2; cat trace`)
-	assert.Regexp(t, regexp.MustCompile(`(?s)pwrite64\(\d+<[^>]*/files/[^>]*a.jsonl>.*pread64\(\d+<[^>]*/files/[^>]*a.jsonl>.*`+
-		`fsync\(\d+<[^>]*/files/[^>]*a.jsonl>.* linkat\(.*fsync\(\d+<[^>]*/files/work-logs>.*unlinkat\([^\n]*moving-to-agentfs/a.jsonl`), trace)
+		strace -f -y -o trace -e trace=pwrite64,pread64,fsync,/^rename,unlinkat agentfs adopt --delete logs "$MNT" >&2; cat trace`)
+	const copy = `\(\d+<[^>]*/files/.adopting-[^>]*.jsonl>`
+	assert.Regexp(t, regexp.MustCompile(`(?s)pwrite64`+copy+`, "text.*pread64`+copy+`, "text.*fsync`+copy+
+		`.* rename[^\n]*"a.jsonl".*fsync\(\d+<[^>]*/files/work-logs>.*unlinkat\([^\n]*moving-to-agentfs/a.jsonl`), trace)
 }
 
 func TestAdoptOnANearlyFullDisk(t *testing.T) {
@@ -79,7 +79,8 @@ func TestAdoptOnANearlyFullDisk(t *testing.T) {
 	m.Start()
 	r := m.TryCLI("adopt", dir, m.Dir)
 	assert.Equal(t, 1, r.Code)
-	assert.Regexp(t, "no space left on device\nWith --delete", r.Stderr)
+	assert.Regexp(t, "needs about .* free: no space left on device\nWith --delete", r.Stderr)
+	assert.Empty(t, m.Sh(`ls -A files`))
 	assert.Equal(t, want, describeWithTimes(t, dir))
 	m.CLI("adopt", "--delete", dir, m.Dir)
 	assert.Equal(t, want, describeWithTimes(t, dir))

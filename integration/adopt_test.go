@@ -84,8 +84,11 @@ func TestAdoptAndRestore(t *testing.T) {
 			assert.Equal(t, want, describeWithTimes(t, dir))
 			assert.Contains(t, m.CLI("restore", "logs"), "nothing to restore")
 
+			// The store's copy is joined, and what was rewritten since is no conflict.
 			m.Start()
-			assert.Contains(t, m.CLI("adopt", flag, "logs", m.Dir), "files/work-logs-2")
+			m.Sh(`cd "$WORK/logs"; echo rewritten > $'odd\nname'; echo more >> nothing.jsonl`)
+			want = describeWithTimes(t, dir)
+			assert.Contains(t, m.CLI("adopt", flag, "logs", m.Dir), "files/work-logs\n")
 			assert.Equal(t, want, describeWithTimes(t, dir))
 		})
 	}
@@ -110,8 +113,9 @@ func TestAdoptAgentsByName(t *testing.T) {
 	} {
 		for _, start := range []string{`home=~/` + c.home, fmt.Sprintf(`home=$WORK/%d; export %s=$home`, i, c.variable)} {
 			assert.Equal(t, "hello\nhello\n", m.Sh(start+`; dir=$home/`+c.dir+`; mkdir -p "$dir"; echo hello > "$dir/s.jsonl"
-				agentfs adopt `+c.agent+` "$MNT" >&2; test -L "$dir"; cat "$dir/s.jsonl"
-				if [ `+c.agent+` = codex ]; then ln "$dir/s.jsonl" "$home/archived_sessions/"; fi
+				agentfs adopt `+c.agent+` >&2; cat "$dir/s.jsonl"
+				if [ `+c.agent+` = claude ]; then test ! -L "$dir"; else test -L "$dir"; fi
+				if [ `+c.agent+` = codex ]; then ln -f "$dir/s.jsonl" "$home/archived_sessions/"; fi
 				agentfs restore `+c.agent+` >&2; test -z "$(find "$home" -type l)"; cat "$dir/s.jsonl"`))
 		}
 	}
@@ -120,27 +124,31 @@ func TestAdoptAgentsByName(t *testing.T) {
 func TestAdoptRefusals(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	dir := agentDir(t, m, "logs")
-	m.Sh(`cd "$WORK"; mkdir fifo; mkfifo fifo/f`)
+	m.Sh(`cd "$WORK"; mkdir fifo out; mkfifo fifo/f; ln -s ../logs out/up`)
 	want := describeWithTimes(t, dir)
 	for script, cause := range map[string]string{
 		`exec 3>>logs/nothing.jsonl; agentfs adopt logs "$MNT" 3>&-; true`:         "nothing.jsonl open",
 		`exec 3<logs/nothing.jsonl; agentfs adopt --delete logs "$MNT" 3>&-; true`: "nothing.jsonl open",
-		`agentfs adopt fifo "$MNT"`:         "FIFO",
-		`agentfs adopt logs/hard "$MNT"`:    "not a directory",
-		`agentfs adopt absent "$MNT"`:       "no such file",
-		`agentfs adopt "" "$MNT"`:           "empty",
-		`agentfs adopt logs`:                "missing MOUNTPOINT",
-		`agentfs adopt logs fifo`:           "not an agentfs mount",
-		`agentfs adopt .. "$MNT"`:           "overlaps",
-		`agentfs adopt "$STORE" "$MNT"`:     "overlaps",
-		`agentfs adopt "$MNT/files" "$MNT"`: "overlaps",
-		`agentfs restore logs/hard`:         "not an adopted directory",
+		`agentfs adopt fifo "$MNT"`:                     "FIFO",
+		`agentfs adopt logs/hard "$MNT"`:                "not a directory",
+		`agentfs adopt absent "$MNT"`:                   "no such file",
+		`agentfs adopt "" "$MNT"`:                       "empty",
+		`agentfs adopt logs --store fifo`:               "is not mounted",
+		`agentfs adopt omp`:                             "--store ~/.omp/agent",
+		`agentfs adopt out`:                             "out/up is a relative link",
+		`agentfs adopt --dry-run out`:                   "out/up is a relative link",
+		`CODEX_HOME=out agentfs adopt --in-place codex`: "on one mount",
+		`agentfs adopt logs fifo`:                       "not an agentfs mount",
+		`agentfs adopt .. "$MNT"`:                       "overlaps",
+		`agentfs adopt "$STORE" "$MNT"`:                 "overlaps",
+		`agentfs adopt "$MNT/files" "$MNT"`:             "overlaps",
+		`agentfs restore logs/hard`:                     "not an adopted directory",
 	} {
 		assert.Contains(t, m.ShFails(`cd "$WORK"; `+script), cause, script)
 	}
 	assert.Contains(t, m.ShFails(`agentfs adopt "$WORK/logs" `+m.Second("--read-only").Dir), "read-only")
 	assert.Equal(t, want, describeWithTimes(t, dir))
-	assert.Equal(t, "fifo\nlogs\n", m.Sh(`ls -A files; ls -A "$WORK"`))
+	assert.Equal(t, "fifo\nlogs\nout\n", m.Sh(`ls -A files; ls -A "$WORK"`))
 }
 
 func TestRestoreKeepsTheLinkUnlessAllIsWell(t *testing.T) {
@@ -156,6 +164,74 @@ func TestRestoreKeepsTheLinkUnlessAllIsWell(t *testing.T) {
 	m.Sh(`test -L logs; grep -q notes "logs.restoring-from-agentfs/closed/a b"; mv blobs moved/.agentfs/files-blobs`)
 	m.CLI("restore", "logs", "--store", "moved")
 	assert.Equal(t, want, describeWithTimes(t, dir))
+}
+
+func TestAdoptInPlace(t *testing.T) {
+	for _, flag := range []string{"--delete=false", "--delete"} {
+		t.Run(flag, func(t *testing.T) {
+			m := harness.Mount(t, harness.Options{})
+			dir := agentDir(t, m, "logs")
+			m.Sh(`cd "$WORK"; echo outside > outside; ln -s ../outside logs/up`)
+			want := describeWithTimes(t, dir)
+			assert.Contains(t, m.CLI("adopt", "--in-place", flag, "logs"), "in place")
+			assert.Equal(t, want, describeWithTimes(t, dir))
+			assert.Equal(t, "outside\n6\n", m.Sh(`cd "$WORK"; cat logs/up; find logs -name '*.jsonl' | wc -l`))
+			assert.Contains(t, m.CLI("adopt", "logs"), "Already adopted")
+			assert.Contains(t, m.CLI("import", "logs"), "is adopted")
+
+			m.Sh(`echo live >> "$WORK/logs/nothing.jsonl"; grep -q live files/work-logs/nothing.jsonl`)
+			assert.Contains(t, m.ShFails(`cd "$WORK"; exec 3>>logs/nothing.jsonl; agentfs restore logs 3>&-; true`), "nothing.jsonl open")
+			want = describeWithTimes(t, dir)
+			m.CLI("restore", "logs")
+			assertNotMounted(t, dir)
+			m.Remount()
+			assertNotMounted(t, dir)
+			assert.Equal(t, want, describeWithTimes(t, dir))
+		})
+	}
+}
+
+// releasedAdoption leaves ~/.claude/projects as the first release did: a link, and a record beside it.
+const releasedAdoption = `mkdir -p ~/.claude files/claude-projects/p; echo 1 > files/claude-projects/p/s.jsonl
+	ln -s "$MNT/files/claude-projects" ~/.claude/projects
+	printf '{"version":1,"phase":"adopted","store":"%s","staging":".adopting-ABCDEFGHIJKLMNOPQRSTUVWXYZ","name":"claude-projects","aside":"projects.before-agentfs"}' \
+		"$STORE" > ~/.claude/.projects.agentfs`
+
+func TestAdoptConvertsTheFirstReleasesLink(t *testing.T) {
+	m := harness.Mount(t, harness.Options{Env: []string{"CLAUDE_CONFIG_DIR="}})
+	m.Sh(releasedAdoption)
+	m.Remount()
+	m.Stop()
+	m.Sh(`echo 2 >> ~/.claude/projects/p/s.jsonl`)
+	m.Start()
+	out := m.CLI("adopt", "claude")
+	assert.Contains(t, out, "in place")
+	assert.Contains(t, out, `"cleanupPeriodDays": 36500`)
+	assert.Equal(t, "1\n2\nclaude-projects\n", m.Sh(`test ! -L ~/.claude/projects; cat ~/.claude/projects/p/s.jsonl; ls -A files`))
+	m.Stop()
+	assert.Empty(t, m.Sh(`ls -A "$MNT"`))
+}
+
+func TestAdoptJoinsWhatTheStoreHas(t *testing.T) {
+	m := harness.Mount(t, harness.Options{Env: []string{"CLAUDE_CONFIG_DIR="}})
+	m.Sh(`mkdir files/claude-projects; cd files/claude-projects; echo copied > old.jsonl; echo theirs > MEMORY.md
+		mkdir -p ~/.claude/projects; cd ~/.claude/projects; echo 1 > s.jsonl; echo 1 > removed.jsonl; printf 'a\nb\n' > notes.md
+		agentfs import; rm "$MNT/files/claude-projects/removed.jsonl"; echo 2 >> s.jsonl; echo a > notes.md; echo mine > MEMORY.md`)
+	assert.Contains(t, m.CLI("adopt", "claude"), "second name files/claude-projects/MEMORY.conflict-1.md")
+	assert.Equal(t, "claude-projects\nMEMORY.conflict-1.md:theirs\nMEMORY.md:mine\nnotes.md:a\nold.jsonl:copied\nremoved.jsonl:1\ns.jsonl:1\ns.jsonl:2\n",
+		m.Sh(`ls -A files; cd ~/.claude/projects; grep . *`))
+
+	// Another account on this machine must not see these sessions.
+	assert.Contains(t, m.Sh(`mkdir ~/work; CLAUDE_CONFIG_DIR=~/work agentfs adopt claude`), "files/claude-projects-2")
+}
+
+func TestAdoptPutsTheOriginalBackIfItCannotMount(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	dir := agentDir(t, m, "logs")
+	want := describeWithTimes(t, dir)
+	assert.Contains(t, m.ShFails(`XDG_STATE_HOME=$WORK/elsewhere agentfs adopt --in-place "$WORK/logs"`), "another HOME or XDG_STATE_HOME")
+	assert.Equal(t, want, describeWithTimes(t, dir))
+	assert.Equal(t, "elsewhere\nlogs\n", m.Sh(`ls -A "$WORK"`))
 }
 
 func TestAdoptSurvivesKills(t *testing.T) { killWhileAdopting(t, 6) }
@@ -221,12 +297,14 @@ func killWhileAdopting(t *testing.T, rounds uint64) {
 		if round%3 == 2 { // restore must also undo an adopt that has not finished
 			attempts = 5 + r.IntN(12)
 		}
-		if repeat(attempts, "adopt", fmt.Sprint("--delete=", round%3 != 0), dir, m.Dir) {
+		if repeat(attempts, "adopt", fmt.Sprint("--delete=", round%3 != 0), fmt.Sprint("--in-place=", round%2 == 1), dir, m.Dir) {
 			require.Equal(t, want, describeWithTimes(t, dir), "round %d", round)
 		}
 		repeat(-1, "restore", dir)
 		m.Sh(`test ! -L ` + dir)
+		assertNotMounted(t, dir)
 		require.Equal(t, want, describeWithTimes(t, dir), "round %d", round)
 	}
+	assert.NotContains(t, m.Sh(`ls -A files`), ".adopting-")
 	assert.Greater(t, kills, int(rounds))
 }

@@ -76,6 +76,9 @@ func secondName(name string, n int) string {
 	}
 	dir, base := path.Split(name)
 	ext := path.Ext(base)
+	if i := strings.Index(base, ".jsonl."); i >= 0 { // a compressed transcript
+		ext = base[i:]
+	}
 	if ext == base || len(ext) > 20 {
 		ext = ""
 	}
