@@ -49,7 +49,14 @@ var checkout = sync.OnceValues(func() (string, error) {
 	return strings.TrimSpace(string(out)), nil
 })
 
+// BinaryVariable names an agentfs to use as it is, for tests that run as a user
+// who cannot build one.
+const BinaryVariable = "AGENTFS_TEST_BINARY"
+
 func build(race bool) (string, error) {
+	if path := os.Getenv(BinaryVariable); path != "" {
+		return path, nil
+	}
 	top, err := checkout()
 	if err != nil {
 		return "", err

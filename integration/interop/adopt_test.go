@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,9 +28,7 @@ func TestAgentsOnAnAdoptedDirectory(t *testing.T) {
 
 			old := u.start("user-says-old", screenshot(t, 1, 200))
 			m.CLI("adopt", d.name, m.Dir)
-			target, err := filepath.EvalSymlinks(u.transcripts)
-			require.NoError(t, err)
-			require.True(t, strings.HasPrefix(target, m.Path("files")+"/"), target)
+			m.CLI("status")
 			u.continues(&old, "user-says-adopted", d.resume("user-says-adopted"))
 
 			before := u.sessions()
@@ -82,15 +79,16 @@ type user struct {
 // newUser also mounts a store, whose commands have the user's home.
 func newUser(t *testing.T, d driver) (*harness.FS, *user) {
 	t.Helper()
-	m := harness.Mount(t, harness.Options{})
+	m := harness.New(t, harness.Options{})
 	home := filepath.Join(m.Work, "user")
 	// Otherwise these could lead adopt to the real transcripts of whoever runs the tests.
-	m.Env = []string{"HOME=" + home, "CODEX_HOME=", "CODEX_SQLITE_HOME=", "CLAUDE_CONFIG_DIR=", "PI_CODING_AGENT_DIR="}
+	m.Env = []string{"HOME=" + home, "CODEX_HOME=", "CODEX_SQLITE_HOME=", "CLAUDE_CONFIG_DIR=", "PI_CODING_AGENT_DIR=", "PI_CODING_AGENT_SESSION_DIR="}
 	require.NoError(t, os.MkdirAll(filepath.Join(home, "shop"), 0o700))
 	for name, text := range d.settings {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(home, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(home, name), []byte(text), 0o600))
 	}
+	m.Start()
 	return m, &user{t, d, install(t, d.agent).Program, home, filepath.Join(home, d.transcripts)}
 }
 
@@ -139,6 +137,8 @@ func (u *user) start(prompt string, image []byte) request {
 // prompt, and adds prompt to it.
 func (u *user) continues(conversation *request, prompt string, j job) {
 	u.t.Helper()
+	last := conversation.Prompts[len(conversation.Prompts)-1]
+	conversation.Replies = append(conversation.Replies, reply([]byte(last)))
 	conversation.Prompts = append(conversation.Prompts, prompt)
 	require.Equal(u.t, *conversation, u.turn(j))
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -18,12 +19,17 @@ import (
 type request struct {
 	Prompts []string // the tests' own, in order of first appearance
 	Images  []string // SHA-256 of each, decoded
+	Replies []string // the model's own, in order of first appearance
+	// Failed says that a tool's result was an error.
+	Failed bool
 }
 
 // A mock is a model that speaks just enough of Anthropic's Messages and
 // OpenAI's Responses to end a turn.
 type mock struct {
-	read string
+	job job
+	// asked is called for each request that has a prompt, before its answer.
+	asked func()
 
 	mu       sync.Mutex // guards requests
 	requests []request
@@ -31,6 +37,9 @@ type mock struct {
 
 var (
 	promptPattern = regexp.MustCompile(`user-says-[a-z]+`)
+	replyPattern  = regexp.MustCompile(`model-heard-[a-z]+`)
+	spillPattern  = regexp.MustCompile(`/[\w./-]+/tool-results/[\w.-]+\.txt`)
+	memoryPattern = regexp.MustCompile(`/[\w./-]+/memory/`)
 	imagePattern  = regexp.MustCompile(`(?:"data":"|;base64,)([A-Za-z0-9+/=]{100,})"`)
 )
 
@@ -42,12 +51,29 @@ func (m *mock) received() []request {
 	return slices.Clone(m.requests)
 }
 
-func (m *mock) record(body []byte) error {
-	var r request
-	for _, prompt := range promptPattern.FindAll(body, -1) {
-		if !slices.Contains(r.Prompts, string(prompt)) {
-			r.Prompts = append(r.Prompts, string(prompt))
+func distinct(pattern *regexp.Regexp, body []byte) (found []string) {
+	for _, match := range pattern.FindAllString(string(body), -1) {
+		if !slices.Contains(found, match) {
+			found = append(found, match)
 		}
+	}
+	return found
+}
+
+// reply names the latest prompt, so that a later request shows whether it was saved.
+func reply(body []byte) string {
+	prompts := distinct(promptPattern, body)
+	if prompts == nil {
+		return "Seen."
+	}
+	return strings.Replace(prompts[len(prompts)-1], "user-says", "model-heard", 1)
+}
+
+func (m *mock) record(body []byte) error {
+	r := request{Prompts: distinct(promptPattern, body), Replies: distinct(replyPattern, body)}
+	r.Failed = bytes.Contains(body, []byte(`"is_error":true`))
+	if r.Prompts != nil {
+		m.asked()
 	}
 	for _, match := range imagePattern.FindAllSubmatch(body, -1) {
 		image, err := base64.StdEncoding.AppendDecode(nil, match[1])
@@ -86,12 +112,28 @@ func (m *mock) handler() http.Handler {
 	return mux
 }
 
+// toolCall returns the tool that the model uses next and its input, or "".
+func (m *mock) toolCall(body []byte) (name, input string) {
+	switch results := bytes.Count(body, []byte(`"tool_use_id"`)); {
+	case m.job.Read != "" && results == 0:
+		return "Read", fmt.Sprintf(`{"file_path":%q}`, m.job.Read)
+	case !m.job.OwnFiles:
+	case results == 0:
+		return "Bash", `{"command":"seq 60000"}`
+	case results == 1:
+		return "Read", fmt.Sprintf(`{"file_path":%q,"offset":59990,"limit":5}`, spillPattern.Find(body))
+	case results == 2:
+		return "Write", fmt.Sprintf(`{"file_path":"%snote.md","content":"remembered\n"}`, memoryPattern.Find(body))
+	}
+	return "", ""
+}
+
 func (m *mock) message(body []byte) []event {
 	id := hash(body)[:24]
-	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"Seen."}`, "end_turn"
-	if m.read != "" && !bytes.Contains(body, []byte(`"tool_use_id"`)) {
-		block = `{"type":"tool_use","id":"toolu_` + id + `","name":"Read","input":{}}`
-		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, fmt.Sprintf(`{"file_path":%q}`, m.read))
+	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"`+reply(body)+`"}`, "end_turn"
+	if tool, input := m.toolCall(body); tool != "" {
+		block = `{"type":"tool_use","id":"toolu_` + id + `","name":"` + tool + `","input":{}}`
+		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, input)
 		stop = "tool_use"
 	}
 	return []event{
@@ -110,7 +152,7 @@ func response(body []byte) []event {
 	return []event{
 		{"response.created", `,"response":{"id":"resp_` + id + `"}`},
 		{"response.output_item.done", `,"item":{"type":"message","id":"msg_` + id + `","role":"assistant",` +
-			`"content":[{"type":"output_text","text":"Seen."}]}`},
+			`"content":[{"type":"output_text","text":"` + reply(body) + `"}]}`},
 		{"response.completed", `,"response":{"id":"resp_` + id + `","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}`},
 	}
 }

@@ -12,12 +12,14 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"agentfs/fs"
 	"agentfs/integration/internal/agents"
 )
 
@@ -35,6 +37,14 @@ type job struct {
 	Argv []string
 	// Read is a file that the model asks Claude Code to read, if it is not empty.
 	Read string
+	// OwnFiles has Claude Code make a long output, read the file that it spills
+	// that to, and write its memory.
+	OwnFiles bool
+	// Signal, unless it is 0, goes to the process Daemon once the prompt has been
+	// sent. The model answers when Mounts are gone.
+	Signal syscall.Signal
+	Daemon int
+	Mounts []string
 }
 
 // TestMain lets the test binary be the sandbox's first process too, since the
@@ -68,7 +78,7 @@ func sandbox(encoded string) error {
 	if err != nil {
 		return err
 	}
-	model := &mock{read: j.Read}
+	model := &mock{job: j, asked: sync.OnceFunc(j.stopDaemon)}
 	go func() { _ = http.Serve(listener, model.handler()) }()
 
 	cmd := exec.Command(j.Argv[0], j.Argv[1:]...)
@@ -77,6 +87,20 @@ func sandbox(encoded string) error {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(model.received())
+}
+
+func (j job) stopDaemon() {
+	if j.Signal == 0 {
+		return
+	}
+	time.Sleep(500 * time.Millisecond) // the agents save a prompt a moment after they send it
+	_ = syscall.Kill(j.Daemon, j.Signal)
+	for range 1000 {
+		if !slices.ContainsFunc(j.Mounts, fs.IsMounted) {
+			return
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // isolated is an agent's command, in a process group that is killed if it hangs.
