@@ -103,6 +103,7 @@ func (u *user) run(j job) (requests []request) {
 
 	cmd := isolated(u.t, u.home, self, sandboxArg, string(encoded))
 	cmd.Dir, cmd.Env = filepath.Join(u.home, "shop"), append(cmd.Env, u.driver.env...)
+	cmd.Env = append(cmd.Env, "CLAUDE_CODE_TMPDIR="+u.home) // otherwise all users who are root in a namespace share one
 	var log bytes.Buffer
 	cmd.Stderr = &log
 	out, err := cmd.Output()
