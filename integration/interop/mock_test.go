@@ -93,7 +93,7 @@ type event struct{ kind, members string }
 
 func (m *mock) handler() http.Handler {
 	mux := http.NewServeMux()
-	for path, answer := range map[string]func(body []byte) []event{"/v1/messages": m.message, "/v1/responses": response} {
+	for path, answer := range map[string]func(body []byte) []event{"/v1/messages": m.message, "/v1/responses": m.response} {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
 			body, err := io.ReadAll(r.Body)
 			if err == nil {
@@ -147,12 +147,16 @@ func (m *mock) message(body []byte) []event {
 	}
 }
 
-func response(body []byte) []event {
+func (m *mock) response(body []byte) []event {
 	id := hash(body)[:24]
+	item := `{"type":"message","id":"msg_` + id + `","role":"assistant","content":[{"type":"output_text","text":"` + reply(body) + `"}]}`
+	// Codex then logs errors about a transcript that lacks its first line, so see that it goes on saving.
+	if m.job.Signal != 0 && len(m.received()) < 3 {
+		item = `{"type":"function_call","call_id":"call_` + id + `","name":"no_such_tool","arguments":"{}"}`
+	}
 	return []event{
 		{"response.created", `,"response":{"id":"resp_` + id + `"}`},
-		{"response.output_item.done", `,"item":{"type":"message","id":"msg_` + id + `","role":"assistant",` +
-			`"content":[{"type":"output_text","text":"` + reply(body) + `"}]}`},
+		{"response.output_item.done", `,"item":` + item},
 		{"response.completed", `,"response":{"id":"resp_` + id + `","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}`},
 	}
 }
