@@ -28,11 +28,12 @@ func TestDuAgreesWithTheMountAndTheDisk(t *testing.T) {
 		return fmt.Sprintf(`"presented": %d, "stored": %d, "saving": %d`, p, s, p-s)
 	}
 	const sessions, files = ` "$STORE"/{sessions,blobs}`, ` "$STORE"/.agentfs/files{,-blobs}`
+	savings := fmt.Sprintf(`"images": %d, "compression": 0`, bytesIn("files")-bytesIn(files))
 	assert.JSONEq(t, fmt.Sprintf(`{"total": {%s}, "sessions": {%s}, "files": {%s}, "otherBlobs": 0,
-		"largest": [{"id": "big", %s}, {"id": "small", %s}]}`,
+		"largest": [{"id": "big", %s}, {"id": "small", %s}], "filesSavings": {%s}, "directories": [{"name": ".", %[3]s, %[6]s}]}`,
 		size("sessions files", sessions+files), size("sessions", sessions), size("files", files),
 		size("sessions/big", `"$STORE"/sessions/*/*_big* "$STORE/blobs"`),
-		size("sessions/small", `"$STORE"/sessions/*/*_small* "$WORK/a"`)), m.CLI("du", "--json"))
+		size("sessions/small", `"$STORE"/sessions/*/*_small* "$WORK/a"`), savings), m.CLI("du", "--json"))
 	assert.Regexp(t, `(?m)^total +1\.8 MB +60\d kB +1\.2 MB \(66\.\d%\)$`, m.CLI("du"))
 
 	m.Sh(`rm -r sessions/big`)

@@ -47,7 +47,8 @@ func TestFilesWithEverydayTools(t *testing.T) {
 	assert.Contains(t, m.ShFails(`mkfifo files/fifo`), "not permitted")
 
 	m.Sh(`rm "$STORE"/.agentfs/files-blobs/*`)
-	assert.Contains(t, m.ShFails(`cat files/t.jsonl`), "Input/output error")
+	assert.Equal(t, "10\n", m.Sh(`test "$(wc -c < files/t.jsonl)" = "$(wc -c < "$WORK/t.jsonl")"; grep -cE 'blob:sha256:[0-9a-f]{64} +"' files/t.jsonl`))
+	assert.Regexp(t, `blob [0-9a-f]{64} is missing.*files/t.jsonl`, m.Sh(`jq -c .warnings .status`))
 	assert.Regexp(t, `blob [0-9a-f]{64} is missing`, m.Log())
 }
 

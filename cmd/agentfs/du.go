@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
@@ -16,7 +17,7 @@ func duCommand() *cli.Command {
 		Name:  "du",
 		Usage: "show presented size, stored size and the saving",
 		Description: describe("Presented is the size in the mount. Stored is the size in the store, with each blob once.\n"+
-			"The ten largest sessions follow the total, each as if it shared no blob with another.",
+			"The directories in files/ and the ten largest sessions follow the total, each as if it shared no blob with another.",
 			"agentfs du", "agentfs du --json | jq .total.saving"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object, with sizes in bytes"}},
 		Action: func(c *cli.Context) error {
@@ -39,20 +40,28 @@ func duCommand() *cli.Command {
 
 func printUsage(w io.Writer, u maintenance.Usage) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	row := func(name string, s maintenance.Size) {
-		saving := humanize.Bytes(uint64(max(s.Saving, -s.Saving)))
-		if s.Saving < 0 {
-			saving = "-" + saving
-		} else if s.Saving > 0 {
+	row := func(name string, s maintenance.Size, more ...string) {
+		saving := signedBytes(s.Saving)
+		if s.Saving > 0 {
 			saving += fmt.Sprintf(" (%.1f%%)", 100*float64(s.Saving)/float64(s.Presented))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(name), humanize.Bytes(uint64(s.Presented)), humanize.Bytes(uint64(s.Stored)), saving)
+		cells := []string{printable(name), signedBytes(s.Presented), signedBytes(s.Stored), saving}
+		fmt.Fprintln(table, strings.Join(append(cells, more...), "\t"))
 	}
 	const columns = "\tPRESENTED\tSTORED\tSAVING"
 	fmt.Fprintln(table, columns)
 	row("sessions/", u.Sessions)
 	row("files/", u.Files)
 	row("total", u.Total)
+	if len(u.Directories) > 0 {
+		fmt.Fprintln(table, "\nIN FILES/"+columns+"\tBY IMAGES\tBY COMPRESSION")
+	}
+	for _, d := range u.Directories {
+		row(d.Name, d.Size, signedBytes(d.Images), signedBytes(d.Compression))
+	}
+	if len(u.Directories) > 1 {
+		row("(all)", u.Files, signedBytes(u.FilesSavings.Images), signedBytes(u.FilesSavings.Compression))
+	}
 	if len(u.Largest) > 0 {
 		fmt.Fprintln(table, "\nLARGEST SESSIONS"+columns)
 	}
@@ -63,4 +72,11 @@ func printUsage(w io.Writer, u maintenance.Usage) error {
 		fmt.Fprintf(table, "\nOther blobs take %s; 'agentfs gc' shows those that can go.\n", humanize.Bytes(uint64(u.OtherBlobs)))
 	}
 	return table.Flush()
+}
+
+func signedBytes(n int64) string {
+	if n < 0 {
+		return "-" + humanize.Bytes(uint64(-n))
+	}
+	return humanize.Bytes(uint64(n))
 }

@@ -21,7 +21,7 @@ func fsckCommand() *cli.Command {
 			"agentfs fsck", "agentfs fsck --repair"),
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "json", Usage: "print a JSON object"},
-			&cli.BoolFlag{Name: "repair", Usage: "move bad blobs and leftovers aside; nothing is deleted"},
+			&cli.BoolFlag{Name: "repair", Usage: "move bad blobs and leftovers aside, and recover damaged transcripts in files/; nothing is deleted"},
 		},
 		Action: func(c *cli.Context) error {
 			report, err := checkStore(c)
@@ -99,6 +99,8 @@ func printFinding(w io.Writer, prefix string, f maintenance.Finding) {
 	}
 	if f.MovedTo != "" {
 		outcome = " (moved to " + f.MovedTo + ")"
+	} else if f.Repaired && f.Original != "" {
+		outcome = " (repaired: " + f.Outcome + "; the original is " + f.Original + ")"
 	} else if f.Repaired {
 		outcome = " (undone)"
 	}

@@ -83,7 +83,7 @@ func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info,
 	if stamp, err := stored.Stamp(); err != nil || stamp.Inode != n.inode {
 		return info, cmp.Or(err, errMoved)
 	}
-	f := &File{descriptor: &descriptor{tree: n.tree, stored: stored, inode: n.tree.acquire(n.inode)}}
+	f := &File{descriptor: &descriptor{tree: n.tree, node: n, stored: stored, inode: n.tree.acquire(n.inode)}}
 	defer n.tree.release(f.inode)
 	return f.StatContext(ctx)
 }
@@ -104,13 +104,14 @@ func (f *File) StatContext(ctx context.Context) (info Info, err error) {
 		if info = InfoOf(&st); err != nil {
 			return err
 		}
-		summary, err := f.inode.journal.Peek(f.stored, st.Size)
+		summary, err := f.inode.journal.Peek(f.stored, f.named, st.Size)
 		if errors.Is(err, journal.ErrOrdinary) || errors.Is(err, syscall.EIO) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 		info.Size, info.Mode = summary.Size, unix.S_IFREG|summary.Mode&permissionBits
+		info.Mtime = cmp.Or(summary.Mtime, info.Mtime)
 		if f.tree.parked(info.Inode) {
 			info.Links--
 		}
@@ -189,7 +190,7 @@ func (f *File) setAttr(ctx context.Context, c Change) error {
 	if f.tree.store.ReadOnly() {
 		return store.Errorf(syscall.EROFS, "the store is open read-only")
 	}
-	isJournal, err := journal.Is(f.stored)
+	isJournal, err := journal.Is(f.stored, f.named)
 	if err != nil {
 		return err
 	}
@@ -204,6 +205,11 @@ func (f *File) setAttr(ctx context.Context, c Change) error {
 		return apply(func(mode uint32) error { return os.NewSyscallError("chmod", unix.Fchmod(int(f.stored.Fd()), mode)) })
 	}
 	return f.locked(ctx, unix.F_WRLCK, func() error {
+		if j := &f.inode.journal; !c.Mtime.IsZero() && j.Refresh(f.stored, f.named) == nil {
+			if err := j.ReleaseTime(f.stored); err != nil {
+				return err
+			}
+		}
 		return apply(func(mode uint32) error {
 			return f.keepingTimes(func() error { return journal.SetMode(f.stored, mode) })
 		})
@@ -216,9 +222,6 @@ func (f *File) keepingTimes(write func() error) error {
 	if err != nil {
 		return err
 	}
-	if err := write(); err != nil {
-		return err
-	}
 	info := InfoOf(&st)
-	return f.stored.SetTimes(info.Atime, info.Mtime)
+	return errors.Join(write(), f.stored.SetTimes(info.Atime, info.Mtime))
 }

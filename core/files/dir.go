@@ -131,6 +131,9 @@ func (n *Node) Symlink(ctx context.Context, target, name string) (*Node, Info, e
 func (n *Node) Link(ctx context.Context, source *Node, name string) (made *Node, info Info, err error) {
 	// Described first: a wait that ends after the link was made could not fail cleanly.
 	shown, err := source.Stat(ctx)
+	if at := source.at.Load(); err == nil && at != nil {
+		err = source.self(ctx, func(l *store.Location, _ Info) error { return n.tree.prepareName(ctx, l, *at, name) })
+	}
 	if err != nil {
 		return nil, info, err
 	}
@@ -147,7 +150,7 @@ func (n *Node) Link(ctx context.Context, source *Node, name string) (made *Node,
 			})
 		})
 	}
-	info.Size, info.Mode = shown.Size, shown.Mode
+	info.Size, info.Mode, info.Mtime = shown.Size, shown.Mode, shown.Mtime
 	return made, info, err
 }
 
@@ -175,6 +178,13 @@ func (n *Node) Rename(ctx context.Context, name string, to *Node, newName string
 	return n.child(ctx, name, func(src *store.Location) error {
 		return to.child(ctx, newName, func(dst *store.Location) error {
 			if err := t.prepareRename(ctx, src, dst, position{n, name}, mode); err != nil {
+				return err
+			}
+			err := t.prepareName(ctx, src, position{n, name}, newName)
+			if err == nil && mode == store.Exchange {
+				err = t.prepareName(ctx, dst, position{to, newName}, name)
+			}
+			if err != nil {
 				return err
 			}
 			return t.pinned(ctx, func() error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -20,10 +21,11 @@ import (
 // all that was written before it, through any File in any process.
 type File struct {
 	*descriptor
-	flag   int
-	closed atomic.Bool
-	blobs  extent.Reader // for writes
-	reader extent.Reader
+	flag    int
+	closed  atomic.Bool
+	blobs   extent.Reader // for writes
+	reader  extent.Reader
+	missing sync.Map // the blobs that reader has not found, as keys
 }
 
 var _ transcript.Handle = (*File)(nil)
@@ -46,7 +48,7 @@ func (f *File) locked(ctx context.Context, kind int16, do func() error) error {
 func (f *File) with(ctx context.Context, kind int16, do func(*journal.Journal) error) error {
 	return f.locked(ctx, kind, func() error {
 		j := &f.inode.journal
-		if err := j.Refresh(f.stored); errors.Is(err, journal.ErrOrdinary) {
+		if err := j.Refresh(f.stored, f.named); errors.Is(err, journal.ErrOrdinary) {
 			j = nil
 		} else if err != nil {
 			return err
@@ -61,7 +63,14 @@ func (f *File) changing(ctx context.Context, do func(*journal.Journal) error) er
 		return store.Errorf(syscall.EBADF, "%s is not open for writing", f.stored.Name())
 	}
 	defer f.tree.changes.Add(1)
-	return f.with(ctx, unix.F_WRLCK, do)
+	return f.with(ctx, unix.F_WRLCK, func(j *journal.Journal) (err error) {
+		if j == nil {
+			if j, err = f.reviveIfEmptied(); err != nil {
+				return err
+			}
+		}
+		return do(j)
+	})
 }
 
 // Inode returns the file's inode number.
@@ -73,7 +82,8 @@ func (f *File) Node() *Node { return f.node }
 // ReadAt is Pread with a wait that cannot be ended.
 func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.Pread(context.Background(), p, off) }
 
-// Pread implements transcript.Handle. A missing blob is an error that matches EIO.
+// Pread implements transcript.Handle. A missing blob reads as its reference, padded
+// with spaces. Other damage ends the read with an error that matches EIO.
 func (f *File) Pread(ctx context.Context, p []byte, off int64) (int, error) {
 	if off >= 0 && f.readUnlocked(p, off) {
 		return len(p), nil
@@ -118,43 +128,44 @@ func (f *File) ReadAhead() { f.reader.ReadAhead() }
 // WriteAt implements io.WriterAt. If it fails, the file has not grown, and a
 // transcript is as it was.
 func (f *File) WriteAt(p []byte, off int64) (int, error) {
-	return f.write(context.Background(), p, func(int64) int64 { return off })
+	return f.write(context.Background(), p, off, false)
 }
 
 // Append is WriteAt at the end of the file, wherever other writers have left that.
-func (f *File) Append(p []byte) (int, error) {
-	return f.write(context.Background(), p, func(size int64) int64 { return size })
-}
+func (f *File) Append(p []byte) (int, error) { return f.write(context.Background(), p, 0, true) }
 
 // Pwrite implements transcript.Handle.
 func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
-	return f.write(ctx, p, func(size int64) int64 {
-		if f.flag&os.O_APPEND != 0 {
-			return size
-		}
-		return off
-	})
+	return f.write(ctx, p, off, f.flag&os.O_APPEND != 0)
 }
 
 // Commit implements transcript.Handle. Each write is visible when it returns.
 func (f *File) Commit(context.Context) error { return nil }
 
-func (f *File) write(ctx context.Context, p []byte, offset func(size int64) int64) (int, error) {
+func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	w := journal.Write{Data: p, Deduplicator: f.tree.dedup, Blobs: &f.blobs}
 	try := func() error {
 		return f.changing(ctx, func(j *journal.Journal) (err error) {
-			if j == nil {
-				if j, err = f.writeOrdinary(p, offset); j == nil {
+			if atEnd {
+				if off, err = f.size(j); err != nil {
 					return err
 				}
 			}
-			return j.Write(f.stored, &w, offset(j.Summary().Size))
+			if j == nil {
+				if j, err = f.writeOrdinary(p, off); j == nil {
+					return err
+				}
+			}
+			return j.Write(f.stored, &w, off)
 		})
 	}
 	err := try()
+	if atEnd && errors.Is(err, syscall.EIO) && f.repairEnd(ctx) {
+		err = try()
+	}
 	if errors.Is(err, journal.ErrPin) {
 		w.Pinned = true
 		err = f.tree.pinned(ctx, try)
@@ -167,36 +178,18 @@ func (f *File) write(ctx context.Context, p []byte, offset func(size int64) int6
 
 // writeOrdinary writes to an ordinary file, unless that would then pass for a
 // journal. In that case it makes the file one, and returns it for the write.
-func (f *File) writeOrdinary(p []byte, offset func(size int64) int64) (*journal.Journal, error) {
+func (f *File) writeOrdinary(p []byte, off int64) (*journal.Journal, error) {
 	stamp, err := f.stored.Stamp()
 	if err != nil {
 		return nil, err
 	}
-	off := offset(stamp.Size)
-	if off >= 0 && off < int64(len(journal.Magic)) {
-		var start [len(journal.Magic)]byte
-		if _, err := f.stored.ReadAt(start[:], 0); err != nil && !errors.Is(err, io.EOF) {
-			return nil, err
-		}
-		if copy(start[off:], p); string(start[:]) == journal.Magic {
-			return f.wrap(stamp)
-		}
+	if j, err := f.wrapIfNeeded(stamp, p, off); j != nil || err != nil {
+		return j, err
 	}
 	if err = f.stored.WriteAllAt(p, off); err != nil {
 		_ = f.stored.Truncate(stamp.Size)
 	}
 	return nil, err
-}
-
-func (f *File) wrap(stamp store.Stamp) (*journal.Journal, error) {
-	if err := journal.Wrap(f.stored, stamp.Size, stamp.Mode&permissionBits); err != nil {
-		return nil, err
-	}
-	j := &f.inode.journal
-	if err := errors.Join(f.stored.Chmod(journalMode), j.Refresh(f.stored)); err != nil {
-		return nil, err
-	}
-	return j, nil
 }
 
 // Truncate is Ftruncate with a wait that cannot be ended.
@@ -222,7 +215,15 @@ func (f *File) Fallocate(ctx context.Context, size int64) error {
 
 func (f *File) resize(j *journal.Journal, size int64) error {
 	if j == nil {
-		return f.stored.Truncate(size)
+		stamp, err := f.stored.Stamp()
+		if err == nil {
+			j, err = f.wrapIfNeeded(stamp, nil, size)
+		}
+		if err != nil {
+			return err
+		} else if j == nil {
+			return f.stored.Truncate(size)
+		}
 	}
 	return j.Truncate(f.stored, f.tree.dedup, size)
 }

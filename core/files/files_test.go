@@ -204,6 +204,9 @@ func TestRandomEditsThroughTwoTrees(t *testing.T) {
 				require.NoError(t, e.do(handles[r.IntN(2)]))
 				want = e.on(want)
 			}
+			if seed%2 == 1 && r.IntN(8) == 0 {
+				trees[r.IntN(2)].compact()
+			}
 			trees[r.IntN(2)].holds("t.jsonl", want)
 			if step%25 == 0 {
 				x.again().holds("t.jsonl", want)

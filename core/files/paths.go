@@ -49,9 +49,19 @@ func (t *Tree) OpenFile(name string, flag int, mode uint32) (*File, error) {
 }
 
 // Export opens a file for reading, and a transcript also if its mode forbids that.
-func (t *Tree) Export(name string) (f *File, err error) {
-	err = t.root.child(context.Background(), name, func(l *store.Location) error {
-		f, err = t.openAt(context.Background(), l, position{t.root, name}, os.O_RDONLY)
+// Each blob is hashed before it is read, and one that is wrong counts as missing.
+func (t *Tree) Export(name string) (*File, error) {
+	f, err := t.openPath(context.Background(), name, os.O_RDONLY)
+	if err == nil {
+		f.reader.Intact = t.verifier()
+	}
+	return f, err
+}
+
+// openPath opens a file whatever its presented mode.
+func (t *Tree) openPath(ctx context.Context, name string, flag int) (f *File, err error) {
+	err = t.root.child(ctx, name, func(l *store.Location) error {
+		f, err = t.openAt(ctx, l, position{t.root, name}, flag)
 		return err
 	})
 	return f, err

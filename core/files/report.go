@@ -65,7 +65,7 @@ func (t *Tree) report(dir string, skip func(string, store.Stamp) bool, visit fun
 		r.Unlinked = e.Path == ""
 		r.Leftover = r.Unlinked && t.Abandoned(e)
 		if file, ok := e.Transcript.(fileTranscript); ok {
-			r.Err = file.inspect(ctx, func(_ *File, j *journal.Journal) error {
+			r.Err = file.examine(ctx, func(_ *File, j *journal.Journal) error {
 				r.Size, r.Transcript, r.Blobs, r.Torn = j.Summary().Size, !j.Verbatim(), j.Blobs(), j.Torn()
 				return j.Damage()
 			})

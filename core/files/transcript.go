@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -100,8 +101,19 @@ func (t fileTranscript) OnlyGrew(ctx context.Context, since transcript.Version) 
 	return grew, err
 }
 
+// examine is inspect for maintenance, which must not take a journal whose start
+// is lost for an ordinary file.
+func (t fileTranscript) examine(ctx context.Context, do func(*File, *journal.Journal) error) error {
+	return t.inspect(ctx, func(f *File, j *journal.Journal) error {
+		if j == f.inode.ordinary && hasLostItsStart(f.stored, f.node.Path()) {
+			return journal.ErrStartLost
+		}
+		return do(f, j)
+	})
+}
+
 func (t fileTranscript) Blobs(ctx context.Context) (blobs map[blobstore.Hash]int64, err error) {
-	err = t.inspect(ctx, func(_ *File, j *journal.Journal) error {
+	err = t.examine(ctx, func(_ *File, j *journal.Journal) error {
 		blobs = j.Blobs()
 		return j.Damage()
 	})
@@ -110,11 +122,18 @@ func (t fileTranscript) Blobs(ctx context.Context) (blobs map[blobstore.Hash]int
 
 func (t fileTranscript) Check(ctx context.Context, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
 	var blobs map[blobstore.Hash]int64
-	err = t.inspect(ctx, func(_ *File, j *journal.Journal) error {
+	err = t.examine(ctx, func(f *File, known *journal.Journal) error {
+		if known == f.inode.ordinary {
+			return nil
+		}
+		var j journal.Journal // what is known may be from before the damage
+		if err := j.Refresh(f.stored, f.named); err != nil {
+			return err
+		}
 		if blobs = j.Blobs(); j.Torn() {
 			faults = append(faults, transcript.Fault{Kind: transcript.CutShort, Detail: "its last write did not reach the disk whole; the rest reads well"})
 		}
-		return j.Damage()
+		return cmp.Or(j.Damage(), j.Verify(f.stored), j.Corrected())
 	})
 	if errors.Is(err, syscall.EIO) {
 		faults, err = append(faults, transcript.Fault{Kind: transcript.DamagedFile, Detail: err.Error()}), nil
@@ -136,7 +155,7 @@ func (t fileTranscript) Rewrite(ctx context.Context, base transcript.Version, co
 	}
 	defer f.Close()
 	// Known without a lock, since a file never stops being verbatim or starts to name blobs.
-	verbatim, err := journal.IsVerbatim(f.stored)
+	verbatim, err := journal.IsVerbatim(f.stored, f.named)
 	if err != nil {
 		return next, err
 	}
@@ -174,7 +193,7 @@ func (f *File) replace(j *journal.Journal, base transcript.Version, staged *File
 	source := &staged.inode.journal
 	buf := make([]byte, 1<<20)
 	for off := base.Size; off < old.Summary().Size; {
-		n, err := old.ReadAt(f.stored, &f.reader, buf, off)
+		n, err := old.ReadAt(f.stored, &f.blobs, buf, off)
 		if err != nil {
 			return err
 		}
@@ -206,5 +225,5 @@ type contextWriter struct {
 }
 
 func (w contextWriter) Write(p []byte) (int, error) {
-	return w.file.write(w.ctx, p, func(size int64) int64 { return size })
+	return w.file.write(w.ctx, p, 0, true)
 }

@@ -40,6 +40,7 @@ type Tree struct {
 
 	announced announcements
 	changes   atomic.Uint64
+	compacted atomic.Pointer[map[store.Stamp]bool] // what Compact need not open again
 	walked    atomic.Pointer[kinds]
 
 	mu          sync.Mutex // guards the rest, and each inode's users

@@ -52,7 +52,7 @@ func (t *Tree) parkIfOpen(l *store.Location, drop func() error) error {
 		return err
 	}
 	defer stored.Close()
-	if isJournal, err := journal.Is(stored); err != nil || !isJournal {
+	if isJournal, err := journal.Is(stored, func() bool { return true }); err != nil || !isJournal {
 		return drop()
 	}
 	// With this lock nobody has the file open, or opens it before its name is gone.

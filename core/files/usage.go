@@ -1,13 +1,19 @@
 package files
 
 import (
+	"context"
 	"io"
 	"maps"
+	"os"
 	"path"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // Usage returns the disk that the files below a directory of the tree take,
@@ -29,7 +35,53 @@ func Usage(st *store.Store, dir string) (int64, error) {
 	return disk, err
 }
 
-// Estimate predicts Usage for files that are not in a tree yet. The zero value
+// CompressionSaving returns by how many bytes compression has made a transcript
+// of the tree smaller.
+func CompressionSaving(ctx context.Context, t transcript.Transcript) (saving int64, err error) {
+	if file, ok := t.(fileTranscript); ok {
+		err = file.inspect(ctx, func(_ *File, j *journal.Journal) error {
+			saving = j.CompressionSaving()
+			return nil
+		})
+	}
+	return saving, err
+}
+
+// StoredText reads the text of a transcript of the tree as it is now, whatever its
+// mode, without its blobs and its holes. It passes over what is damaged.
+func StoredText(ctx context.Context, t transcript.Transcript) (io.ReadCloser, error) {
+	file, ok := t.(fileTranscript)
+	if !ok {
+		return nil, store.Errorf(syscall.EINVAL, "it is not a file of the tree")
+	}
+	f, err := file.node.openNamed(ctx, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	return &textReader{File: f, ctx: ctx, end: -1}, nil
+}
+
+type textReader struct {
+	*File
+	ctx      context.Context
+	off, end int64
+}
+
+func (r *textReader) Read(p []byte) (n int, _ error) {
+	err := r.with(r.ctx, unix.F_RDLCK, func(j *journal.Journal) (err error) {
+		if j, err = r.orOrdinary(j); err != nil {
+			return err
+		}
+		if r.end < 0 { // a fast writer must not keep the reader going
+			r.end = j.Summary().Size
+		}
+		n, r.off, err = j.NextText(r.stored, p, r.off, r.end)
+		return err
+	})
+	return n, err
+}
+
+// Estimate predicts Usage for files that are not in a tree yet, once compressed. The zero value
 // is ready for use.
 type Estimate struct {
 	// Disk is the sum so far.

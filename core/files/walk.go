@@ -124,8 +124,8 @@ func (w walker) journalAt(l *store.Location, name string, stamp store.Stamp) (*N
 	}
 	defer stored.Close()
 	var n *Node
-	isJournal, err := journal.Is(stored)
-	if isJournal {
+	isJournal, err := journal.Is(stored, func() bool { return stamp.Mode&permissionBits == journalMode && IsTranscriptName(name) })
+	if isJournal || err == nil && hasLostItsStart(stored, name) {
 		n, err = w.tree.nodeOf(stored, at)
 	}
 	if after, _ := stored.Stamp(); err == nil && settled && after == stamp {

@@ -40,13 +40,17 @@ type Finding struct {
 	// Repair sets these.
 	Repaired bool   `json:"repaired,omitempty"`
 	MovedTo  string `json:"movedTo,omitempty"`
+	// For a transcript that was repaired in place, these are where its damaged
+	// form is kept, and what is lost.
+	Original string `json:"original,omitempty"`
+	Outcome  string `json:"outcome,omitempty"`
 
 	movable *seenFile
 }
 
 // Repairable reports whether Repair has something to do for the finding.
 func (f Finding) Repairable() bool {
-	return !f.Repaired && (f.movable != nil || f.Kind == InterruptedMove)
+	return !f.Repaired && (f.movable != nil || f.Kind == InterruptedMove || f.Kind == DamagedFile && within(f.Path, filesDir))
 }
 
 // Report is the result of Check.

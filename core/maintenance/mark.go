@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/files"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -75,12 +76,30 @@ func errUnread(name string, err error) error {
 // form. That tree is any program's to fill, with unreadable files and half
 // written archives too, so here those are no reason to stop.
 func (m *marker) markCopies(st *store.Store) {
-	_ = walk(st.Root(), filesDir, func(name string, kind fs.FileMode, _ error) error {
-		if kind.IsRegular() {
-			_, _ = m.search(st.Root(), name)
+	_ = eachFile(st, []area{fileBlobs}, func(_ area, e transcript.Entry) error {
+		if e.Transcript == nil || m.searchText(e.Transcript) != nil {
+			_, _ = m.search(st.Root(), e.StoredPath)
 		}
 		return nil
 	})
+}
+
+// searchText is search for a transcript, whose stored form may be compressed.
+func (m *marker) searchText(t transcript.Transcript) error {
+	content, err := files.StoredText(context.Background(), t)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return m.searchIn(content)
+}
+
+func (m *marker) searchIn(r io.Reader) error {
+	content, err := unzipped(r)
+	if err != nil {
+		return err
+	}
+	return searchRefs(content, m.buf, func(h blobstore.Hash) { delete(m.unnamed, blobID{sessionBlobs, h}) })
 }
 
 // markSessionBlobs searches every file as text, and does not ask the sessions:
@@ -148,11 +167,7 @@ func (m *marker) search(dir *store.Dir, name string) (stamp store.Stamp, err err
 	}
 	settled := stamp.IfSettled()
 	// Up to that size only: a fast writer must not keep the search going.
-	content, err := unzipped(io.NewSectionReader(f, 0, stamp.Size))
-	if err == nil {
-		err = searchRefs(content, m.buf, func(h blobstore.Hash) { delete(m.unnamed, blobID{sessionBlobs, h}) })
-	}
-	return settled, err
+	return settled, m.searchIn(io.NewSectionReader(f, 0, stamp.Size))
 }
 
 func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }

@@ -1,15 +1,18 @@
 package maintenance
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/files"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
@@ -18,10 +21,30 @@ import (
 // moving is one rename, which needs no room and cannot stop half way.
 const quarantineDir = ".quarantine"
 
-// Repair undoes an interrupted move, and moves bad blobs and leftovers aside. It
-// marks each finding that it has dealt with, and drops those that are no longer
-// true. It goes on after an error.
+// Repair undoes an interrupted move, moves bad blobs and leftovers aside, and
+// recovers the damaged transcripts of files/. It marks each finding that it has
+// dealt with, and drops those that are no longer true. It goes on after an error.
 func (r *Report) Repair(st *store.Store) error {
+	return errors.Join(r.moveAside(st), r.recoverFiles(st))
+}
+
+func (r *Report) recoverFiles(st *store.Store) (errs error) {
+	for i := range r.Findings {
+		if f := &r.Findings[i]; f.Kind == DamagedFile && f.Repairable() {
+			tree, err := files.Open(st)
+			if err != nil {
+				return err
+			}
+			done, err := tree.Repair(context.Background(), strings.TrimPrefix(f.Path, filesDir+"/"))
+			if f.Repaired, f.Original, f.Outcome = err == nil, done.Original, done.Outcome; err != nil {
+				errs = errors.Join(errs, fmt.Errorf("cannot repair %s: %w", f.Path, err))
+			}
+		}
+	}
+	return errs
+}
+
+func (r *Report) moveAside(st *store.Store) error {
 	if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Kind == InterruptedMove }) {
 		if _, err := sessions.NewCatalog(st, blobstore.New(st)).List(); err != nil {
 			return err
@@ -45,7 +68,7 @@ func (r *Report) Repair(st *store.Store) error {
 		switch f := &r.Findings[i]; {
 		case f.Kind == InterruptedMove:
 			f.Repaired = journal == ""
-		case f.Repairable():
+		case f.Repairable() && f.movable != nil:
 			if err := f.moveAside(st, run); err != nil {
 				errs = append(errs, fmt.Errorf("cannot move %s aside: %w", f.Path, err))
 			}

@@ -98,7 +98,7 @@ func TestSweepStopsAtWhatItCannotRead(t *testing.T) {
 			f.file("spoilt.jsonl", imageLine("b")+imageLine("c"))
 			stored, err := os.ReadFile(f.path(filesDir + "/spoilt.jsonl"))
 			require.NoError(f, err)
-			stored[80] ^= 1
+			clear(stored[80:90])
 			f.write(filesDir+"/spoilt.jsonl", string(stored))
 		},
 	} {
@@ -285,4 +285,15 @@ func TestSweepOfFiles(t *testing.T) {
 	require.NoError(t, tree.Unlink("closed.jsonl"))
 	f.session("s", imageLine("closed"))
 	assert.ElementsMatch(t, []string{f.blob("kept"), fileBlobsDir + "/" + hashOf("closed")}, f.apply(f.plan(), nil))
+}
+
+func TestACompressedCopyOfASessionKeepsItsBlobs(t *testing.T) {
+	f := newFixture(t)
+	f.blob("a")
+	_, file := f.file("copy.jsonl", strings.Repeat(lineWith(ref("b")), 200)+lineWith(ref("a"))+strings.Repeat(lineWith(ref("c")), 200))
+	require.NoError(t, file.CompressNew(t.Context()))
+	require.Equal(t, 2, f.store.Format())
+	sweep, err := PlanSweep(f.open(store.Options{ReadOnly: true}), 0)
+	require.NoError(t, err)
+	assert.Empty(t, sweep.Garbage)
 }

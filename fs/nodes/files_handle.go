@@ -57,6 +57,17 @@ func (n *filesNode) Fsync(ctx context.Context, fh gofs.FileHandle, flags uint32)
 	return n.errno("fsync", "", n.with(func(dir *files.Node) error { return dir.SyncDir(ctx) }))
 }
 
+// Read answers with the bytes before a damaged place. The next read fails there.
+func (h *filesHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	count, err := h.file.Pread(ctx, dest, off)
+	if count == len(dest) {
+		h.node.tree.lastRead.Store(&h.file)
+	} else if count > 0 {
+		err = nil
+	}
+	return h.node.answerRead(dest[:count], err)
+}
+
 func (h *filesHandle) Lseek(ctx context.Context, off uint64, whence uint32) (uint64, syscall.Errno) {
 	found, err := h.stored.Lseek(ctx, int64(off), int(whence))
 	return uint64(found), toErrno(err) // ENXIO is an answer

@@ -41,6 +41,11 @@ type Reader struct {
 	// HoldRepeats keeps repeated blobs encoded in memory until Close. It is not
 	// for a writer, which must compare with what is on the disk.
 	HoldRepeats bool
+	// OnMissing, if set, is told of each blob in the form Base64 that is gone or
+	// wrong. That then reads as its reference, padded with spaces.
+	OnMissing func(blobstore.Hash)
+	// Intact, if set, is asked about each blob before it is read.
+	Intact func(blobstore.Hash) bool
 
 	mu   sync.Mutex // guards idle
 	idle *openBlob
@@ -69,7 +74,11 @@ func (r *Reader) ReadAt(p []byte, off int64, x *Index, stored io.ReaderAt, store
 			if text := r.repeated(e); text != nil {
 				copy(rest, text[at-e.Offset:])
 			} else if err := r.readBlob(rest, &e.Ref, at-e.Offset, len(p)); err != nil {
-				return done, err
+				if _, stale := errors.AsType[*StaleError](err); !stale || r.OnMissing == nil {
+					return done, err
+				}
+				r.OnMissing(e.Hash)
+				standIn(rest, e.Hash, at-e.Offset)
 			}
 			done += len(rest)
 			continue
@@ -86,6 +95,14 @@ func (r *Reader) ReadAt(p []byte, off int64, x *Index, stored io.ReaderAt, store
 		}
 	}
 	return done, nil
+}
+
+// standIn fills p from offset off of a reference that spaces follow without end.
+func standIn(p []byte, h blobstore.Hash, off int64) {
+	reference := "blob:sha256:" + h.String()
+	for i := copy(p, reference[min(off, int64(len(reference))):]); i < len(p); i++ {
+		p[i] = ' '
+	}
 }
 
 // Close releases what is kept between reads. The Reader stays usable.
@@ -120,7 +137,7 @@ func (r *Reader) open(ref *Ref) (*openBlob, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if stamp, err := f.Stamp(); err != nil || stamp.Size != ref.Size {
+	if stamp, err := f.Stamp(); err != nil || stamp.Size != ref.Size || r.Intact != nil && !r.Intact(ref.Hash) {
 		_ = f.Close()
 		return nil, &StaleError{Hash: ref.Hash}
 	}

@@ -11,10 +11,15 @@ import (
 
 // Empty returns the stored form of an empty file.
 func Empty(mode uint32, verbatim bool) []byte {
-	return emptyWith(header{Verbatim: verbatim, Mode: uint16(mode)})
+	h := header{Mode: uint16(mode)}
+	if verbatim {
+		h.Flags = headVerbatim
+	}
+	return emptyWith(h)
 }
 
 func emptyWith(h header) []byte {
+	h.Flags &= headVerbatim
 	h.Salt, h.First, h.Hint = rand.Uint64(), firstRecord, firstRecord
 	return (&storedRecord{at: firstRecord}).encode(h.encode(), h.Salt)
 }
@@ -23,6 +28,9 @@ func emptyWith(h header) []byte {
 func (j *Journal) draft(f *store.File) (*draft, error) {
 	if j.endLost {
 		return nil, j.damage
+	}
+	if err := j.ReleaseTime(f); err != nil {
+		return nil, err
 	}
 	if j.torn { // what the record promises must not come true with other bytes
 		if err := errors.Join(j.rewrite(f, j.last), j.hint(f)); err != nil {
@@ -43,8 +51,25 @@ func (j *Journal) rewrite(f *store.File, p storedRecord) error {
 }
 
 func (j *Journal) hint(f *store.File) error {
-	j.head.Hint = j.last.at
-	return f.WriteAllAt(j.head.encode(), 0)
+	head := j.head
+	head.Flags, head.Hint = head.Flags&^headKeepsTime, j.last.at
+	return j.setHeader(f, head)
+}
+
+func (j *Journal) setHeader(f *store.File, head header) error {
+	err := f.WriteAllAt(head.encode(), 0)
+	if err == nil {
+		j.head = head
+	}
+	return err
+}
+
+// ReleaseTime makes the stored file's mtime the presented one again, and moves it.
+func (j *Journal) ReleaseTime(f *store.File) error {
+	if j.head.Flags&headKeepsTime == 0 {
+		return nil
+	}
+	return j.hint(f)
 }
 
 func (j *Journal) commit(d *draft) error {
@@ -84,7 +109,7 @@ func (j *Journal) Truncate(f *store.File, dedup *Deduplicator, size int64) error
 			return err
 		}
 		_ = f.Truncate(emptySize) // if it fails, the next write trims
-		return j.Refresh(f)
+		return j.Refresh(f, nil)
 	}
 	d, err := j.draft(f)
 	if err != nil {
@@ -101,7 +126,7 @@ func (j *Journal) Truncate(f *store.File, dedup *Deduplicator, size int64) error
 
 // SetMode sets the presented permission bits. It moves the stored file's mtime.
 func SetMode(f *store.File, mode uint32) error {
-	head, err := readHeader(f)
+	head, _, err := readHeader(f, nil)
 	if err != nil {
 		return err
 	}
@@ -112,7 +137,7 @@ func SetMode(f *store.File, mode uint32) error {
 // Exposed reports whether the file ends in a string that a later write may move
 // between text and a blob. Before it is synced, such a file needs Protect.
 func (j *Journal) Exposed(f *store.File) (bool, error) {
-	if j.head.Verbatim || j.endLost || j.last.Flags&flagSynced != 0 {
+	if j.Verbatim() || j.endLost || j.last.Flags&flagSynced != 0 {
 		return false, nil
 	}
 	end := j.last.Offset + j.last.length()
@@ -150,7 +175,7 @@ func Wrap(f *store.File, size int64, mode uint32) error {
 	if _, err := f.ReadAt(moved, 0); err != nil {
 		return err
 	}
-	h := header{Verbatim: true, Mode: uint16(mode), Salt: rand.Uint64(), First: firstRecord, Hint: firstRecord}
+	h := header{Flags: headVerbatim, Mode: uint16(mode), Salt: rand.Uint64(), First: firstRecord, Hint: firstRecord}
 	first := storedRecord{record{Size: size, Text: size}, firstRecord}
 	if size <= emptySize {
 		return f.WriteAllAt(append(first.encode(h.encode(), h.Salt), moved...), 0)

@@ -1,7 +1,9 @@
 package journal
 
 import (
+	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"syscall"
 
@@ -22,7 +24,7 @@ func (j *Journal) reclaim(f *store.File, dedup *Deduplicator, midString bool) {
 		limit *= 4
 	}
 	if j.dead > limit && j.damage == nil {
-		if err := j.compact(f); err != nil {
+		if err := j.compact(f, dedup.store); err != nil {
 			j.dead /= 2 // try again later, not at every write
 			if !errors.Is(err, syscall.ENOSPC) {
 				dedup.store.Log().Warn("could not compact a transcript", "file", f.Name(), "error", err)
@@ -35,20 +37,56 @@ func (j *Journal) reclaim(f *store.File, dedup *Deduplicator, midString bool) {
 	}
 }
 
-// compact drops the hidden bytes, in place, since hard links and open files
-// hold the inode. It writes a new chain after the old one and switches to it,
-// then does the same into the room that has come free before it.
-func (j *Journal) compact(f *store.File) error {
-	return j.Replace(f, j, f)
+// compact drops the hidden bytes. A compressed file stays so.
+func (j *Journal) compact(f *store.File, st *store.Store) error {
+	if j.pack == nil {
+		return j.Replace(f, j, f)
+	}
+	scratch, err := st.Scratch()
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	c := j.BeginCompression(f)
+	if err := c.Encode(context.Background(), scratch, false); err != nil {
+		return err
+	}
+	return j.install(f, c.layOut, 0, f.Sync)
 }
+
+// chain writes a whole chain from a stored offset on, and returns the header
+// fields that describe it and its end. Without a file it writes nothing.
+type chain func(f *store.File, at int64) (h header, end int64, err error)
 
 // Replace makes the file show what another journal does, whole or not at all.
 func (j *Journal) Replace(f *store.File, source *Journal, from *store.File) error {
-	if err := j.copyChain(f, slotFrom(j.last.textEnd()), source, from); err != nil {
+	// If the source is j itself, its text has moved by the second time.
+	return j.install(f, func(to *store.File, at int64) (header, int64, error) { return source.list(from).layOut(to, at) }, 0, f.Sync)
+}
+
+// install replaces the chain in place, since hard links and open files hold the
+// inode. It writes the new chain after the old one and switches to it, then does
+// the same into the room that has come free before it. Unless it is 0, mtime is
+// kept in the header.
+func (j *Journal) install(f *store.File, write chain, mtime int64, sync func() error) error {
+	_, size, err := write(nil, firstRecord)
+	if err != nil {
 		return err
 	}
-	if trial, err := j.layOut(nil, firstRecord, f); err == nil && trial.last().textEnd() <= j.head.First {
-		_ = j.copyChain(f, firstRecord, j, f) // it only gives disk back
+	if j.torn && !j.saltLost { // what the record promises must not come true with the new chain's bytes
+		if err := j.rewrite(f, j.last); err != nil {
+			return err
+		}
+	}
+	end := j.last.textEnd()
+	if j.damage != nil {
+		end = j.stored
+	}
+	if err := j.switchTo(f, write, slotFrom(max(end, size+sector)), mtime, sync); err != nil {
+		return err
+	}
+	if _, size, err = write(nil, firstRecord); err == nil && size <= j.start() {
+		_ = j.switchTo(f, write, firstRecord, mtime, sync) // it only gives disk back
 	}
 	if j.last.at != 0 {
 		j.trim(f)
@@ -56,35 +94,69 @@ func (j *Journal) Replace(f *store.File, source *Journal, from *store.File) erro
 	return nil
 }
 
-// copyChain writes what the file shows as a chain at the stored offset at, and
-// makes that the file's chain.
-func (j *Journal) copyChain(f *store.File, at int64, source *Journal, from *store.File) error {
-	d, err := source.layOut(f, at, from)
-	j.stored = max(j.stored, d.end)
+// start returns the stored offset at which the chain and its frames begin.
+func (j *Journal) start() int64 {
+	if j.pack != nil {
+		return j.pack.frames[0].at
+	}
+	return j.head.First
+}
+
+// switchTo writes a chain at the stored offset at, and makes that the file's.
+func (j *Journal) switchTo(f *store.File, write chain, at, mtime int64, sync func() error) error {
+	head, end, err := write(f, at)
+	if err == nil {
+		err = sync()
+	}
 	if err != nil {
+		if j.damage == nil {
+			j.stored = max(j.stored, end)
+			j.trim(f)
+		} else {
+			_ = f.Truncate(j.stored)
+		}
 		return err
 	}
-	if err := f.Sync(); err != nil {
-		return err
+	head.Flags, head.Mode = head.Flags|j.head.Flags&headVerbatim, j.head.Mode
+	if mtime != 0 {
+		head.Flags, head.Hint = head.Flags|headKeepsTime, mtime
 	}
-	head := j.head
-	head.Salt, head.First, head.Hint = d.salt, at, d.last().at
 	if err := f.WriteAllAt(head.encode(), 0); err != nil {
 		return err
 	}
 	// Until this is on the disk, the old chain must stay whole.
 	*j = Journal{}
-	if err := f.Sync(); err != nil {
+	if err := sync(); err != nil {
 		return err
 	}
-	return j.Refresh(f)
+	return j.Refresh(f, nil)
 }
 
-// layOut drafts a whole chain. Without a file it only works out the positions.
-func (j *Journal) layOut(f *store.File, at int64, from *store.File) (*draft, error) {
+// content is what a journal showed at one moment. Its text can be read for as
+// long as the stored file does not change.
+type content struct {
+	pieces []piece
+	size   int64
+	text   io.ReaderAt
+}
+
+func (j *Journal) list(f *store.File) content {
+	c := content{size: j.last.Size, text: textSource{f, j.pack}}
+	for p := range j.pieces {
+		if p.blob != nil {
+			blob := *p.blob
+			p.blob = &blob
+		}
+		c.pieces = append(c.pieces, p)
+	}
+	return c
+}
+
+// layOut is a chain without compression.
+func (c content) layOut(f *store.File, at int64) (header, int64, error) {
 	d := &draft{f: f, salt: rand.Uint64(), records: []storedRecord{{at: at}}}
 	buf := make([]byte, decodeStep)
-	for p := range j.pieces {
+	for _, p := range c.pieces {
 		if p.blob != nil {
 			d.blob(p.blob.Hash, p.blob.Size, p.from, p.length, p.off)
 			continue
@@ -92,13 +164,18 @@ func (j *Journal) layOut(f *store.File, at int64, from *store.File) (*draft, err
 		for done := int64(0); done < p.length && d.err == nil; done += decodeStep {
 			text := buf[:min(p.length-done, decodeStep)]
 			if f != nil {
-				_, d.err = from.ReadAt(text, p.from+done)
+				_, d.err = c.text.ReadAt(text, p.from+done)
 			}
 			d.text(text, p.off+done)
 		}
 	}
-	d.resize(j.last.Size)
+	return d.seal(c.size)
+}
+
+// seal ends a draft that is a whole chain.
+func (d *draft) seal(size int64) (header, int64, error) {
+	d.resize(size)
 	d.last().Flags |= flagSynced
-	d.write(d.records[0].encode(nil, d.salt), at)
-	return d, d.finish()
+	d.write(d.records[0].encode(nil, d.salt), d.records[0].at)
+	return header{Salt: d.salt, First: d.records[0].at, Hint: d.last().at}, d.last().textEnd(), d.finish()
 }

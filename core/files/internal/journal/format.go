@@ -1,5 +1,6 @@
 // Package journal is the stored form of a transcript in files/: a header, then
-// a chain of records, each followed by its text. docs/files.md specifies it.
+// a chain of records, each followed by its text. docs/format.md specifies it.
+// The first record may stand for compressed text.
 //
 // Only the last record is ever rewritten, by one write inside one disk sector.
 // That write commits a change: whatever lies beyond what it describes is
@@ -19,16 +20,15 @@ import (
 
 const (
 	// Magic starts every journal, and no other file in the tree.
-	Magic   = "%agentfs-files-v"
-	version = "1\n"
+	Magic = "%agentfs-files-v"
 
 	// MaxSize is the largest presented size.
 	MaxSize = 1 << 62
 
-	frameStart = "\n#"
-	frameEnd   = "\n"
+	lineStart = "\n#"
+	lineEnd   = "\n"
 
-	headerAt    = int64(len(Magic + version))
+	headerAt    = int64(len(Magic + "1\n"))
 	headerSize  = 45
 	recordSize  = 101
 	firstRecord = headerAt + headerSize
@@ -38,11 +38,19 @@ const (
 	sector = 512
 )
 
+const (
+	// headVerbatim marks an ordinary file, which is a journal only because its
+	// content would pass for one. It names no blobs.
+	headVerbatim = 1 << iota
+	// headCompressed says that the first record has flagTable.
+	headCompressed
+	// headKeepsTime says that Hint is the presented mtime, in Unix nanoseconds.
+	headKeepsTime
+)
+
 type header struct {
-	// Verbatim marks an ordinary file, which is a journal only because its
-	// content starts with Magic. It names no blobs.
-	Verbatim bool
-	Mode     uint16
+	Flags uint8
+	Mode  uint16
 	// Salt enters every record's checksum. It changes when the chain is
 	// replaced, so that no record of the old one can pass for part of the new.
 	Salt  uint64
@@ -51,11 +59,29 @@ type header struct {
 	Hint int64
 }
 
+// version returns the digit after Magic, and the salt of the header's own checksum.
+// It is 1 wherever it can be, since a reader of version 1 refuses any other.
+func (h *header) version() (digit byte, salt uint64) {
+	if h.Flags&^headVerbatim == 0 {
+		return '1', 0
+	}
+	return '2', 2
+}
+
+// hinted returns the offset of a record that is known to have been committed.
+func (h *header) hinted() int64 {
+	if h.Flags&headKeepsTime != 0 {
+		return h.First
+	}
+	return h.Hint
+}
+
 const (
 	flagMore    = 1 << iota // another record follows
 	flagCut                 // a truncation came after this record's bytes
 	flagPatched             // this record or an earlier one hides older bytes
 	flagSynced              // it ends in an unfinished string that has been fsynced
+	flagTable               // its text is the table of the compressed frames before it
 )
 
 // record says that its text, then a range of a blob's base64, were written at
@@ -98,31 +124,74 @@ func checksum(fields []byte, salt uint64, at int64) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(place), crc32.IEEETable, fields)
 }
 
-// frame appends a header or a record as one line of text, so that tools which
+// encodeLine appends a header or a record as one line of text, so that tools which
 // pass over binary files still search a journal.
-func frame[T header | record](dst []byte, v *T, salt uint64, at int64) []byte {
+func encodeLine[T header | record](dst []byte, v *T, salt uint64, at int64) []byte {
 	fields, _ := binary.Append(nil, binary.BigEndian, v) // fails only for a type of no fixed size
 	fields = binary.BigEndian.AppendUint32(fields, checksum(fields, salt, at))
-	return append(base64.RawStdEncoding.AppendEncode(append(dst, frameStart...), fields), frameEnd...)
+	return append(lineEncoding.AppendEncode(append(dst, lineStart...), fields), lineEnd...)
 }
 
-func unframe[T header | record](line []byte, v *T, salt uint64, at int64) bool {
-	line, starts := bytes.CutPrefix(line, []byte(frameStart))
-	line, ends := bytes.CutSuffix(line, []byte(frameEnd))
+var lineEncoding = base64.RawStdEncoding.Strict()
+
+// decodeFields returns a line's fields and the checksum that follows them.
+func decodeFields(buf, line []byte) (fields []byte, sum uint32, ok bool) {
+	inner, starts := bytes.CutPrefix(line, []byte(lineStart))
+	inner, ends := bytes.CutSuffix(inner, []byte(lineEnd))
 	if !starts || !ends {
-		return false
+		return nil, 0, false
 	}
-	fields, err := base64.RawStdEncoding.AppendDecode(nil, line)
+	fields, err := lineEncoding.AppendDecode(buf[:0], inner)
 	n := len(fields) - crc32.Size
-	if err != nil || n < 0 || binary.BigEndian.Uint32(fields[n:]) != checksum(fields[:n], salt, at) {
+	if err != nil || n < 0 || len(fields) != lineEncoding.DecodedLen(len(inner)) {
+		return nil, 0, false
+	}
+	return fields[:n], binary.BigEndian.Uint32(fields[n:]), true
+}
+
+func decodeLine[T header | record](line []byte, v *T, salt uint64, at int64) bool {
+	fields, sum, ok := decodeFields(nil, line)
+	if !ok || sum != checksum(fields, salt, at) {
 		return false
 	}
-	_, err = binary.Decode(fields[:n], binary.BigEndian, v)
+	_, err := binary.Decode(fields, binary.BigEndian, v)
 	return err == nil
 }
 
-func (h *header) encode() []byte { return frame([]byte(Magic+version), h, 0, headerAt) }
+// correct looks for the one wrong byte of a line that does not decode. If more
+// are wrong, one line in 600,000 finds a checksum that fits by chance.
+func correct(line []byte, decodes func([]byte) bool) bool {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/\n#"
+	if line[0] != lineStart[0] && line[len(line)-1] != lineEnd[0] {
+		return false
+	}
+	line = bytes.Clone(line)
+	for i, was := range line {
+		for _, c := range []byte(alphabet) {
+			if line[i] = c; decodes(line) {
+				return true
+			}
+		}
+		line[i] = was
+	}
+	return false
+}
+
+func (h *header) encode() []byte {
+	digit, salt := h.version()
+	return encodeLine(append([]byte(Magic), digit, '\n'), h, salt, headerAt)
+}
+
+func (h *header) decode(line []byte) bool {
+	for _, salt := range [...]uint64{0, 2} {
+		if decodeLine(line, h, salt, headerAt) {
+			_, want := h.version()
+			return salt == want && h.Flags < headKeepsTime<<1 && h.First >= firstRecord && h.First <= MaxSize && h.hinted() <= MaxSize
+		}
+	}
+	return false
+}
 
 func (p *storedRecord) encode(dst []byte, salt uint64) []byte {
-	return frame(dst, &p.record, salt, p.at)
+	return encodeLine(dst, &p.record, salt, p.at)
 }

@@ -2,12 +2,14 @@ package journal
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"slices"
 	"syscall"
+	"time"
 
 	"agentfs/core/internal/extent"
 	"agentfs/core/store"
@@ -31,6 +33,13 @@ type Journal struct {
 	// damage is the first unreadable record. If endLost is set, no good one follows.
 	damage  error
 	endLost bool
+	// corrected is the first header, record or table that was read despite a wrong byte.
+	corrected error
+	// salvaging makes a Journal take in what it can, where it could not serve it.
+	salvaging, saltLost bool
+
+	// pack has the compressed text, or is nil.
+	pack *pack
 
 	// held counts the base64 characters that last's text ends in, if heldKnown.
 	held      int64
@@ -45,65 +54,38 @@ type Journal struct {
 	marks []mark
 }
 
-// Is reports whether f is a journal.
-func Is(f io.ReaderAt) (bool, error) {
-	var start [len(Magic)]byte
-	if _, err := f.ReadAt(start[:], 0); err != nil && !errors.Is(err, io.EOF) {
-		return false, err
-	}
-	return string(start[:]) == Magic, nil
-}
-
-// IsVerbatim reports whether f is an ordinary file, in a journal or not.
-func IsVerbatim(f *store.File) (bool, error) {
-	head, err := readHeader(f)
-	if errors.Is(err, ErrOrdinary) {
-		return true, nil
-	}
-	return head.Verbatim, err
-}
-
-// ErrOrdinary is what Refresh and Peek return for a file that is no journal.
-var ErrOrdinary = errors.New("not in the stored form")
-
-func readHeader(f *store.File) (h header, err error) {
-	var buf [firstRecord]byte
-	if _, err := f.ReadAt(buf[:], 0); err != nil && !errors.Is(err, io.EOF) {
-		return h, err
-	}
-	rest, ok := bytes.CutPrefix(buf[:], []byte(Magic))
-	if !ok {
-		return h, ErrOrdinary
-	}
-	if !bytes.HasPrefix(rest, []byte(version)) {
-		found, _, _ := bytes.Cut(rest[:4], []byte("\n"))
-		return h, store.Errorf(syscall.EIO, "%s is stored in version %q of the format, and this agentfs reads version 1", f.Name(), found)
-	}
-	if !unframe(buf[headerAt:], &h, 0, headerAt) || h.First < firstRecord || h.First > MaxSize || h.Hint > MaxSize {
-		return h, store.Errorf(syscall.EIO, "%s has a damaged header", f.Name())
-	}
-	return h, nil
-}
-
 type slot int
 
 const (
-	slotGood    slot = iota
-	slotVacant       // no record ever reached it
-	slotDamaged      // one did, and does not match its checksum
+	slotGood      slot = iota
+	slotCorrected      // but for one byte
+	slotVacant         // no record ever reached it
+	slotDamaged        // one did, and does not match its checksum
 )
 
-func readRecord(f *store.File, salt uint64, at int64) (p storedRecord, state slot, err error) {
+func (j *Journal) decodeRecord(line []byte, p *storedRecord) bool {
+	if !j.saltLost {
+		return decodeLine(line, &p.record, j.head.Salt, p.at) && p.plausible()
+	}
+	fields, _, ok := decodeFields(nil, line)
+	_, err := binary.Decode(fields, binary.BigEndian, &p.record)
+	return ok && err == nil && p.plausible() && p.textEnd() <= j.stored
+}
+
+func (j *Journal) readRecord(f *store.File, at int64) (p storedRecord, state slot, err error) {
 	var buf [recordSize]byte
 	p.at = at
+	decodes := func(line []byte) bool { return j.decodeRecord(line, &p) }
 	switch _, err := f.ReadAt(buf[:], at); {
 	case errors.Is(err, io.EOF):
 		return p, slotVacant, nil
 	case err != nil:
 		return p, slotVacant, err
-	case unframe(buf[:], &p.record, salt, at) && p.plausible():
+	case decodes(buf[:]):
 		return p, slotGood, nil
-	case bytes.HasPrefix(buf[:], []byte(frameStart)) || bytes.HasSuffix(buf[:], []byte(frameEnd)):
+	case !j.saltLost && correct(buf[:], decodes):
+		return p, slotCorrected, nil
+	case bytes.HasPrefix(buf[:], []byte(lineStart)) || bytes.HasSuffix(buf[:], []byte(lineEnd)):
 		return p, slotDamaged, nil
 	}
 	return p, slotVacant, nil
@@ -111,8 +93,8 @@ func readRecord(f *store.File, salt uint64, at int64) (p storedRecord, state slo
 
 // Refresh catches up with the stored file. Unless the chain was replaced, it
 // reads only the last record that it knows and those after it.
-func (j *Journal) Refresh(f *store.File) error {
-	head, err := readHeader(f)
+func (j *Journal) Refresh(f *store.File, named Named) error {
+	head, corrected, err := readHeader(f, named)
 	if err != nil {
 		return err
 	}
@@ -122,11 +104,11 @@ func (j *Journal) Refresh(f *store.File) error {
 	}
 	known := j.last.at != 0 && head.Salt == j.head.Salt && head.First == j.head.First && !j.torn && !j.endLost
 	if known {
-		p, state, err := readRecord(f, head.Salt, j.last.at)
+		p, state, err := j.readRecord(f, j.last.at)
 		if err != nil {
 			return err
 		}
-		known = state == slotGood && p.Offset == j.last.Offset && p.length() >= j.last.length() && p.textEnd() <= stamp.Size
+		known = state <= slotCorrected && p.Flags&flagTable == 0 && p.Offset == j.last.Offset && p.length() >= j.last.length() && p.textEnd() <= stamp.Size
 		if known && p != j.last {
 			j.apply(p)
 			j.heldKnown = false
@@ -136,10 +118,19 @@ func (j *Journal) Refresh(f *store.File) error {
 		*j = Journal{dead: head.First - firstRecord} // left by a compaction that was cut short
 	}
 	j.head, j.stored = head, stamp.Size
+	if corrected {
+		j.noteCorrection(f, "its header")
+	}
 	if err = j.follow(f); err != nil {
 		*j = Journal{}
 	}
 	return err
+}
+
+func (j *Journal) noteCorrection(f *store.File, where string) {
+	if j.corrected == nil {
+		j.corrected = store.Errorf(syscall.EIO, "%s has damage in %s, and still reads whole", f.Name(), where)
+	}
 }
 
 // follow applies the records after the last known one.
@@ -149,15 +140,23 @@ func (j *Journal) follow(f *store.File) error {
 		if j.last.at != 0 {
 			at = j.last.next()
 		}
-		p, state, err := readRecord(f, j.head.Salt, at)
+		p, state, err := j.readRecord(f, at)
 		if err != nil {
 			return err
 		}
-		if state != slotGood {
+		if state == slotCorrected {
+			j.noteCorrection(f, fmt.Sprint("the record at stored offset ", at))
+		} else if state != slotGood {
 			var found bool
 			if p, found, err = j.skipDamage(f, at, state); !found {
 				return err
 			}
+		}
+		if j.heldKnown = false; p.Flags&flagTable != 0 {
+			if err := j.applyTable(f, p); err != nil {
+				return err
+			}
+			continue
 		}
 		if p.textEnd() > j.stored {
 			text := j.stored - p.textAt()
@@ -165,19 +164,23 @@ func (j *Journal) follow(f *store.File) error {
 			j.torn = true
 		}
 		j.apply(p)
-		j.heldKnown = false
 	}
-	j.torn = j.torn || j.head.Hint > j.last.at
+	j.torn = j.torn || j.head.hinted() > j.last.at
 	return nil
 }
 
 // skipDamage looks for the next good record, and marks as lost what those
 // before it held. If there is none, the chain ends here.
 func (j *Journal) skipDamage(f *store.File, at int64, state slot) (p storedRecord, found bool, err error) {
-	if p, found, err = j.findRecord(f, at+1); err != nil {
+	// Records after the hinted one may never have been committed.
+	limit := j.head.hinted()
+	if j.head.Flags&(headKeepsTime|headCompressed) == headKeepsTime|headCompressed || j.saltLost {
+		limit = j.stored
+	}
+	if p, found, err = j.findRecord(f, at+1, limit); err != nil {
 		return p, false, err
 	}
-	if !found && state == slotVacant && j.last.at != 0 {
+	if !found && state == slotVacant && j.last.at != 0 && j.last.Flags&flagTable == 0 && !j.overwritten(f, at) {
 		j.last.Flags &^= flagMore
 		j.torn = true
 		return p, false, nil
@@ -185,35 +188,47 @@ func (j *Journal) skipDamage(f *store.File, at int64, state slot) (p storedRecor
 	if j.damage == nil {
 		j.damage = store.Errorf(syscall.EIO, "%s has a damaged record at stored offset %d", f.Name(), at)
 	}
-	lost := span{off: j.last.Size, end: p.Offset, lost: true}
+	lost := span{off: j.last.Size, end: p.Offset, lost: &gap{from: at + recordSize, to: p.at, first: j.last.at == 0}}
 	switch {
 	case !found:
 		// The true size is unknown. A reader must meet an error before the end.
 		j.endLost = true
 		j.last.Size++
-		lost.end = j.last.Size
-	case p.Flags&flagPatched != 0: // the lost record may have hidden anything
+		lost.end, lost.lost.to = j.last.Size, j.stored
+	case p.Flags&flagPatched != 0 && !j.salvaging: // the lost record may have hidden anything
 		lost.off, lost.end = 0, p.Size
 	}
 	j.spans.set(lost, func(span) {})
 	return p, found, nil
 }
 
-// findRecord searches from the stored offset at up to the hinted record. Later
-// ones may never have been committed.
-func (j *Journal) findRecord(f *store.File, at int64) (storedRecord, bool, error) {
+// overwritten reports whether a slot that holds no record is followed by lines.
+// Then something has wiped it. A record that a power cut kept from the disk is
+// followed by nothing, or by the base64 that it was to replace.
+func (j *Journal) overwritten(f *store.File, at int64) bool {
+	buf := make([]byte, 64<<10)
+	for at += recordSize; at < j.stored; at += int64(len(buf)) {
+		if n, _ := f.ReadAt(buf, at); bytes.IndexByte(buf[:n], '\n') >= 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// findRecord searches from the stored offset at up to limit.
+func (j *Journal) findRecord(f *store.File, at, limit int64) (storedRecord, bool, error) {
 	const step = 64 << 10
 	buf := make([]byte, step+recordSize)
-	for ; at <= min(j.head.Hint, j.stored); at += step {
+	for ; at <= min(limit, j.stored); at += step {
 		n, err := f.ReadAt(buf, at)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return storedRecord{}, false, err
 		}
-		for i := 0; i+recordSize <= n && at+int64(i) <= j.head.Hint; i++ {
-			if buf[i] != frameStart[0] {
+		for i := 0; i+recordSize <= n && at+int64(i) <= limit; i++ {
+			if buf[i] != lineStart[0] {
 				continue
 			}
-			if p := (storedRecord{at: at + int64(i)}); unframe(buf[i:i+recordSize], &p.record, j.head.Salt, p.at) && p.plausible() {
+			if p := (storedRecord{at: at + int64(i)}); j.decodeRecord(buf[i:i+recordSize], &p) {
 				return p, true, nil
 			}
 		}
@@ -244,10 +259,13 @@ func (j *Journal) apply(p storedRecord) {
 }
 
 func (j *Journal) hide(s span) {
-	if !s.lost {
+	if s.lost == nil {
 		_, from, _ := j.index.Locate(s.stream)
 		_, to, _ := j.index.Locate(s.stream + s.end - s.off)
-		j.dead += to - from
+		if from < 0 {
+			j.dead += int64(float64(min(to, 0)-from) / j.pack.ratio())
+		}
+		j.dead += max(to, 0) - max(from, 0)
 	}
 }
 
@@ -255,36 +273,49 @@ func (j *Journal) hide(s span) {
 type Summary struct {
 	Size int64
 	Mode uint32 // the twelve permission bits
+	// Mtime is zero if the stored file's own is the presented one.
+	Mtime time.Time
 }
 
-// Summary returns the presented size and mode.
-func (j *Journal) Summary() Summary { return Summary{j.last.Size, uint32(j.head.Mode)} }
+// Summary returns the presented size, mode and time.
+func (j *Journal) Summary() Summary {
+	s := Summary{Size: j.last.Size, Mode: uint32(j.head.Mode)}
+	if j.head.Flags&headKeepsTime != 0 {
+		s.Mtime = time.Unix(0, j.head.Hint)
+	}
+	return s
+}
 
 // Peek returns the Summary of a file of the given stored size, from its header
 // and its last records. It needs no Refresh.
-func (j *Journal) Peek(f *store.File, stored int64) (Summary, error) {
+func (j *Journal) Peek(f *store.File, named Named, stored int64) (_ Summary, err error) {
 	if j.last.at == 0 {
-		head, err := readHeader(f)
-		if err != nil {
+		var end Journal
+		if end.head, _, err = readHeader(f, named); err != nil {
 			return Summary{}, err
 		}
-		for at := max(head.Hint, head.First); ; {
-			p, state, err := readRecord(f, head.Salt, at)
-			if err != nil || state != slotGood || p.textEnd() > stored {
+		for at := max(end.head.hinted(), end.head.First); ; at = end.last.next() {
+			var state slot
+			if end.last, state, err = end.readRecord(f, at); err != nil || state != slotGood || end.last.textEnd() > stored {
 				break
 			}
-			if p.Flags&flagMore == 0 {
-				return Summary{p.Size, uint32(head.Mode)}, nil
+			if end.last.Flags&flagMore == 0 {
+				return end.Summary(), nil
 			}
-			at = p.next()
 		}
 	}
-	err := j.Refresh(f)
+	err = j.Refresh(f, named)
 	return j.Summary(), err
 }
 
 // Verbatim reports whether the journal holds an ordinary file.
-func (j *Journal) Verbatim() bool { return j.head.Verbatim }
+func (j *Journal) Verbatim() bool { return j.head.Flags&headVerbatim != 0 }
+
+// Corrected returns, as an error, damage that has cost nothing so far.
+func (j *Journal) Corrected() error { return j.corrected }
+
+// EndLost reports whether damage hides where the file ends, so that it takes no writes.
+func (j *Journal) EndLost() bool { return j.endLost }
 
 // Damage returns the first record that could not be read, as an error.
 func (j *Journal) Damage() error { return j.damage }
@@ -293,7 +324,7 @@ func (j *Journal) Damage() error { return j.damage }
 func (j *Journal) Torn() bool { return j.torn && j.damage == nil }
 
 // Records returns the number of records, which memory use follows.
-func (j *Journal) Records() int { return len(j.index.Extents()) }
+func (j *Journal) Records() int { return len(j.index.Extents()) + j.pack.count() }
 
 func (j *Journal) lostError(off int64) error {
 	return fmt.Errorf("the bytes at offset %d are lost: %w", off, j.damage)

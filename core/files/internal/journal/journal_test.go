@@ -93,7 +93,7 @@ func FuzzRecords(f *testing.F) {
 		defer reader.Close()
 		var j Journal
 		for range 2 {
-			require.NoError(t, j.Refresh(file))
+			require.NoError(t, j.Refresh(file, nil))
 			j.Blobs()
 			got := make([]byte, 1024)
 			n, err := j.ReadAt(file, reader, got, 0)
@@ -103,7 +103,7 @@ func FuzzRecords(f *testing.F) {
 			}
 			require.NoError(t, err)
 			require.Equal(t, want, got[:n])
-			require.NoError(t, j.compact(file))
+			require.NoError(t, j.compact(file, st))
 		}
 	})
 }

@@ -1,6 +1,10 @@
 package journal
 
 import (
+	"errors"
+	"io"
+	"syscall"
+
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/extent"
 	"agentfs/core/store"
@@ -46,4 +50,21 @@ func (j *Journal) ReadText(f *store.File, blobs *extent.Reader, p []byte, off in
 		}
 	}
 	return len(p), nil
+}
+
+// NextText reads the first text between the presented offsets off and end, and
+// returns where to go on. It passes over a damaged frame.
+func (j *Journal) NextText(f *store.File, p []byte, off, end int64) (n int, next int64, err error) {
+	next, err = end, io.EOF
+	j.piecesFrom(off, func(text piece) bool {
+		if text.blob != nil || text.lost != nil || text.off >= end {
+			return text.off < end
+		}
+		n, err = textSource{f, j.pack}.ReadAt(p[:min(int64(len(p)), text.length)], text.from)
+		if next = text.off + int64(n); text.from < 0 && errors.Is(err, syscall.EIO) {
+			next, err = next+min(text.length-int64(n), j.pack.frameEnd(text.from+int64(n))-text.from-int64(n)), nil
+		}
+		return false
+	})
+	return n, next, err
 }

@@ -25,16 +25,16 @@ func TestAnUnlockedReadNoticesAReplacedChain(t *testing.T) {
 	var writer, reader Journal
 	blobs := &extent.Reader{Blobs: blobstore.NewForFiles(st)}
 	write := func(text string) {
-		require.NoError(t, writer.Refresh(f))
+		require.NoError(t, writer.Refresh(f, nil))
 		require.NoError(t, writer.Write(f, &Write{Data: []byte(text), Deduplicator: NewDeduplicator(st, blobs.Blobs), Blobs: blobs}, 0))
 	}
 	write("old\n")
 	got := make([]byte, 4)
-	require.NoError(t, reader.Refresh(f))
+	require.NoError(t, reader.Refresh(f, nil))
 	require.True(t, reader.ReadUnlocked(f, blobs, got, 0))
 	assert.Equal(t, "old\n", string(got))
 
-	require.NoError(t, writer.copyChain(f, writer.last.next(), &writer, f))
+	require.NoError(t, writer.switchTo(f, writer.list(f).layOut, writer.last.next(), 0, f.Sync))
 	write("new\n")
 	assert.False(t, reader.ReadUnlocked(f, blobs, got, 0))
 }

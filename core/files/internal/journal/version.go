@@ -41,8 +41,8 @@ func (m *mark) skip(what []byte, from, length int64) {
 
 // Ordinary returns a Journal that reads an ordinary file of the given size.
 func Ordinary(size int64) *Journal {
-	j := &Journal{head: header{Verbatim: true}, last: storedRecord{record: record{Size: size, Text: size}}}
-	j.spans.set(span{end: size}, nil)
+	j := &Journal{head: header{Flags: headVerbatim}, last: storedRecord{record: record{Size: size, Text: size}}}
+	j.spans.set(span{end: size}, func(span) {})
 	return j
 }
 

@@ -99,7 +99,7 @@ type plan struct {
 
 func (j *Journal) plan(dedup *Deduplicator, c *chunk, held int64) plan {
 	p := plan{chunk: c, held: held}
-	if j.head.Verbatim {
+	if j.Verbatim() {
 		return p
 	}
 	ends := c.lead < len(c.data)

@@ -1,0 +1,147 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/files/internal/journal"
+	"agentfs/core/store"
+)
+
+// quarantineDir, in the state directory, has the originals of repaired files.
+const quarantineDir = ".quarantine"
+
+func (f *File) noteMissing(h blobstore.Hash) {
+	if _, known := f.missing.Swap(h, nil); !known {
+		f.tree.store.Log().Warn(fmt.Sprintf("blob %s is missing or damaged, so it reads as its reference", h), "path", f.node.Path())
+	}
+}
+
+// MissingBlobs returns the blobs that reads through f have shown as references.
+func (f *File) MissingBlobs() (hashes []blobstore.Hash) {
+	for h := range f.missing.Range {
+		hashes = append(hashes, h.(blobstore.Hash))
+	}
+	return hashes
+}
+
+// verifier returns a function that hashes each blob once.
+func (t *Tree) verifier() func(blobstore.Hash) bool {
+	var verdicts sync.Map
+	return func(h blobstore.Hash) bool {
+		intact, known := verdicts.Load(h)
+		if !known {
+			intact, _ = t.blobs.Verify(h)
+			verdicts.Store(h, intact)
+		}
+		return intact.(bool)
+	}
+}
+
+// Repaired is the result of Repair.
+type Repaired struct {
+	// Original is where the damaged form is kept, relative to the store.
+	Original string
+	// Outcome says what was recovered and what is lost.
+	Outcome string
+}
+
+// Repair gives a damaged transcript a sound stored form, in place. It leaves out
+// the lines that damage has touched, after copying the original aside.
+func (t *Tree) Repair(ctx context.Context, name string) (r Repaired, err error) {
+	f, err := t.openPath(ctx, name, os.O_RDWR)
+	if err != nil {
+		return r, err
+	}
+	defer f.Close()
+	err = f.locked(ctx, unix.F_WRLCK, func() error {
+		r, err = f.repair()
+		return err
+	})
+	return r, err
+}
+
+// repairEnd repairs a file whose damage hides where an append would go, since
+// refusing would lose every later line as well. It reports whether to try again.
+func (f *File) repairEnd(ctx context.Context) bool {
+	return f.locked(ctx, unix.F_WRLCK, func() error {
+		j := &f.inode.journal
+		if err := j.Refresh(f.stored, f.named); !errors.Is(err, journal.ErrStartLost) && (err != nil || !j.EndLost()) {
+			return err
+		}
+		r, err := f.repair()
+		if err == nil {
+			f.tree.store.Log().Warn("repaired a damaged transcript to append to it: "+r.Outcome, "path", f.node.Path(), "original", r.Original)
+		}
+		return err
+	}) == nil
+}
+
+// repair needs the content lock.
+func (f *File) repair() (r Repaired, err error) {
+	if isJournal, err := journal.Is(f.stored, f.named); !isJournal && !hasLostItsStart(f.stored, f.node.Path()) {
+		return r, cmp.Or(err, store.Errorf(syscall.EINVAL, "it is an ordinary file"))
+	}
+	scratch, err := f.tree.store.Scratch()
+	if err != nil {
+		return r, err
+	}
+	defer scratch.Close()
+	s, err := journal.NewSalvage(f.stored, scratch, f.tree.blobs, journalMode)
+	if err != nil {
+		return r, err
+	}
+	if r.Original, err = f.copyAside(); err != nil {
+		return r, fmt.Errorf("cannot keep the original: %w", err)
+	}
+	r.Outcome = outcomeOf(s)
+	f.inode.journal = journal.Journal{}
+	defer f.tree.changes.Add(1)
+	return r, f.keepingTimes(s.Install)
+}
+
+func outcomeOf(s *journal.Salvage) string {
+	outcome := fmt.Sprintf("%d lines are kept, and nothing is lost", s.Lines)
+	if len(s.LostAfter) > 0 {
+		places := strings.ReplaceAll(strings.Trim(fmt.Sprint(s.LostAfter), "[]"), " ", ", ")
+		outcome = fmt.Sprintf("%d lines are kept, and at least one is lost after line %s", s.Lines, places)
+	}
+	if s.EditLost {
+		outcome = strings.TrimSuffix(outcome, ", and nothing is lost") + "; an overwrite or a truncation may be lost"
+	}
+	return outcome
+}
+
+func (f *File) copyAside() (name string, err error) {
+	dir := f.tree.dir
+	run := time.Now().UTC().Format("2006-01-02T15-04-05Z-") + rand.Text()[:6]
+	name = path.Join(quarantineDir, run, treeDir, strings.TrimPrefix(f.node.Path(), treeDir+"/"))
+	stamp, err := f.stored.Stamp()
+	if err = errors.Join(err, dir.MkdirAll(path.Dir(name))); err != nil {
+		return "", err
+	}
+	aside, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return "", err
+	}
+	defer aside.Close()
+	if err = aside.CopyFrom(f.stored, 0, stamp.Size); err == nil {
+		err = dir.SyncUp(name)
+	}
+	if err != nil {
+		_ = dir.RemoveAll(path.Join(quarantineDir, run))
+	}
+	return stateDir + name, err
+}

@@ -1,0 +1,285 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"regexp"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/klauspost/compress/zstd"
+
+	"agentfs/core/blobstore"
+	"agentfs/core/internal/b64"
+	"agentfs/core/store"
+)
+
+// Salvage is what a damaged journal still holds, as a sound one in a scratch
+// file. Damaged lines are left out whole, so that the rest stays JSON lines.
+type Salvage struct {
+	// Lines counts those that were recovered. LostAfter has, for each place where
+	// lines are missing, the number of lines before it.
+	Lines     int64
+	LostAfter []int64
+	// EditLost says that a damaged record may have overwritten or cut older lines.
+	EditLost bool
+
+	source Journal
+	f      *store.File
+	blobs  *blobstore.Store
+
+	out  *draft
+	size int64 // of what has been drafted
+	// line is the unfinished line, which is drafted once it is known to be whole.
+	line []linePart
+	// skipping says that the unfinished line has lost its start.
+	skipping bool
+}
+
+// linePart is text, a range of a blob, or with neither a hole.
+type linePart struct {
+	text []byte
+	part
+}
+
+// NewSalvage reads the journal f, which the caller has locked. mode stands in
+// for a lost one.
+func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*Salvage, error) {
+	stamp, err := f.Stamp()
+	if err != nil {
+		return nil, err
+	}
+	s := &Salvage{f: f, blobs: blobs, out: &draft{f: scratch, salt: rand.Uint64(), records: []storedRecord{{at: firstRecord}}}}
+	j := &s.source
+	j.salvaging, j.stored = true, stamp.Size
+	if j.head, _, err = readHeader(f, nil); errors.Is(err, ErrStartLost) || errors.Is(err, ErrOrdinary) {
+		j.head, j.saltLost = header{Mode: uint16(mode), First: firstRecord}, true
+	} else if err != nil {
+		return nil, err
+	}
+	if err := j.follow(f); err != nil {
+		return nil, err
+	}
+	s.EditLost = j.damage != nil && j.last.Flags&flagPatched != 0
+	if err := s.copyPieces(); err != nil {
+		return nil, err
+	}
+	s.endLine()
+	head, _, err := s.out.seal(s.size)
+	if err != nil {
+		return nil, err
+	}
+	return s, scratch.WriteAllAt(head.encode(), 0)
+}
+
+// Install makes the damaged file show what was recovered, whole or not at all.
+func (s *Salvage) Install() error {
+	var recovered Journal
+	if err := recovered.Refresh(s.out.f, nil); err != nil {
+		return err
+	}
+	s.source.damage = ErrStartLost // so that nothing of it is overwritten before the switch
+	return s.source.Replace(s.f, &recovered, s.out.f)
+}
+
+func (s *Salvage) copyPieces() (err error) {
+	j := &s.source
+	var end int64
+	var copied *gap
+	for p := range j.pieces {
+		s.add(linePart{part: part{hole: p.off - end}})
+		switch end = p.off + p.length; {
+		case p.lost != nil && p.lost != copied:
+			copied, err = p.lost, s.copyGap(p.lost)
+		case p.blob != nil:
+			s.add(linePart{part: part{shown: p.length, skip: p.from, blobSize: p.blob.Size, hash: p.blob.Hash}})
+		case p.lost == nil:
+			err = s.copyText(p.from, p.from+p.length)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	s.add(linePart{part: part{hole: j.last.Size - end}})
+	return nil
+}
+
+func (s *Salvage) copyText(from, to int64) error {
+	pack := s.source.pack
+	buf := make([]byte, min(decodeStep, to-from))
+	for from < to {
+		stop := to
+		if from < 0 {
+			stop = min(to, pack.frameEnd(from))
+		}
+		text := buf[:min(decodeStep, stop-from)]
+		if _, err := (textSource{s.f, pack}).ReadAt(text, from); from < 0 && errors.Is(err, syscall.EIO) {
+			s.lose()
+			// A frame that is not the last ends after a line, unless that line is very long.
+			s.skipping, from = pack.frames[pack.frameAt(from+pack.textSize())].textSize == frameSize || stop == to, stop
+			continue
+		} else if err != nil {
+			return err
+		}
+		s.text(text)
+		from += int64(len(text))
+	}
+	return nil
+}
+
+// recordLine matches what is left of a header or a record between two LFs.
+var recordLine = regexp.MustCompile(`^#[A-Za-z0-9+/]{42}([A-Za-z0-9+/]{56})?\n$`)
+
+// copyGap takes from the stored bytes of unreadable records what are whole lines.
+func (s *Salvage) copyGap(g *gap) error {
+	from := g.from
+	if g.first && (s.source.saltLost || s.source.head.Flags&headCompressed != 0) {
+		end, err := s.copyFrames(g.to)
+		if err != nil {
+			return err
+		}
+		if from = max(from, end); end > 0 && g.from == g.to { // only the table was lost
+			return nil
+		} else if end > 0 || s.source.head.Flags&headCompressed != 0 {
+			s.lose()
+		}
+	}
+	// A line is held back, since one that a record follows is cut short by it.
+	var held []byte
+	for lines := bufio.NewReader(io.NewSectionReader(s.f, from, max(0, g.to-from))); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if recordLine.Match(line) {
+			s.lose()
+			held = nil
+			continue
+		}
+		s.text(held)
+		if held = line; bytes.IndexByte(line, 0) >= 0 || !utf8.Valid(line) {
+			s.lose()
+			s.skipping, held = err != nil, nil
+		}
+		if err != nil {
+			break
+		}
+	}
+	// The blob that went with this text is unknown. The last record may have had none.
+	if s.text(held); g.to < s.source.stored || len(s.line) > 0 {
+		s.lose()
+	}
+	return nil
+}
+
+var (
+	frameMagic    = []byte{0x28, 0xb5, 0x2f, 0xfd}
+	blobReference = regexp.MustCompile(`blob:sha256:[0-9a-f]{64}`)
+)
+
+// copyFrames finds the frames up to a stored offset without their table, and
+// returns where the last one ends.
+func (s *Salvage) copyFrames(to int64) (end int64, err error) {
+	window, buf := new(frameBuffer), new(frameBuffer)
+	for at := firstRecord; at < to; {
+		n, err := s.f.ReadAt(window[:], at)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return 0, err
+		}
+		if i := bytes.Index(window[:n], frameMagic); i != 0 {
+			if i < 0 {
+				i = max(1, n-len(frameMagic))
+			}
+			at += int64(i)
+			continue
+		}
+		fr := frame{at: at, size: frameLength(window[:n])}
+		text, err := fr.decode(s.f, buf)
+		if err != nil {
+			at++
+			continue
+		}
+		if at != max(end, firstRecord) {
+			s.lose()
+		}
+		s.textWithReferences(text)
+		at += fr.size
+		end = at
+	}
+	return end, nil
+}
+
+// frameLength returns the length of the frame that data starts with, or 0.
+func frameLength(data []byte) int64 {
+	const blockHeader, runOfOneByte, checksum = 3, 1, 4
+	var head zstd.Header
+	if head.Decode(data) != nil {
+		return 0
+	}
+	for at := head.HeaderSize; at+blockHeader <= len(data); {
+		block := int(data[at]) | int(data[at+1])<<8 | int(data[at+2])<<16
+		if at += blockHeader; block>>1&3 == runOfOneByte {
+			at++
+		} else {
+			at += block >> 3
+		}
+		if block&1 != 0 && at+checksum <= len(data) {
+			return int64(at + checksum)
+		}
+	}
+	return 0
+}
+
+// textWithReferences takes each reference to a blob that exists for all of that blob.
+func (s *Salvage) textWithReferences(text []byte) {
+	done := 0
+	for _, at := range blobReference.FindAllIndex(text, -1) {
+		h, _ := blobstore.ParseHash(text[at[1]-2*len(blobstore.Hash{}) : at[1]])
+		if info, err := s.blobs.Stat(h); err == nil {
+			s.text(text[done:at[0]])
+			s.add(linePart{part: part{shown: b64.EncodedLen(info.Size()), blobSize: info.Size(), hash: h}})
+			done = at[1]
+		}
+	}
+	s.text(text[done:])
+}
+
+func (s *Salvage) text(text []byte) {
+	if s.skipping {
+		_, after, found := bytes.Cut(text, []byte("\n"))
+		s.skipping, text = !found, after
+	}
+	if end := bytes.LastIndexByte(text, '\n') + 1; end > 0 {
+		s.add(linePart{text: text[:end]})
+		s.endLine()
+		s.Lines, text = s.Lines+int64(bytes.Count(text, []byte("\n"))), text[end:]
+	}
+	s.add(linePart{text: bytes.Clone(text)})
+}
+
+func (s *Salvage) add(p linePart) {
+	if !s.skipping && (len(p.text) > 0 || p.shown > 0 || p.hole > 0) {
+		s.line = append(s.line, p)
+	}
+}
+
+func (s *Salvage) endLine() {
+	for _, p := range s.line {
+		if s.out.text(p.text, s.size); p.shown > 0 {
+			s.out.blob(p.hash, p.blobSize, p.skip, p.shown, s.size)
+		}
+		s.size += int64(len(p.text)) + p.shown + p.hole
+	}
+	s.line = s.line[:0]
+}
+
+// lose drops the unfinished line, and what follows up to the next LF.
+func (s *Salvage) lose() {
+	s.line, s.skipping = s.line[:0], true
+	if n := len(s.LostAfter); n == 0 || s.LostAfter[n-1] != s.Lines {
+		s.LostAfter = append(s.LostAfter, s.Lines)
+	}
+}
