@@ -109,6 +109,9 @@ func Prepare(dir Dir, mountpoint string, remove bool, opts Options) (*Adoption, 
 		return nil, err
 	}
 	defer a.st.Close()
+	if len(staging.Abandoned(a.st)) > 0 { // Run removes those, which may be what has filled the disk
+		return a, nil
+	}
 	return a, a.checkRoom()
 }
 
@@ -198,7 +201,7 @@ func survey(dir string, inPlace bool) (*listing, error) {
 			if err := unix.Access(src.path(name), unix.R_OK); err != nil {
 				return nil, fmt.Errorf("cannot read %s: %w", src.path(name), err)
 			}
-		} else if !inPlace && !filepath.IsAbs(it.target) && !filepath.IsLocal(filepath.Join(filepath.Dir(name), it.target)) {
+		} else if !inPlace && it.leadsOut() {
 			if _, err := os.Stat(src.path(name)); err == nil {
 				return nil, fmt.Errorf("%s is a relative link out of the directory, and would dangle in the mount: "+
 					"make it absolute, or adopt with --in-place", src.path(name))

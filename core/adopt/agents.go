@@ -233,10 +233,13 @@ func (d Dir) leftOut(dir string, siblings []string) func(name string) string {
 	own, _ := agentNamed(d.agent)
 	other, isHome := agentAt(dir)
 	hasCredentials := slices.ContainsFunc(siblings, func(name string) bool { return slices.Contains(credentials, name) })
+	records := slices.DeleteFunc(slices.Clone(siblings), func(name string) bool { return !strings.HasSuffix(name, recordSuffix) })
 	return func(name string) string {
 		switch {
 		case slices.Contains(credentials, name), (hasCredentials || isHome) && slices.Contains(settings, name):
 			return "it may hold credentials"
+		case slices.Contains(records, "."+name+recordSuffix):
+			return "it is adopted"
 		case isHome && dir != d.Path && !slices.Contains(other.dirs, name), dir == d.Path && slices.Contains(own.notHistory, name):
 			return notHistory
 		}

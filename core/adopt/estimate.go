@@ -103,9 +103,10 @@ func (c *counter) Write(p []byte) (int, error) {
 
 // missing returns what the store lacks of some files, going by their sizes alone.
 func (d *dirMerge) missing(pending []*item) (ranges []fileRange) {
-	for _, r := range (&listing{files: pending}).ranges(d.src) {
+	for _, it := range pending {
+		r := fileRange{d.src, it.names[0], 0, min(it.contentSize(), it.Blocks*512)} // holes take no room
 		if stored, err := d.tree.Stat(d.top + "/" + r.name); err == nil {
-			r.from = min(stored.Size, r.to)
+			r.from = stored.Size
 		}
 		if r.from < r.to {
 			ranges = append(ranges, r)

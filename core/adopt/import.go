@@ -152,6 +152,11 @@ func scanSource(dir Dir, storeDir string, warn func(string)) (plainDir, *listing
 			return nil
 		},
 	}.scan()
+	for _, it := range all.files {
+		if it.leadsOut() || filepath.IsAbs(it.target) && !within(it.target, dir.Path) {
+			warn(fmt.Sprintf("%s is a link out of the directory, and what it leads to is not copied", src.path(it.names[0])))
+		}
+	}
 	return src, all, errors.Join(unreadable...)
 }
 
@@ -165,6 +170,9 @@ func forecastImport(dir Dir, storeDir string, opts ImportOptions) (Imported, err
 func (e entry) runImport(ctx context.Context, st *store.Store, tree *files.Tree, opts ImportOptions) (result Imported, err error) {
 	if result = (Imported{Name: e.Name, Absent: !exists(e.Path)}); result.Absent {
 		return result, nil
+	}
+	if err := checkServed(e.Path); err != nil {
+		return result, err
 	}
 	if !opts.DryRun {
 		// Two imports of one source would each take the other's work for a stranger's.
@@ -203,6 +211,21 @@ func (e entry) runImport(ctx context.Context, st *store.Store, tree *files.Tree,
 	err = errors.Join(unreadable, d.run(ctx, pending), d.commit(ctx, e))
 	result.Tally = d.tally
 	return result, err
+}
+
+// checkServed refuses the fallback of a directory that is adopted into another
+// store. Its transcripts have only their last lines, and would pass for rewrites.
+func checkServed(path string) error {
+	s := site{path: path}
+	_ = s.load() // without a record it is plain
+	adopted, ok := s.adopted("")
+	if adopted.Kind == Linked {
+		path = adopted.Mountpoint
+	}
+	if ok && !isMountpoint(path) {
+		return fmt.Errorf("%s is adopted into the store %s, which is not mounted", s.path, s.record.Store)
+	}
+	return nil
 }
 
 // keepOnly forgets the files that the source no longer has, and reports whether

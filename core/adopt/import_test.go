@@ -222,3 +222,18 @@ func TestRetentionNote(t *testing.T) {
 	m.write(".claude/settings.json", `{"cleanupPeriodDays": 36500}`)
 	assert.Empty(t, retentionNote(dir, all, written))
 }
+
+func TestImportDoesNotTakeAFallbackForHistory(t *testing.T) {
+	m := newMachine(t)
+	m.write("work/logs/s.jsonl", "1\n")
+	parent, name := m.importWith(m.path("work"), m.options()).Name, m.importWith(m.path("work/logs"), m.options()).Name
+
+	adoptedElsewhere := site{m.path("work/logs"), record{Store: t.TempDir(), Name: name, InPlace: true}}
+	require.NoError(t, adoptedElsewhere.save(adopted))
+	m.write("work/logs/s.jsonl", "2\n")
+	_, err := Import(t.Context(), m.store, Dir{Path: m.path("work/logs"), name: name}, m.options())
+	assert.ErrorContains(t, err, "which is not mounted")
+	m.importWith(m.path("work"), m.options())
+	assert.Equal(t, "1\n", m.stored(name)["s.jsonl"])
+	assert.Equal(t, "1\n", m.stored(parent)["logs/s.jsonl"])
+}

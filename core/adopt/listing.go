@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -31,6 +32,11 @@ func (it *item) contentSize() int64 {
 		return 0
 	}
 	return it.Size
+}
+
+// leadsOut reports whether the item is a relative link to somewhere outside its source.
+func (it *item) leadsOut() bool {
+	return it.target != "" && !path.IsAbs(it.target) && !filepath.IsLocal(path.Join(path.Dir(it.names[0]), it.target))
 }
 
 // scanner lists a source.

@@ -11,8 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-
-	"agentfs/core/store"
 )
 
 // Tally counts what a merge did with a source's files.
@@ -139,11 +137,7 @@ func (d *dirMerge) item(ctx context.Context, it *item) error {
 
 // names merges one file under each of its names.
 func (d *dirMerge) names(ctx context.Context, it *item, progress func(int64)) error {
-	// Asked before the file is read: a change in the same tick would keep its ctime.
-	stamp := stampOf(it.Info)
-	if !(store.Stamp{Changed: stamp.Changed}).Settled() {
-		stamp.Changed = 0
-	}
+	stamp := settledStampOf(it.Info)
 	in := incoming{item: it, progress: progress}
 	if it.Type() == unix.S_IFREG {
 		f, err := d.src.open(it.names[0])

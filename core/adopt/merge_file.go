@@ -34,6 +34,16 @@ func stampOf(info files.Info) sourceStamp {
 	return sourceStamp{info.Size, info.Mtime.UnixNano(), info.Ctime.UnixNano()}
 }
 
+// settledStampOf is the stamp to remember, taken before the file is read. If a
+// further change could leave the file's ctime as it is, it equals no later stamp.
+func settledStampOf(info files.Info) sourceStamp {
+	stamp := stampOf(info)
+	if !(store.Stamp{Changed: stamp.Changed}).Settled() {
+		stamp.Changed = 0
+	}
+	return stamp
+}
+
 // storedStamp tells whether a file of the tree has been written. Unlike an inode
 // number or a ctime, it survives compression and a copy of the store.
 type storedStamp struct{ Size, Modified int64 }

@@ -60,6 +60,9 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 		if err := appendTail(f, before.Size, in, t.Done); err != nil {
 			return err
 		}
+		if err := readBack(f, in, t); err != nil {
+			return err
+		}
 		// Agents resume the session with the latest time, which must not be the merge's.
 		mtime := in.Mtime
 		if before.Size > 0 && before.Mtime.After(mtime) {
@@ -74,6 +77,19 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 	}
 	t.Done, t.Appending = in.Size, false
 	return saveTicket()
+}
+
+// readBack checks that the lines which were just appended are in the stored transcript.
+func readBack(f *files.File, in incoming, t *ticket) error {
+	after, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	n, err := appendedLines(linesOf(f, t.At, after.Size), linesOf(in.content, t.Done, in.Size))
+	if err == nil && t.Done+n < in.Size {
+		err = errors.New("its lines did not read back")
+	}
+	return err
 }
 
 // openToAppend takes a second name if the first is not a file that can be written.

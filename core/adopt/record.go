@@ -24,7 +24,10 @@ const (
 	restored phase = "restored"
 )
 
-const recordVersion = 1
+const (
+	recordVersion = 1
+	recordSuffix  = ".agentfs"
+)
 
 // record says how far a directory has come. It is a hidden file beside it, and
 // is on the disk before the step that it announces.
@@ -52,7 +55,7 @@ type site struct {
 }
 
 func (s *site) beside(name string) string { return filepath.Join(filepath.Dir(s.path), name) }
-func (s *site) recordPath() string        { return s.beside("." + filepath.Base(s.path) + ".agentfs") }
+func (s *site) recordPath() string        { return s.beside("." + filepath.Base(s.path) + recordSuffix) }
 func (s *site) aside() string             { return s.beside(s.record.Aside) }
 
 // findSite follows the user's own links to the directory, and stops at ours.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -154,10 +153,6 @@ func (j *restoration) copyBack() error {
 }
 
 func (j *restoration) copyOut(src storedDir, all *listing) error {
-	have, _ := scan(plainDir(j.restoring()))
-	if err := requireRoom(filepath.Dir(j.path), max(0, all.bytes-have.bytes)); err != nil {
-		return err
-	}
 	err := (&copier{src: src, to: j.restoring(), all: all, progress: j.opts.Progress}).mirror()
 	if errors.Is(err, syscall.EIO) {
 		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s", err, j.path, j.restoring())

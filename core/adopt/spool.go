@@ -220,6 +220,7 @@ func (s spool) mergeWhole(ctx context.Context, m *merger, in incoming, t *ticket
 	if t.Merged.Source == stampOf(in.Info) { // its writer may since have renamed the stored one
 		return nil
 	}
+	stamp := settledStampOf(in.Info)
 	r, err := m.file(ctx, in, t.Merged)
 	if err == nil {
 		err = m.sync()
@@ -232,6 +233,6 @@ func (s spool) mergeWhole(ctx context.Context, m *merger, in incoming, t *ticket
 			"path", path.Join(s.site, t.Name), "new", "files/"+r.other)
 	}
 	t.Merged, t.Done = r.merged, in.Size
-	t.Merged.Source = stampOf(in.Info)
+	t.Merged.Source = stamp
 	return saveTicket()
 }
