@@ -158,10 +158,11 @@ func TestRestoreKeepsTheLinkUnlessAllIsWell(t *testing.T) {
 	assert.Contains(t, m.ShFails(`cd "$WORK"; exec 3>>logs/nothing.jsonl; agentfs restore logs 3>&-; true`), "nothing.jsonl open")
 	want := describeWithTimes(t, dir)
 	m.Stop()
-	m.Sh(`mv "$STORE" moved; mv moved/.agentfs/files-blobs blobs`)
+	m.Sh(`mv "$STORE" moved; f=moved/.agentfs/files/work-logs/2026/12/rollout-4.jsonl; cp -p $f sound
+		printf '!!!!' | dd of=$f bs=1 seek=25 conv=notrunc status=none`)
 	assert.Contains(t, m.ShFails(`agentfs restore logs`), "--store")
-	assert.Contains(t, m.ShFails(`agentfs restore logs --store moved`), "is missing")
-	m.Sh(`test -L logs; grep -q notes "logs.restoring-from-agentfs/closed/a b"; mv blobs moved/.agentfs/files-blobs`)
+	assert.Contains(t, m.ShFails(`agentfs restore logs --store moved`), "rollout-4.jsonl")
+	m.Sh(`test -L logs; grep -q notes "logs.restoring-from-agentfs/closed/a b"; cp -p sound moved/.agentfs/files/work-logs/2026/12/rollout-4.jsonl`)
 	m.CLI("restore", "logs", "--store", "moved")
 	assert.Equal(t, want, describeWithTimes(t, dir))
 }

@@ -100,3 +100,18 @@ func TestImportSurvivesKillsBesideAWriter(t *testing.T) {
 	}
 	assert.Equal(t, "work-logs\n", m.Sh(`ls -A files`))
 }
+
+func TestImportAndAdoptStoreCompressed(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	const (
+		addText = `mkdir -p "$WORK/logs"; seq -f '{"type":"message","text":"the same words","n":%g}' 20000 >> "$WORK/logs/$f"; `
+		isSmall = `; cmp "$WORK/logs/$f" files/work-logs/$f
+			test $(($(wc -c < "$STORE/.agentfs/files/work-logs/$f") * 10)) -lt "$(wc -c < "$WORK/logs/$f")"`
+	)
+	for range 2 {
+		m.Sh(`f=a.jsonl; ` + addText + `agentfs import "$WORK/logs"` + isSmall)
+	}
+	m.Sh(`f=a.jsonl; echo rewritten > "$WORK/logs/$f"; ` + addText + `agentfs import "$WORK/logs"` + isSmall)
+	m.Sh(`f=b.jsonl; ` + addText + `agentfs adopt "$WORK/logs"` + isSmall)
+	assert.Equal(t, "a.jsonl\nb.jsonl\n", m.Sh(`ls files/work-logs`))
+}

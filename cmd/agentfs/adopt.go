@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -160,10 +161,20 @@ func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
 			info, _ := fs.Lookup(mountpoint)
 			return info.Store
 		},
-		Reload:   reloadMounts,
-		Progress: meter.show,
-		Warn:     func(message string) { fmt.Fprintln(c.App.ErrWriter, "agentfs: warning:", printable(message)) },
+		MayCompress: mayCompress,
+		Reload:      reloadMounts,
+		Progress:    meter.show,
+		Warn:        func(message string) { fmt.Fprintln(c.App.ErrWriter, "agentfs: warning:", printable(message)) },
 	}
+}
+
+// mayCompress is false while a daemon of the first release serves the store.
+func mayCompress(storeDir string) bool {
+	mounts, _ := fs.Mounts(storeDir)
+	return !slices.ContainsFunc(mounts, func(m fs.Info) bool {
+		_, err := m.Ask()
+		return m.Live && errors.Is(err, fs.ErrNoSocket)
+	})
 }
 
 // reloadMounts tells a store's mounts that its adopted or followed directories have changed.

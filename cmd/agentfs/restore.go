@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
@@ -32,11 +33,13 @@ func restoreDirs(c *cli.Context) error {
 		return err
 	}
 	meter := byteMeter{label: "restoring"}
+	var incomplete error
 	for _, dir := range dirs {
 		result, err := adopt.Restore(dir, c.String("store"), adoptOptions(c, &meter))
-		if meter.end(); err != nil {
-			return err
+		if meter.end(); err != nil && result.Incomplete == nil {
+			return errors.Join(incomplete, err)
 		}
+		incomplete = errors.Join(incomplete, err)
 		if result.Already {
 			fmt.Fprintf(c.App.Writer, "%s is not adopted: nothing to restore.\n", printable(dir.Path))
 			continue
@@ -45,5 +48,5 @@ func restoreDirs(c *cli.Context) error {
 		fmt.Fprintf(c.App.Writer, "  The store keeps its copy. To free it, remove files/%s in the mount and run 'agentfs gc --apply'.\n",
 			printable(result.Name))
 	}
-	return nil
+	return incomplete
 }

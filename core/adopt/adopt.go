@@ -36,6 +36,9 @@ type Options struct {
 	// Reload makes a store's daemons serve its Sites as they now are, and clears its
 	// dead mounts. Without it, nothing can be adopted in place.
 	Reload func(storeDir string) error
+	// MayCompress reports whether every mount of a store reads compressed transcripts.
+	// Without it, they are stored uncompressed.
+	MayCompress func(storeDir string) bool
 	// InPlace has Prepare leave a mount in the directory's place, and not a link.
 	InPlace bool
 }
@@ -49,6 +52,10 @@ func (o Options) reload(storeDir string) error {
 		return nil
 	}
 	return o.Reload(storeDir)
+}
+
+func (o Options) mayCompress(storeDir string) bool {
+	return o.MayCompress != nil && o.MayCompress(storeDir)
 }
 
 // Result says what an adoption or Restore has done with a directory.
@@ -66,6 +73,8 @@ type Result struct {
 	InPlace bool
 	// Diverged are the second names, in files/, of versions that were kept beside another.
 	Diverged []string
+	// Incomplete are the files that Restore has written without some of their images.
+	Incomplete []string
 	// Note is what the user should know of the directory's agent, or "".
 	Note string
 }
@@ -241,7 +250,9 @@ func (a *Adoption) entry() entry {
 func (a *Adoption) newMerge(e entry, dir string, all *listing) *dirMerge {
 	history := e.history(a.st)
 	history.forgetSource() // the original is about to go, so every byte is compared
-	return &dirMerge{merger: newMerger(a.st, a.tree, e.Name), src: plainDir(dir), all: all, history: history, progress: a.opts.Progress}
+	m := newMerger(a.st, a.tree, e.Name)
+	m.compress = a.opts.mayCompress(a.store)
+	return &dirMerge{merger: m, src: plainDir(dir), all: all, history: history, progress: a.opts.Progress}
 }
 
 // Run adopts the directory, or goes on where an earlier run stopped. It turns an

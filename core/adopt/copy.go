@@ -126,7 +126,7 @@ func (c *copier) mirror() error {
 			return err
 		}
 	}
-	var unreadable []error // one lost blob must not keep the other files from their owner
+	var unreadable []error // one damaged file must not keep the others from their owner
 	for _, it := range c.all.files {
 		if err := c.mirrorFile(it); errors.Is(err, syscall.EIO) {
 			unreadable = append(unreadable, err)

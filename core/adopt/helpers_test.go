@@ -82,7 +82,7 @@ func (m *machine) tree() *files.Tree {
 // stored returns the content of each regular file below a directory of files/.
 func (m *machine) stored(top string) map[string]string {
 	m.t.Helper()
-	src := storedDir{tree: m.tree(), root: top}
+	src := storedDir{tree: m.tree(), root: top, incomplete: map[string]bool{}}
 	all, err := scan(src)
 	require.NoError(m.t, err)
 	found := map[string]string{}

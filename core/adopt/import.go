@@ -186,7 +186,7 @@ func (e entry) runImport(ctx context.Context, st *store.Store, tree *files.Tree,
 	src, all, unreadable := scanSource(e.dir(), e.Store, opts.Warn)
 	d := &dirMerge{merger: newMerger(st, tree, e.Name), src: src, all: all, history: e.history(st), progress: opts.Progress, live: true}
 	defer d.close()
-	if d.dryRun = opts.DryRun; opts.Again {
+	if d.dryRun, d.compress = opts.DryRun, opts.mayCompress(e.Store); opts.Again {
 		d.history.forgetSource()
 	}
 	pending := d.pending()

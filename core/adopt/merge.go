@@ -31,6 +31,8 @@ type merger struct {
 	// takeNames gives a name to the source's version rather than the store's, for
 	// a source whose agent is about to see the store in its place.
 	takeNames bool
+	// compress raises the store to format 2.
+	compress bool
 
 	mu            sync.Mutex        // guards the rest
 	dirs          map[string]string // from a source's directory to its path in the tree

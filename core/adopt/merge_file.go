@@ -149,7 +149,7 @@ func (m *merger) mergeAt(ctx context.Context, in incoming, r *mergeResult) error
 		return m.adoptStored(in, r)
 	case related && stored.Size < in.Size:
 		r.outcome, r.from = extended, stored.Size
-		if err := m.extend(in, r); !errors.Is(err, fs.ErrPermission) {
+		if err := m.extend(ctx, in, r); !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 		r.from = 0 // a read-only file can still be replaced
@@ -219,7 +219,7 @@ func (m *merger) finish(in incoming, r *mergeResult) error {
 	return err
 }
 
-func (m *merger) extend(in incoming, r *mergeResult) error {
+func (m *merger) extend(ctx context.Context, in incoming, r *mergeResult) error {
 	if m.dryRun {
 		return nil
 	}
@@ -239,6 +239,9 @@ func (m *merger) extend(in incoming, r *mergeResult) error {
 	}
 	if err := m.finish(in, r); err != nil {
 		return err
+	}
+	if m.compress {
+		_ = m.tree.CompactFile(ctx, r.path) // if it fails, the file is as it was
 	}
 	return f.Sync()
 }
@@ -290,6 +293,12 @@ func (m *merger) build(ctx context.Context, in incoming, r *mergeResult) error {
 	defer f.Close()
 	if err := copyContent(f, interruptible{ctx, in.content}, in.Size, in.progress); err != nil {
 		return err
+	}
+	if m.compress {
+		// Without room for both forms, the first will do.
+		if err := f.CompressNew(ctx); err != nil && !errors.Is(err, unix.ENOSPC) {
+			return err
+		}
 	}
 	if same, err := sameStart(in.content, f, in.Size); err != nil {
 		return fmt.Errorf("cannot read the copy back: %w", err)

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -16,6 +19,7 @@ import (
 // Restore puts plain files in the place of dir's link or mount. It reads the store
 // directly, so it needs no mount. It changes the store only to merge what was
 // written while the mount was down, and to remove unfinished copies.
+// If images are missing, it finishes, lists their files in the result, and fails.
 //
 // The store is storeDir or, if that is empty, the first of: the one mounted
 // where the directory leads, the one that it was adopted into, and the default.
@@ -59,6 +63,11 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 	if err == nil {
 		all, _ := scan(plainDir(s.path))
 		result.Files, result.Bytes = len(all.files), all.bytes
+		for _, name := range slices.Sorted(maps.Keys(job.incomplete)) {
+			path := filepath.Join(s.path, name)
+			result.Incomplete = append(result.Incomplete, path)
+			err = errors.Join(err, store.Errorf(syscall.EIO, "%s has a reference in the place of an image whose blob is missing or damaged", path))
+		}
 	}
 	return result, err
 }
@@ -88,6 +97,7 @@ type restoration struct {
 	opts Options
 	// target is where its link leads, or "".
 	target, store string
+	incomplete    map[string]bool
 }
 
 // locate decides on the store, and describes the site.
@@ -130,10 +140,8 @@ func (j *restoration) copyBack() error {
 	if err := mergeUncovered(j.store, site, false, j.opts); err != nil {
 		return err
 	}
-	src, err := openStored(st, tree, site.Name)
-	if err != nil {
-		return err
-	}
+	j.incomplete = map[string]bool{}
+	src := storedDir{tree, site.Name, j.incomplete}
 	all, err := scan(src)
 	if err != nil {
 		return err
@@ -155,7 +163,7 @@ func (j *restoration) copyBack() error {
 func (j *restoration) copyOut(src storedDir, all *listing) error {
 	err := (&copier{src: src, to: j.restoring(), all: all, progress: j.opts.Progress}).mirror()
 	if errors.Is(err, syscall.EIO) {
-		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s", err, j.path, j.restoring())
+		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s. 'agentfs fsck --repair' recovers what it can", err, j.path, j.restoring())
 	}
 	return err
 }
@@ -210,7 +218,9 @@ func (j *restoration) remember(all *listing) {
 	h := mergeHistory{Files: map[string]merged{}}
 	for _, it := range all.files {
 		for _, name := range it.names {
-			h.Files[name] = merged{Own: storedStampOf(it.Info)}
+			if !j.incomplete[it.names[0]] { // such a copy must never replace the stored file
+				h.Files[name] = merged{Own: storedStampOf(it.Info)}
+			}
 		}
 	}
 	if e.save() == nil {

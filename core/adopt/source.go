@@ -1,8 +1,6 @@
 package adopt
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,9 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentfs/core/blobstore"
 	"agentfs/core/files"
-	"agentfs/core/store"
 )
 
 type content interface {
@@ -83,36 +79,27 @@ func (d plainDir) list(name string) ([]string, error) {
 
 // storedDir is a source in a store's files/, read without a mount.
 type storedDir struct {
-	tree    *files.Tree
-	root    string
-	damaged map[uint64]error // by inode
+	tree *files.Tree
+	root string
+	// incomplete gets the files in which a reader has met a missing or damaged blob.
+	incomplete map[string]bool
 }
-
-// openStored hashes every blob that the files below root name, since reading does not.
-func openStored(st *store.Store, tree *files.Tree, root string) (storedDir, error) {
-	d := storedDir{tree, root, map[uint64]error{}}
-	blobs, intact := blobstore.NewForFiles(st), map[blobstore.Hash]bool{}
-	outside := func(name string, _ store.Stamp) bool { return !within(name, d.path(".")) }
-	return d, files.Walk(st, outside, func(r files.Report) (err error) {
-		for hash := range r.Blobs {
-			if !intact[hash] {
-				intact[hash], err = blobs.Verify(hash)
-			}
-			if !intact[hash] {
-				d.damaged[r.Stamp.Inode] = store.Errorf(unix.EIO, "blob %s is missing or damaged: %v", hash, cmp.Or(err, errWrongHash))
-			}
-		}
-		return nil
-	})
-}
-
-var errWrongHash = errors.New("its content has another hash")
 
 func (d storedDir) open(name string) (content, error) {
-	if info, err := d.stat(name); err == nil && d.damaged[info.Inode] != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", d.path(name), d.damaged[info.Inode])
+	f, err := d.tree.Export(d.name(name))
+	return exported{f, func() { d.incomplete[name] = true }}, err
+}
+
+type exported struct {
+	*files.File
+	incomplete func()
+}
+
+func (f exported) Close() error {
+	if len(f.MissingBlobs()) > 0 {
+		f.incomplete()
 	}
-	return d.tree.Export(d.name(name))
+	return f.File.Close()
 }
 
 func (d storedDir) name(name string) string              { return path.Join(d.root, name) }

@@ -118,6 +118,12 @@ func (t *Tree) Compact(ctx context.Context, opts CompactOptions, report func(Com
 	return err
 }
 
+// CompactFile is Compact for one file.
+func (t *Tree) CompactFile(ctx context.Context, name string) error {
+	_, err := t.compactFile(ctx, name, false)
+	return err
+}
+
 func (t *Tree) compactFile(ctx context.Context, name string, background bool) (after store.Stamp, err error) {
 	f, err := t.openPath(ctx, name, os.O_RDONLY)
 	if err != nil {
