@@ -47,10 +47,8 @@ func followed(storeDir string) ([]entry, error) {
 		if !e.Followed || e.Store != storeDir {
 			return true
 		}
-		s := site{path: e.Path}
-		_ = s.load() // without a record it is plain
-		_, adopted := s.adopted("")
-		return adopted && s.belongsTo(storeDir)
+		_, adopted := e.adoptedInto(storeDir)
+		return adopted
 	}), err
 }
 

@@ -46,7 +46,7 @@ func checkIdle(dir string) error {
 		return fmt.Errorf("cannot tell whether %s is in use: %w", dir, err)
 	}
 	for _, o := range all {
-		if within(o.path, dir) && !o.workingDir && o.path != dir && !(o.isAgentfs() && isDir(o.path)) {
+		if within(o.path, dir) && !o.workingDir && o.path != dir && (!o.isAgentfs() || !isDir(o.path)) {
 			return fmt.Errorf("%v: close it, and run this again", o)
 		}
 	}

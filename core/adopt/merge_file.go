@@ -154,7 +154,8 @@ func (m *merger) mergeAt(ctx context.Context, in incoming, r *mergeResult) error
 		}
 		r.from = 0 // a read-only file can still be replaced
 		return m.put(ctx, in, r, &stored)
-	case related && !(own && m.takeNames && !isLines(in.name)): // an agent expects its notes as it shortened them
+	case related && own && m.takeNames && !isLines(in.name): // an agent expects its notes as it shortened them
+	case related:
 		return m.flush(r.path)
 	}
 	if !own {

@@ -51,20 +51,25 @@ func Sites(storeDir string) ([]Site, error) {
 	}
 	var sites []Site
 	for _, e := range all {
-		s := site{path: e.Path}
-		adopted, ok := Site{}, s.load() == nil
-		if ok {
-			adopted, ok = s.adopted(e.Agent)
-		}
-		switch {
-		case ok && s.belongsTo(storeDir) && !slices.ContainsFunc(sites, func(s Site) bool { return s.Path == e.Path }):
-			sites = append(sites, adopted)
-		case e.Followed && e.Store == storeDir && !(ok && s.belongsTo(storeDir)):
+		if adopted, ok := e.adoptedInto(storeDir); ok {
+			if !slices.ContainsFunc(sites, func(s Site) bool { return s.Path == e.Path }) {
+				sites = append(sites, adopted)
+			}
+		} else if e.Followed && e.Store == storeDir {
 			sites = append(sites, Site{Path: e.Path, Name: e.Name, Agent: e.Agent, Kind: Followed})
 		}
 	}
 	slices.SortFunc(sites, func(a, b Site) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name)) })
 	return sites, err
+}
+
+func (e entry) adoptedInto(storeDir string) (Site, bool) {
+	s := site{path: e.Path}
+	if s.load() != nil {
+		return Site{}, false
+	}
+	adopted, ok := s.adopted(e.Agent)
+	return adopted, ok && s.belongsTo(storeDir)
 }
 
 // adopted describes the site, if its agent's writes go to a store.

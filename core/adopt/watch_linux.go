@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"errors"
 	"os"
 	"strconv"
 
@@ -49,14 +50,15 @@ func (w *changeWatch) signal() <-chan struct{} { return w.changed }
 func (w *changeWatch) close()                  { _ = w.inotify.Close() }
 
 // leaseCheck asks the kernel whether any process, in any namespace, has f open for
-// writing: it grants a read lease only if none has. Not every filesystem has leases.
+// writing: it grants a read lease only if none has. Not every filesystem has leases,
+// and NFS refuses them for reasons of its own.
 func leaseCheck(f *os.File) (hasWriter, known bool) {
 	_, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
 	if err == nil {
 		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
 	}
 	var disk unix.Statfs_t
-	if err == unix.EAGAIN && unix.Fstatfs(int(f.Fd()), &disk) == nil && disk.Type != unix.NFS_SUPER_MAGIC { //nolint:errorlint // a bare errno
+	if errors.Is(err, unix.EAGAIN) && unix.Fstatfs(int(f.Fd()), &disk) == nil && disk.Type != unix.NFS_SUPER_MAGIC {
 		return true, true
 	}
 	return false, err == nil
