@@ -61,6 +61,7 @@ test-full: tools
 	AGENTFS_PORTABLE=1 $(RACE_TEST) ./integration/
 
 test-stress: tools
+	@.ci/tools mkfs.ext4
 	go test -tags stress -timeout 2h -count=1 ./integration/ -run Stress
 
 test-interop:

@@ -35,6 +35,8 @@ type Server struct {
 	main *connection
 	// covered is the plain directory below the main mount.
 	covered *os.Root
+	// stopCompressing is nil if idle transcripts are left alone.
+	stopCompressing func()
 	// left is set once the server has given up its mountpoints.
 	left bool
 	// failure makes Wait fail.
@@ -54,6 +56,10 @@ type connection struct {
 func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 	opts = opts.withDefaults()
 	if mountpoint, opts.Store, err = CheckPaths(mountpoint, opts.Store); err != nil {
+		return nil, err
+	}
+	idle, err := compressAfter()
+	if err != nil {
 		return nil, err
 	}
 	if err := checkFUSE(); err != nil {
@@ -76,6 +82,9 @@ func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 		s.left = true
 		removeCreated()
 		return nil, err
+	}
+	if idle > 0 && !opts.ReadOnly {
+		s.stopCompressing = background(func(ctx context.Context) { s.compressIdle(ctx, idle) })
 	}
 	if err := s.reload(); err != nil {
 		s.log.Warn("an adopted directory is not served", "cause", err)
@@ -201,6 +210,9 @@ func (s *Server) leave() (first bool) {
 		return false
 	}
 	s.left = true
+	if s.stopCompressing != nil {
+		s.stopCompressing()
+	}
 	s.stopSites()
 	s.control.close()
 	return true

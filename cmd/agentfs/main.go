@@ -31,6 +31,7 @@ func commands() []*cli.Command {
 		fsckCommand(),
 		gcCommand(),
 		duCommand(),
+		compactCommand(),
 
 		completionCommand(),
 		versionCommand(),

@@ -214,3 +214,34 @@ func TestCompressNewKeepsHolesAndPartsOfImages(t *testing.T) {
 	assert.Less(t, len(x.storedForm("a.jsonl")), 20_000)
 	x.again().holds("a.jsonl", want)
 }
+
+func TestDropHiddenLeavesNoOverwrittenText(t *testing.T) {
+	x := newTree(t)
+	text := slices.Concat(prose(1, 300), line("a secret"), prose(2, 300))
+	at := bytes.Index(text, []byte("secret"))
+	edits := map[string]edit{"overwritten.jsonl": {[]byte("------"), at}, "cut.jsonl": {off: at}}
+	for _, compressed := range []bool{false, true} {
+		for name := range edits {
+			require.NoError(t, x.open(name).Truncate(0))
+			x.put(name, text, 1<<20)
+		}
+		if compressed {
+			require.Len(t, x.compact(), 2)
+		}
+		for name, e := range edits {
+			require.NoError(t, e.do(x.open(name)))
+		}
+		before := x.shown("cut.jsonl")
+		require.NoError(t, x.again().DropHidden(t.Context()))
+		assert.Equal(t, before, x.shown("cut.jsonl"))
+		for name, e := range edits {
+			x.holds(name, e.on(text))
+			unpack := exec.Command("zstd", "-dcf")
+			unpack.Stdin = bytes.NewReader(x.storedForm(name)[63:])
+			stored, err := unpack.Output()
+			require.NoError(t, err)
+			assert.Contains(t, string(stored), `{"n":299,`)
+			assert.NotContains(t, string(stored), "secret")
+		}
+	}
+}

@@ -300,7 +300,10 @@ func FuzzStoredForm(f *testing.F) {
 		f.Add(form)
 	}
 	x := newTree(f)
-	x.put("blobs.jsonl", sample(), 1<<20)
+	x.put("blobs.jsonl", slices.Concat(sample(), bytes.Repeat(line("again"), 200)), 1<<20)
+	x.compact()
+	x.put("blobs.jsonl", line("more"), 100)
+	f.Add(x.storedForm("blobs.jsonl"))
 	f.Fuzz(func(t *testing.T, form []byte) {
 		x := openTree(t, x.store.Path(), store.Options{})
 		for _, name := range []string{"content", "content.jsonl"} {

@@ -37,10 +37,10 @@ func platformManager() manager {
 }
 
 // passedVariables returns, as NAME=value, those that say where this machine's list
-// of adopted directories and its caches are. A service must use the same ones as
-// the shell that installed it.
+// of adopted directories and its caches are, and when to compress. A service must
+// use the same ones as the shell that installed it.
 func passedVariables() (variables []string) {
-	for _, name := range []string{"XDG_STATE_HOME", "XDG_CACHE_HOME"} {
+	for _, name := range []string{"XDG_STATE_HOME", "XDG_CACHE_HOME", "AGENTFS_COMPRESS_AFTER"} {
 		if value := os.Getenv(name); value != "" {
 			variables = append(variables, name+"="+value)
 		}

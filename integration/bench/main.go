@@ -52,6 +52,9 @@ var experiments = []experiment{
 	jsonValues,
 	mounting,
 	filesTranscript,
+	compression,
+	manyReaders,
+	overwrites,
 	following.experiment(),
 }
 

@@ -24,7 +24,7 @@ func (j *Journal) reclaim(f *store.File, dedup *Deduplicator, midString bool) {
 		limit *= 4
 	}
 	if j.dead > limit && j.damage == nil {
-		if err := j.compact(f, dedup.store); err != nil {
+		if err := j.Compact(f, dedup.store); err != nil {
 			j.dead /= 2 // try again later, not at every write
 			if !errors.Is(err, syscall.ENOSPC) {
 				dedup.store.Log().Warn("could not compact a transcript", "file", f.Name(), "error", err)
@@ -37,8 +37,13 @@ func (j *Journal) reclaim(f *store.File, dedup *Deduplicator, midString bool) {
 	}
 }
 
-// compact drops the hidden bytes. A compressed file stays so.
-func (j *Journal) compact(f *store.File, st *store.Store) error {
+// Hides reports whether the stored file may have text that it no longer shows.
+func (j *Journal) Hides() bool {
+	return j.last.Flags&flagPatched != 0 || j.start() > firstRecord || j.stored > j.last.textEnd()
+}
+
+// Compact drops the hidden bytes. A compressed file stays so.
+func (j *Journal) Compact(f *store.File, st *store.Store) error {
 	if j.pack == nil {
 		return j.Replace(f, j, f)
 	}
@@ -51,7 +56,11 @@ func (j *Journal) compact(f *store.File, st *store.Store) error {
 	if err := c.Encode(context.Background(), scratch, false); err != nil {
 		return err
 	}
-	return j.install(f, c.layOut, 0, f.Sync)
+	var mtime int64
+	if j.head.Flags&headKeepsTime != 0 {
+		mtime = j.head.Hint
+	}
+	return j.install(f, c.layOut, mtime, f.Sync)
 }
 
 // chain writes a whole chain from a stored offset on, and returns the header

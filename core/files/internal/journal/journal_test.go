@@ -103,7 +103,7 @@ func FuzzRecords(f *testing.F) {
 			}
 			require.NoError(t, err)
 			require.Equal(t, want, got[:n])
-			require.NoError(t, j.compact(file, st))
+			require.NoError(t, j.Compact(file, st))
 		}
 	})
 }

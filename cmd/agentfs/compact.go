@@ -1,0 +1,67 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/files"
+	"agentfs/fs"
+)
+
+func compactCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "compact",
+		Usage: "compress the transcripts in files/ now",
+		Description: describe("A mount does this by itself for each transcript that has been idle for an hour.\n"+
+			"Every file reads as before. It is safe beside a live mount, and can be interrupted.",
+			"agentfs compact"),
+		Action: compact,
+	}
+}
+
+func compact(c *cli.Context) error {
+	st, err := openStore(c, false)
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	if err := fs.CheckCompressible(st.Path()); err != nil {
+		return err
+	}
+	tree, err := files.Open(st)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var count int
+	var before, after int64
+	var failure error
+	err = tree.Compact(ctx, files.CompactOptions{}, func(one files.Compacted) {
+		if one.Err != nil {
+			fmt.Fprintln(c.App.ErrWriter, printable(fmt.Sprintf("agentfs: cannot compress %s: %v", one.Path, one.Err)))
+			failure = errReported
+			return
+		}
+		count, before, after = count+1, before+one.Before, after+one.After
+	})
+	if count > 0 {
+		fmt.Fprintf(c.App.Writer, "Compressed %s from %s to %s.\n",
+			english.Plural(count, "transcript", ""), humanize.Bytes(uint64(before)), humanize.Bytes(uint64(after)))
+	} else if err == nil && failure == nil {
+		fmt.Fprintln(c.App.Writer, "Nothing to compress.")
+	}
+	if ctx.Err() != nil {
+		return errors.New("interrupted: run it again to go on")
+	} else if err != nil {
+		return err
+	}
+	return failure
+}
