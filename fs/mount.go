@@ -13,6 +13,7 @@ import (
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 
+	"agentfs/core/history"
 	"agentfs/fs/nodes"
 )
 
@@ -116,6 +117,7 @@ func (s *Server) mountMain(info Info, mounted func()) (err error) {
 	s.root, err = nodes.NewRoot(nodes.Config{
 		StoreDir: info.Store, Session: s.opts.Session, ReadOnly: info.ReadOnly, Portable: s.opts.Portable,
 		Version: s.opts.Version, Log: s.opts.Log, OnDirChange: s.sites.mirror, OnHistory: s.sites.refresh,
+		CacheDir: history.CacheDir(info.Store),
 	})
 	if err != nil {
 		return errors.Join(err, s.covered.Close())

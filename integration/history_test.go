@@ -37,7 +37,7 @@ func mountHistorySample(t *testing.T, flags ...string) *harness.FS {
 func assertLinksOpen(t *testing.T, file string) int {
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
-	links := regexp.MustCompile(`\]\((\.\./[^)]*)\)`).FindAllStringSubmatch(string(text), -1)
+	links := regexp.MustCompile(`\]\(([^):]*)\)`).FindAllStringSubmatch(string(text), -1)
 	for _, link := range links {
 		target, err := url.PathUnescape(link[1])
 		require.NoError(t, err)
@@ -58,8 +58,8 @@ func TestHistoryOfARealStore(t *testing.T) {
 	assert.Equal(t, fmt.Sprintln(len(text)), m.Sh(`wc -c < `+historySample+` | tr -d ' '`))
 	assert.Equal(t, text[len(text)-100:], m.Sh(`tail -c 100 `+historySample))
 	assert.Equal(t, text, m.Sh(`cp `+historySample+` "$WORK/copy"; cat "$WORK/copy"`))
-	assert.Equal(t, 3, assertLinksOpen(t, m.Path(historySample)))
-	assert.Equal(t, 4, assertLinksOpen(t, m.Path(fork)))
+	assert.Equal(t, 4, assertLinksOpen(t, m.Path(historySample)))
+	assert.Equal(t, 5, assertLinksOpen(t, m.Path(fork)))
 
 	doc, err := os.ReadFile("../docs/history.md")
 	require.NoError(t, err)
@@ -175,7 +175,7 @@ func TestHistoryLinksForAnyName(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, files, 2)
 	for _, file := range files {
-		assert.Equal(t, 4, assertLinksOpen(t, file))
+		assert.Equal(t, 5, assertLinksOpen(t, file))
 	}
 	assert.Equal(t, "2\n", m.Sh(`ls -i history/shop | awk '{print $1}' | sort -u | grep -c .`))
 }

@@ -49,6 +49,11 @@ func collectGarbage(c *cli.Context) error {
 				"if there are none, add --force")
 		}
 	}
+	if c.Bool("apply") {
+		if err := newHistory(st).Purge(c.Context); err != nil {
+			return fmt.Errorf("cannot purge the cache of history/: %w", err)
+		}
+	}
 	sweep, err := maintenance.PlanSweep(st, minAge)
 	if err != nil {
 		return fmt.Errorf("%w; nothing was removed", err)

@@ -6,33 +6,28 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
-	"agentfs/core/sessions"
+	"agentfs/core/history"
 )
 
 func lsCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "ls",
-		Usage: "list the sessions, newest first",
-		Description: describe("The time is when a session began. The size is that of its stored file, without images.",
-			"agentfs ls", "agentfs ls --json | jq -r '.[0].id'"),
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON array"}},
-		Action: func(c *cli.Context) error {
-			rows, err := listSessions(c)
-			if err != nil {
-				return err
-			}
-			if !c.Bool("json") {
-				return printSessions(c.App.Writer, rows)
-			}
-			return printJSON(c.App.Writer, rows)
+		Usage: "list the sessions, or every agent's conversations, newest first",
+		Description: describe("The time is when one began. The size is that of its stored file, without images.",
+			"agentfs ls --all", "agentfs ls --json | jq -r '.[0].id'"),
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "all", Usage: "add the conversations in files/ and those of subagents, and name the agents"},
+			&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
 		},
+		Action: list,
 	}
 }
 
@@ -43,53 +38,70 @@ type sessionRow struct {
 	Time   time.Time `json:"time"`
 	Size   int64     `json:"size"`
 	Parent string    `json:"parent"`
+	// These are set only with --all.
+	Agent      string `json:"agent,omitempty"`
+	Page       string `json:"page,omitempty"`
+	Transcript string `json:"transcript,omitempty"`
 }
 
-func listSessions(c *cli.Context) ([]sessionRow, error) {
+func list(c *cli.Context) error {
+	conversations, err := listConversations(c)
+	if err != nil {
+		return err
+	}
 	rows := []sessionRow{}
-	st, err := openStore(c, true)
-	if errors.Is(err, os.ErrNotExist) && !c.IsSet("store") { // agentfs has not been used yet
-		return rows, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer st.Close()
-	entries, err := newCatalog(st).List()
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range entries {
-		stamp, statErr := e.Stat()
-		header, headerErr := e.Header()
-		switch err := cmp.Or(statErr, headerErr); {
-		case errors.Is(err, os.ErrNotExist): // removed since the listing
-			continue
-		case err != nil:
-			st.Log().Warn("cannot read a session", "session", e.Name, "error", err)
+	for _, found := range conversations {
+		row := sessionRow{ID: found.ID, Title: found.Title, Cwd: found.Cwd, Time: found.Started, Size: found.Size, Parent: found.Parent}
+		if c.Bool("all") {
+			row.Agent, row.Page, row.Transcript = found.Agent, found.Path, found.Transcript
 		}
-		started := header.Time // a transcript that was copied in is older than its file
-		if started.IsZero() {
-			started = e.Created()
+		if c.Bool("all") || found.Session {
+			rows = append(rows, row)
 		}
-		rows = append(rows, sessionRow{e.Name, header.Title, header.Cwd, started.UTC(), stamp.Size, sessions.ParentID(header.Parent)})
 	}
-	slices.SortStableFunc(rows, func(a, b sessionRow) int { return b.Time.Compare(a.Time) })
-	return rows, nil
+	if c.Bool("json") {
+		err = printJSON(c.App.Writer, rows)
+	} else {
+		err = printSessions(c.App.Writer, rows, c.Bool("all"))
+	}
+	if more := len(conversations) - len(rows); more > 0 {
+		fmt.Fprintf(c.App.ErrWriter, "%s: see agentfs ls --all\n", english.Plural(more, "more conversation", ""))
+	}
+	return err
 }
 
-func printSessions(w io.Writer, rows []sessionRow) error {
-	cell := func(text string) string { return cmp.Or(printable(text), "-") }
+func listConversations(c *cli.Context) ([]*history.Conversation, error) {
+	tree, done, err := openHistory(c)
+	if errors.Is(err, os.ErrNotExist) && !c.IsSet("store") { // agentfs has not been used yet
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer done()
+	return tree.Conversations(c.Context)
+}
+
+func printSessions(w io.Writer, rows []sessionRow, withAgent bool) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tTITLE\tCWD\tTIME\tSIZE\tPARENT")
+	line := func(id, agent string, rest ...string) {
+		cells := []string{id}
+		if withAgent {
+			cells = append(cells, agent)
+		}
+		cells = append(cells, rest...)
+		for i, text := range cells {
+			cells[i] = cmp.Or(printable(text), "-")
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	line("ID", "AGENT", "TITLE", "CWD", "TIME", "SIZE", "PARENT")
 	for _, r := range rows {
 		// One long title must not widen every row.
-		title := cell(r.Title)
+		title := r.Title
 		if runes := []rune(title); len(runes) > 60 {
 			title = string(runes[:59]) + "…"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", cell(r.ID), title, cell(r.Cwd),
-			r.Time.Local().Format("2006-01-02 15:04"), humanize.Bytes(uint64(r.Size)), cell(r.Parent))
+		line(r.ID, r.Agent, title, r.Cwd, r.Time.Local().Format("2006-01-02 15:04"), humanize.Bytes(uint64(r.Size)), r.Parent)
 	}
 	return table.Flush()
 }

@@ -27,6 +27,7 @@ func commands() []*cli.Command {
 		adoptCommand(),
 		restoreCommand(),
 		showCommand(),
+		searchCommand(),
 
 		fsckCommand(),
 		gcCommand(),

@@ -7,26 +7,17 @@ import (
 
 	"github.com/segmentio/asm/ascii"
 
+	"agentfs/core/history/internal/format"
 	"agentfs/core/sink"
 )
 
 const (
-	bom = "\ufeff"
-
 	base64Notice = "[base64 omitted]"
 	// minBase64 is longer than any digest or id that someone would search for.
 	minBase64 = 200
 	// minWrapped is the narrowest that tools wrap base64.
 	minWrapped = 60
 )
-
-// inBase64 holds both the standard and the URL-safe alphabet.
-var inBase64 = func() (set [256]bool) {
-	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_" {
-		set[c] = true
-	}
-	return set
-}()
 
 // clean returns text without terminal control, marks that reorder it, or base64.
 func clean(text string) string {
@@ -48,7 +39,7 @@ func withoutBase64(text string) string {
 	var out strings.Builder
 	copied := 0
 	for at := 0; at < len(text); at++ {
-		if !inBase64[text[at]] {
+		if !format.InBase64[text[at]] {
 			continue
 		}
 		start, end := at, runEnd(text, at)
@@ -70,7 +61,7 @@ func withoutBase64(text string) string {
 }
 
 func runEnd(text string, at int) int {
-	for at < len(text) && inBase64[text[at]] {
+	for at < len(text) && format.InBase64[text[at]] {
 		at++
 	}
 	return at

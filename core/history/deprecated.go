@@ -3,6 +3,9 @@ package history
 import (
 	"context"
 	"io"
+	"path"
+	"syscall"
+	"time"
 
 	"agentfs/core/sessions"
 	"agentfs/core/store"
@@ -31,32 +34,62 @@ type File struct {
 	*Document
 }
 
-// Deprecated: Use NewTree.
-func New(catalog *sessions.Catalog) *Library { return (*Library)(NewTree(catalog)) }
+// Project is the conversations of one working directory.
+//
+// Deprecated: Use Entry.
+type Project struct {
+	Name string
+	// Modified is the latest mtime among them.
+	Modified time.Time
+}
 
-// Deprecated: Use Print.
-func Write(w io.Writer, e sessions.Entry) error { return Print(context.Background(), w, e) }
+// Deprecated: Use Open, which also shows files/ and keeps the text in a cache instead of in memory.
+func New(catalog *sessions.Catalog) *Library { return (*Library)(Open(Options{Sessions: catalog})) }
 
-func (l *Library) Projects() ([]Project, error) { return (*Tree)(l).Projects(context.Background()) }
+// Deprecated: Use Tree.Resolve and Page.Print.
+func Write(w io.Writer, e sessions.Entry) error {
+	src := sessionSource("sessions/"+e.Name+"/"+sessionFile, "", e.Transcript())
+	p, err := lonePage(context.Background(), src, e.Created())
+	if err != nil {
+		return err
+	}
+	return p.Print(context.Background(), w)
+}
+
+func (l *Library) Projects() (projects []Project, _ error) {
+	entries, err := (*Tree)(l).List(context.Background(), topDir)
+	for _, e := range entries {
+		if p, err := l.Project(e.Name); err == nil {
+			projects = append(projects, p)
+		}
+	}
+	return projects, err
+}
 
 func (l *Library) Project(name string) (Project, error) {
-	return (*Tree)(l).Project(context.Background(), name)
+	e, err := (*Tree)(l).Find(context.Background(), topDir+"/"+name)
+	return Project{e.Name, e.Modified}, err
 }
 
 func (l *Library) Files(project string) (files []File, _ error) {
-	entries, err := (*Tree)(l).Files(context.Background(), project)
+	entries, err := (*Tree)(l).List(context.Background(), topDir+"/"+project)
 	for _, e := range entries {
-		files = append(files, File{e.Name, (*Document)(e.Page)})
+		if e.Page != nil {
+			files = append(files, File{e.Name, (*Document)(e.Page)})
+		}
 	}
 	return files, err
 }
 
 func (l *Library) Lookup(project, name string) (*Document, error) {
-	p, err := (*Tree)(l).Lookup(context.Background(), project, name)
-	return (*Document)(p), err
+	e, err := (*Tree)(l).Find(context.Background(), path.Join(topDir, project, name))
+	if err == nil && e.Page == nil {
+		err = store.Errorf(syscall.ENOENT, "no session named %q in project %q", name, project)
+	}
+	return (*Document)(e.Page), err
 }
 
-func (d *Document) Session() string { return (*Page)(d).Session() }
+func (d *Document) Session() string { return (*Page)(d).conversation().ID }
 
 func (d *Document) Stat() (store.Stamp, error) { return (*Page)(d).Stat(context.Background()) }
 

@@ -1,6 +1,7 @@
 package history_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -24,20 +25,25 @@ func Example() {
 	fmt.Fprintln(transcript, `{"type":"message","message":{"role":"user","content":"Fix the cart"}}`)
 	transcript.Close()
 
-	files, _ := history.New(catalog).Files("shop")
-	fmt.Println(files[0].Name)
+	tree := history.Open(history.Options{Store: st, Sessions: catalog})
+	defer tree.Close()
+	results, _, _ := tree.Search(context.Background(), history.Query{Words: []string{"CART"}})
+	fmt.Println(results[0].Path)
 	var text strings.Builder
-	_ = history.Write(&text, sessions.Entry{Name: "demo", Session: session})
+	_ = results[0].Page.Print(context.Background(), &text)
 	for line := range strings.Lines(text.String()) {
 		fmt.Println(strings.TrimSpace(line)) // the top is padded
 	}
 	// Output:
-	// 2026-03-04_fix-the-cart_demo.md
-	// # Session demo
+	// history/shop/2026-03-04_fix-the-cart_demo.md
+	// # Fix the cart
 	//
 	// - Session: [demo](../../sessions/demo/)
+	// - Agent: oh-my-pi
 	// - Directory: /srv/shop
 	// - Started: 2026-03-04 09:30:00 UTC
+	// - Transcript: [session.jsonl](../../sessions/demo/session.jsonl)
+	// - Resume: `cd /srv/shop && omp --resume demo`
 	// - Models: m
 	//
 	// ## User

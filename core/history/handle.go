@@ -2,134 +2,104 @@ package history
 
 import (
 	"context"
-	"errors"
 	"io"
 	"math"
-	"os"
 	"sort"
+	"strings"
+	"sync"
 	"syscall"
 
+	"agentfs/core/history/internal/cache"
 	"agentfs/core/internal/wait"
-	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
-var errChanged = store.Errorf(syscall.EIO, "the session keeps being rewritten while it is read")
+var errLost = store.Errorf(syscall.EIO, "the page's text keeps being removed from the cache while it is read")
 
-// Handle is an open Page. It follows the session as that grows, is renamed
-// or is removed, and is safe for concurrent use.
+// buffers are shared, since grep opens one page after another.
+var buffers = sync.Pool{New: func() any { return new(cache.Buffer) }}
+
+// Handle is an open Page. It follows the transcript as that grows, is renamed or is
+// removed, and is safe for concurrent use.
 type Handle struct {
-	page   *Page
-	handle transcript.Handle
+	page *Page
+	file openSource // keeps the transcript readable
 
-	mu         wait.Mutex // guards the rest
-	generation uint64
-	text       []byte // one chunk, of whole lines only unless version is current
-	start      int64  // of text
-	next       position
-	version    transcript.Version
+	mu wait.Mutex // guards the rest
+	// top is the one that the reader has seen. The body stays at its offset after it,
+	// also when the page gets a longer top, so that a follower sees no text twice.
+	top   string
+	buf   *cache.Buffer
+	chunk uint64 // the id of the one in text
+	text  []byte
 }
 
 // Open opens the page. It renders nothing yet.
 func (p *Page) Open(ctx context.Context) (*Handle, error) {
-	h, err := p.session.Transcript().OpenHandle(ctx, os.O_RDONLY)
+	f, err := p.conversation().source.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{page: p, handle: h}, nil
+	return &Handle{page: p, file: f, buf: buffers.Get().(*cache.Buffer)}, nil
 }
 
-// Close releases the session's file.
-func (r *Handle) Close() error { return r.handle.Close() }
+// Close releases the transcript. It must be the last call.
+func (h *Handle) Close() error {
+	if h.buf != nil && len(h.text) <= 4*chunkSize {
+		buffers.Put(h.buf)
+	}
+	h.buf, h.chunk, h.text = nil, 0, nil
+	return h.file.Close()
+}
 
 // Pread reads the text, as io.ReaderAt does.
-func (r *Handle) Pread(ctx context.Context, p []byte, off int64) (n int, err error) {
-	if off < 0 {
-		return 0, store.Errorf(syscall.EINVAL, "negative offset")
-	}
-	if err := r.mu.Acquire(ctx); err != nil {
+func (h *Handle) Pread(ctx context.Context, p []byte, off int64) (int, error) {
+	if err := h.mu.Acquire(ctx); err != nil {
 		return 0, err
 	}
-	defer r.mu.Unlock()
+	defer h.mu.Unlock()
+	if off < 0 || h.buf == nil {
+		return 0, store.Errorf(syscall.EINVAL, "the offset is negative, or the page is closed")
+	}
 	for range 8 {
-		var x index
-		if x, err = r.page.current(ctx); err != nil {
+		v, err := h.page.current(ctx, &h.file)
+		if err != nil {
 			return 0, err
 		}
-		if n, err = r.read(ctx, &x, p, off); !errors.Is(err, errChanged) {
-			x.models.fill(p[:n], off)
-			break
+		// Until it has the models, a top only grows.
+		if off == 0 || len(v.top) == len(h.top) || !strings.Contains(h.top, "\n"+modelsLabel) {
+			h.top = v.top
 		}
-		r.page.discard(x.generation)
-	}
-	return n, err
-}
-
-func (r *Handle) read(ctx context.Context, x *index, p []byte, off int64) (n int, err error) {
-	if r.generation != x.generation {
-		r.generation, r.text, r.start, r.next = x.generation, nil, 0, position{}
-	} else if r.version != x.version {
-		r.text = r.text[:r.next.text-r.start]
-	}
-	r.version = x.version
-	for n < len(p) {
-		at := off + int64(n)
-		if at >= x.size {
+		if n, ok := h.read(v.body, p, off); ok && n < len(p) {
 			return n, io.EOF
+		} else if ok {
+			return n, nil
 		}
-		if at >= r.start && at < r.start+int64(len(r.text)) {
-			n += copy(p[n:], r.text[at-r.start:])
-		} else if err := r.fill(ctx, x, at); err != nil {
-			return 0, err
-		}
+		h.page.discard(v.body)
 	}
-	return n, nil
+	return 0, errLost
 }
 
-// fill renders a chunk at or before the offset at. It goes on from the last
-// one if it can, so a follower pays only for new lines.
-func (r *Handle) fill(ctx context.Context, x *index, at int64) error {
-	from := x.before(at)
-	for _, known := range []position{r.next, x.settled} {
-		if known.text <= at && known.stored > from.stored {
-			from = known
+// read fails if the cache has lost a chunk.
+func (h *Handle) read(body *layout, p []byte, off int64) (n int, ok bool) {
+	n = copy(p, h.top[min(off, int64(len(h.top))):])
+	for at := off + int64(n-len(h.top)); n < len(p) && at < body.size(); at = off + int64(n-len(h.top)) {
+		c := body.Chunks[sort.Search(len(body.Chunks), func(i int) bool { return body.Chunks[i].End > at })]
+		if h.chunk != c.Blob.ID {
+			h.chunk = 0
+			if h.text, _, ok = c.read(h.page.tree.cache, h.buf); !ok {
+				return 0, false
+			}
+			h.chunk = c.Blob.ID
 		}
+		n += copy(p[n:], h.text[c.Size-int(c.End-at):])
 	}
-	goal := position{stored: x.version.TextSize, text: x.size}
-	if i := sort.Search(len(x.marks), func(i int) bool { return x.marks[i].stored > from.stored }); i < len(x.marks) {
-		goal = x.marks[i]
-	}
-	p := renderer{position: from, session: x.name}
-	if cap(r.text) <= 4*chunkSize {
-		p.out = r.text
-	}
-	settled, err := r.page.render(&p, transcript.ReaderAt(ctx, r.handle.PreadText), goal.stored)
-	r.text, r.start, r.next = p.out, from.text, settled
-	// A change since the version was taken shows here.
-	if err == nil && (p.stored == from.stored || p.text > goal.text ||
-		p.stored == goal.stored && p.text != goal.text || p.stored < goal.stored && p.stored != settled.stored) {
-		err = errChanged
-	}
-	if err != nil {
-		r.generation = 0
-	}
-	return err
+	return n, true
 }
 
-// discard drops an index that has proved wrong.
-func (p *Page) discard(generation uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.index.generation == generation {
-		p.index = index{generation: generation + 1}
-	}
-}
-
-// Print writes a session's text to w.
-func Print(ctx context.Context, w io.Writer, e sessions.Entry) error {
-	p := &Page{session: e.Session, slots: make(chan struct{}, 1)}
-	p.name.Store(&e.Name)
+// Print writes the page to w.
+func (p *Page) Print(ctx context.Context, w io.Writer) error {
 	h, err := p.Open(ctx)
 	if err != nil {
 		return err

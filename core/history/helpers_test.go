@@ -2,20 +2,27 @@ package history
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/files"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
+
+const bom = "\ufeff"
 
 const header = `{"type":"session","timestamp":"2026-03-04T05:06:07Z","cwd":"/w/shop"}` + "\n"
 
@@ -34,43 +41,128 @@ func titleLine(title string) string {
 	return fmt.Sprintf("%-255s\n", `{"type":"title","title":`+quote(title)+`}`)
 }
 
-// render gives the text of a session named s, with no store.
-func render(t testing.TB, stored string) string {
+// fixed is a transcript that never changes and is in no store.
+type fixed struct {
+	transcript.Transcript
+	transcript.Handle
+	text io.ReaderAt
+	size int64
+}
+
+func (fixed) ID(context.Context) (string, error)                           { return "id", nil }
+func (fixed) OnlyGrew(context.Context, transcript.Version) (bool, error)   { return false, nil }
+func (fixed) Close() error                                                 { return nil }
+func (f fixed) OpenHandle(context.Context, int) (transcript.Handle, error) { return f, nil }
+
+func (f fixed) Version(context.Context) (transcript.Version, error) {
+	return transcript.Version{TextSize: f.size}, nil
+}
+
+func (f fixed) PreadText(_ context.Context, p []byte, off int64) (int, error) {
+	return io.NewSectionReader(f.text, 0, f.size).ReadAt(p, off)
+}
+
+func renderAt(t testing.TB, path string, text io.ReaderAt, size int64) string {
+	p, err := lonePage(t.Context(), source{
+		path: path, state: 1,
+		stat: func(source) (store.Stamp, error) { return store.Stamp{}, nil },
+		find: func(source) (transcript.Transcript, error) { return fixed{text: text, size: size}, nil },
+	}, time.Time{})
+	require.NoError(t, err)
+	return printed(t, p)
+}
+
+func printed(t testing.TB, p *Page) string {
 	var text strings.Builder
-	require.NoError(t, writeText(&text, strings.NewReader(stored), int64(len(stored)), "s"))
+	require.NoError(t, p.Print(t.Context(), &text))
 	return text.String()
 }
 
-// turns is render without the top of the page.
-func turns(t testing.TB, stored string) string {
-	_, text, found := strings.Cut(render(t, header+stored), modelsLabel)
-	require.True(t, found)
-	return text[modelsRoom+2:]
+// render gives the text of a session named s.
+func render(t testing.TB, stored string) string {
+	return renderAt(t, "sessions/s/session.jsonl", strings.NewReader(stored), int64(len(stored)))
 }
 
-// blanked is text without the list of models, which a follower reads too early.
-func blanked(text string) string {
-	top, rest, found := strings.Cut(text, modelsLabel)
-	if !found {
-		return text
+// body is a page without its top.
+func body(page string) string {
+	if _, text, found := strings.Cut(page, modelsLabel); found {
+		return text[modelsRoom+1:]
 	}
-	return top + modelsLabel + strings.Repeat(" ", modelsRoom) + rest[modelsRoom:]
+	return ""
+}
+
+func turns(t testing.TB, stored string) string {
+	return strings.TrimPrefix(body(render(t, header+stored)), "\n")
 }
 
 type fixture struct {
-	t       *testing.T
-	dir     string
-	catalog *sessions.Catalog
+	t             *testing.T
+	dir, cacheDir string
+	store         *store.Store
+	catalog       *sessions.Catalog
+	files         *files.Tree
+	tree          *Tree
 	*Library
 }
 
 func newFixture(t *testing.T) *fixture {
-	dir := t.TempDir()
-	st, err := store.Open(dir, store.Options{})
+	f := &fixture{t: t, dir: t.TempDir(), cacheDir: filepath.Join(t.TempDir(), "history", "one")}
+	var err error
+	f.store, err = store.Open(f.dir, store.Options{})
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = st.Close() })
-	catalog := sessions.NewCatalog(st, blobstore.New(st))
-	return &fixture{t, dir, catalog, New(catalog)}
+	f.files, err = files.Open(f.store)
+	require.NoError(t, err)
+	f.catalog = sessions.NewCatalog(f.store, blobstore.New(f.store))
+	f.restart()
+	t.Cleanup(func() {
+		f.tree.Close()
+		_ = f.store.Close()
+	})
+	return f
+}
+
+// restart forgets all that is not in the cache, as a new process does.
+func (f *fixture) restart() {
+	if f.tree != nil {
+		f.tree.Close()
+	}
+	f.tree = Open(Options{Store: f.store, Sessions: f.catalog, CacheDir: f.cacheDir, Files: func() (*files.Tree, error) { return f.files, nil }})
+	f.Library = (*Library)(f.tree)
+}
+
+// put writes a file in files/, with os.O_TRUNC or os.O_APPEND.
+func (f *fixture) put(name string, flag int, text string) {
+	for i, c := range name {
+		if c == '/' {
+			_ = f.files.Mkdir(name[:i], 0o700) // it may exist
+		}
+	}
+	file, err := f.files.OpenFile(name, os.O_WRONLY|os.O_CREATE|flag, 0o600)
+	require.NoError(f.t, err)
+	_, err = file.Pwrite(f.t.Context(), []byte(text), 0)
+	require.NoError(f.t, err)
+	require.NoError(f.t, file.Close())
+}
+
+// settle waits until the files' stamps can be trusted.
+func (f *fixture) settle() { time.Sleep(store.RecheckAfter) }
+
+func (f *fixture) find(id string) *Conversation {
+	c, err := f.tree.Resolve(f.t.Context(), id)
+	require.NoError(f.t, err)
+	return c
+}
+
+func (f *fixture) page(id string) string { return printed(f.t, f.find(id).Page) }
+
+func (f *fixture) paths() (paths []string) {
+	all, err := f.tree.Conversations(f.t.Context())
+	require.NoError(f.t, err)
+	for _, c := range all {
+		paths = append(paths, strings.TrimPrefix(c.Path, "history/"))
+	}
+	slices.Sort(paths)
+	return paths
 }
 
 // add makes a session that holds exactly these bytes, and returns its file.
@@ -120,34 +212,4 @@ func appendTo(t *testing.T, file, text string) {
 	_, err = f.WriteString(text)
 	require.NoError(t, err)
 	require.NoError(t, f.Close())
-}
-
-// writeText renders twice, since the top names the models of the whole session.
-func writeText(w io.Writer, stored io.ReaderAt, size int64, session string) error {
-	var all models
-	err := eachChunk(stored, size, session, func(p *renderer) error {
-		all = p.models
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return eachChunk(stored, size, session, func(p *renderer) error {
-		all.fill(p.out, p.text-int64(len(p.out)))
-		_, err := w.Write(p.out)
-		return err
-	})
-}
-
-func eachChunk(stored io.ReaderAt, size int64, session string, use func(*renderer) error) error {
-	for p := (renderer{session: session}); p.stored < size; {
-		before := p.stored
-		if _, err := p.render(stored, size); err != nil || p.stored == before {
-			return err
-		}
-		if err := use(&p); err != nil {
-			return err
-		}
-	}
-	return nil
 }

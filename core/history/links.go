@@ -1,114 +1,106 @@
 package history
 
 import (
-	"fmt"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
-	"agentfs/core/blobstore"
+	"agentfs/core/history/internal/format"
 	"agentfs/core/internal/persist"
 )
 
-// maxLinks bounds the links that are listed after one entry.
+// maxLinks bounds the links that are listed after one record.
 const maxLinks = 100
 
 var (
 	artifactURL = regexp.MustCompile(`^artifact://(\d{1,18})\b`)
 	outputURL   = regexp.MustCompile(`^agent://([\pL\pN_-](?:[\pL\pN_.-]{0,200}[\pL\pN_-])?)`)
-
-	extensions = map[string]string{
-		"image/jpeg": "jpg", "image/jpg": "jpg", "image/gif": "gif", "image/webp": "webp",
-		"image/svg+xml": "svg", "image/bmp": "bmp", "image/avif": "avif",
-	}
+	// reference may have lost its b to the backslash of an escape before it.
+	reference = regexp.MustCompile(`\x08?b?lob:sha256:[0-9a-f]{64}`)
 )
 
-// link returns a link from history/<project>/ to a path in the mount.
-func link(text string, path ...string) string {
-	target := "../.."
-	for _, name := range path {
-		// Unlike PathEscape, QueryEscape leaves no & for Markdown to decode.
-		target += "/" + strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
-	}
-	return "[" + inline(text) + "](" + target + ")"
+// setting is all that the body of a page depends on, besides its transcript's text.
+type setting struct {
+	format *format.Format
+	// transcript is its path in a mount or, if it is outside the store, its absolute path.
+	transcript string
+	// depth is the number of pages above this one.
+	depth                int
+	subagent, skipCopied bool
 }
 
-func (p *renderer) transcriptLink() string {
-	return link("session.jsonl", "sessions", p.session, "session.jsonl")
+func (s setting) outside() bool { return path.IsAbs(s.transcript) }
+
+// link returns a link from the page to a path in the mount, or to an absolute one.
+func (s setting) link(text, target string) string {
+	if !path.IsAbs(target) {
+		target = strings.Repeat("../", 2+s.depth) + target
+	}
+	return linkTo(text, target)
+}
+
+func linkTo(text, target string) string {
+	// Unlike PathEscape, QueryEscape leaves no & for Markdown to decode.
+	return "[" + inline(text) + "](" + unescapeSeparators.Replace(url.QueryEscape(target)) + ")"
+}
+
+var unescapeSeparators = strings.NewReplacer("+", "%20", "%2F", "/")
+
+func (s setting) transcriptLink() string { return s.link(path.Base(s.transcript), s.transcript) }
+
+// sessionDir returns sessions/<name>/ for a transcript in there, and else "".
+func sessionDir(transcript string) string {
+	if rest, ok := strings.CutPrefix(transcript, "sessions/"); ok {
+		return transcript[:len("sessions/")+strings.IndexByte(rest, '/')+1]
+	}
+	return ""
+}
+
+// withoutReferences hides the references that stand for long base64 in the text of
+// a transcript in files/, as clean hides the base64 itself.
+func (s setting) withoutReferences(text string) string {
+	if !strings.HasPrefix(s.transcript, "files/") || !strings.Contains(text, persist.RefPrefix[1:]) {
+		return text
+	}
+	return reference.ReplaceAllLiteralString(text, base64Notice)
 }
 
 // findLinks notes the artifacts and outputs that text names. They are listed
-// after the entry, since nothing in a fence can be a link.
-func (p *renderer) findLinks(text string) {
-	for at := 0; len(p.links) < maxLinks; at += len("://") {
+// after the record, since nothing in a fence can be a link.
+func (r *renderer) findLinks(text string) {
+	session := sessionDir(r.transcript)
+	for at := 0; session != ""; at += len("://") {
 		next := strings.Index(text[at:], "://")
 		if next < 0 {
 			return
 		}
 		at += next
-		found := ""
 		if before, ok := strings.CutSuffix(text[:at], "artifact"); ok {
 			if m := artifactURL.FindStringSubmatch(text[len(before):]); m != nil {
-				found = link(m[0], "sessions", p.session, "artifacts", m[1])
+				r.addLink(m[0], session+"artifacts/"+m[1])
 			}
 		} else if before, ok := strings.CutSuffix(text[:at], "agent"); ok {
 			if m := outputURL.FindStringSubmatch(text[len(before):]); m != nil {
-				found = link(m[0], "sessions", p.session, "agent", strings.TrimSuffix(m[1], ".md")+".md")
+				r.addLink(m[0], session+"agent/"+strings.TrimSuffix(m[1], ".md")+".md")
 			}
 		}
-		if found != "" && !slices.Contains(p.links, found) {
-			p.links = append(p.links, found)
-		}
 	}
 }
 
-// artifactIn notes an artifact that a result's details name by its id alone.
-func (p *renderer) artifactIn(details gjson.Result) {
-	if !details.IsObject() || !strings.Contains(details.Raw, `"artifactId"`) {
+// spill links a file at a path from the transcript's directory, if it is in the same tree.
+func (r *renderer) spill(name string) {
+	if target := path.Join(path.Dir(r.transcript), name); r.outside() || strings.HasPrefix(target, "files/") {
+		r.addLink("the whole output", target)
+	}
+}
+
+func (r *renderer) addLink(text, target string) {
+	if len(r.links) >= maxLinks {
 		return
 	}
-	for _, path := range []string{"artifactId", "truncation.artifactId", "meta.truncation.artifactId"} {
-		p.findLinks("artifact://" + details.Get(path).String())
+	if link := r.link(text, target); !slices.Contains(r.links, link) {
+		r.links = append(r.links, link)
 	}
-}
-
-func (p *renderer) flushLinks() {
-	if len(p.links) > 0 {
-		p.block("See " + strings.Join(p.links, ",\n") + ".\n")
-	}
-	p.links = nil
-}
-
-func (p *renderer) images(list gjson.Result) {
-	elements(list, func(v gjson.Result) { p.image(objectOf(v)) })
-}
-
-func (p *renderer) image(b object) {
-	address := b.str("image_url", "url")
-	if address == "" {
-		address = objectOf(b.get("image_url")).str("url")
-	}
-	if hash, ok := blobOf(b.str("data", "result")); ok {
-		// Viewers go by a picture's content once its name says that it is one.
-		extension, known := extensions[strings.ToLower(b.str("mimeType"))]
-		if !known {
-			extension = "png"
-		}
-		p.block("!" + link("image", "blobs", hash+"."+extension) + "\n")
-	} else if hash, ok := blobOf(address); ok {
-		p.note("Image, stored as a " + link("data URL", "blobs", hash))
-	} else if address != "" && !strings.HasPrefix(address, "data:") {
-		p.note("Image", inline(address))
-	} else {
-		p.note(fmt.Sprintf("Image, kept in line %d of %s", p.lines, p.transcriptLink()))
-	}
-}
-
-func blobOf(reference string) (hash string, ok bool) {
-	hash, isReference := strings.CutPrefix(reference, persist.RefPrefix)
-	_, valid := blobstore.ParseHash(hash)
-	return hash, isReference && valid
 }

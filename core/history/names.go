@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -42,12 +43,12 @@ func titleSlug(title string) string {
 	return title
 }
 
-// fileStem returns a session's name, less .md. A short id stays whole.
-func fileStem(h head, id string) string {
+// fileStem returns a page's name, less .md. A short id stays whole.
+func fileStem(started time.Time, title, id string) string {
 	if runes := []rune(id); utf8.RuneCountInString(id) > shortID {
 		id = string(runes[len(runes)-idEnd:])
 	}
-	return h.date + "_" + h.title + "_" + cmp.Or(slug(id, "_."), "id")
+	return started.UTC().Format(time.DateOnly) + "_" + cmp.Or(title, "untitled") + "_" + cmp.Or(slug(id, "_."), "id")
 }
 
 // unique returns the first of stem, stem~2, stem~3... that next has not given

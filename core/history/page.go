@@ -2,136 +2,280 @@ package history
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
-	"os"
-	"sort"
+	"io/fs"
+	"slices"
 	"sync/atomic"
+	"syscall"
+	"time"
 
+	"github.com/vmihailenco/msgpack/v5"
+
+	"agentfs/core/history/internal/cache"
+	"agentfs/core/history/internal/format"
 	"agentfs/core/internal/wait"
-	"agentfs/core/sessions"
 	"agentfs/core/store"
-	"agentfs/core/transcript"
 )
 
 const (
-	// chunkSize is how much is rendered at a time, stored or as text, and so the
-	// distance between checkpoints.
-	chunkSize  = 256 << 10
-	readBuffer = 64 << 10
+	// A chunk ends at the first line after chunkSize of text or chunkSource of the
+	// transcript. The last one is rendered again after each append.
+	chunkSize   = 512 << 10
+	chunkSource = 2 << 20
+	readBuffer  = 64 << 10
 )
 
-// Page is one session as text. It keeps checkpoints, not the text, and is safe
-// for concurrent use.
+// Page is one conversation as text: a top that is made for each use, and a body
+// that is kept in the cache. It is safe for concurrent use.
 type Page struct {
-	session *sessions.Session
-	slots   chan struct{}          // the tree's
-	name    atomic.Pointer[string] // under sessions/, for links
+	tree *Tree
+	key  uint64
 
-	mu    wait.Mutex // guards index
-	index index
+	// The tree's mu guards these.
+	source  source
+	summary summary
+	sidecar sidecar
+	warned  store.Stamp // of the file when it could not be read
+
+	placed atomic.Pointer[Conversation]
+	mu     wait.Mutex // held while body is being brought up to date
+	body   atomic.Pointer[layout]
+	shown  atomic.Pointer[view]
 }
 
-// index describes the text of one version of the transcript.
-type index struct {
-	generation uint64 // changes unless the transcript only grew
-	name       string
-	version    transcript.Version
-	marks      []position // checkpoints after the start
-	settled    position   // after the last LF
-	// These count the records of a line that has no LF yet.
-	size   int64
-	models models
+// layout says where the body of a page is, for one version of its transcript.
+type layout struct {
+	Origin  origin
+	Setting uint64 // the hash of the setting
+	Totals  totals
+	Chunks  []chunk
+	// Checkpoint is the position after the first Final chunks, which an append leaves alone.
+	Checkpoint cache.Blob
+	Final      int
+	// Partial says that the rendering stopped before the end.
+	Partial bool
 }
 
-// Session returns the session's unique name in its catalog.
-func (p *Page) Session() string { return *p.name.Load() }
+// chunk is whole lines of a body. Its blob has their text, and then the runs of roles.
+type chunk struct {
+	Blob cache.Blob
+	Size int
+	End  int64 // in the body
+}
 
-// Stat returns the stored file's stamp, with the Size of the text. It renders
-// what was added since the last call.
+func (l *layout) size() int64 {
+	if len(l.Chunks) == 0 {
+		return 0
+	}
+	return l.Chunks[len(l.Chunks)-1].End
+}
+
+// blobs yields all that the layout has in the cache. It may be nil.
+func (l *layout) blobs(yield func(cache.Blob) bool) {
+	if l == nil || l.Final > 0 && !yield(l.Checkpoint) {
+		return
+	}
+	for _, c := range l.Chunks {
+		if !yield(c.Blob) {
+			return
+		}
+	}
+}
+
+func (l *layout) describes(c *Conversation) bool {
+	return l != nil && l.Origin.current(c.source) && l.Setting == c.setting.hash()
+}
+
+func (s setting) hash() uint64 {
+	hash := format.Hash(s.format.Agent) + uint64(s.depth)<<2
+	for i, set := range [...]bool{s.subagent, s.skipCopied} {
+		if set {
+			hash ^= 1 << i
+		}
+	}
+	return hash
+}
+
+// view is a whole page at one moment.
+type view struct {
+	of   *Conversation
+	top  string
+	body *layout
+}
+
+// conversation returns nil if there is no page, or the file is no conversation.
+func (p *Page) conversation() *Conversation {
+	if p == nil {
+		return nil
+	}
+	return p.placed.Load()
+}
+
+// Transcript returns the path in a mount of the page's transcript. It outlasts a new title.
+func (p *Page) Transcript() string { return p.conversation().Transcript }
+
+// Stat returns the stored file's stamp, with the Size of the text. It renders what
+// was added since the last call.
 func (p *Page) Stat(ctx context.Context) (store.Stamp, error) {
-	x, err := p.current(ctx)
+	v, err := p.current(ctx, nil)
 	if err != nil {
 		return store.Stamp{}, err
 	}
-	stamp, err := p.session.Transcript().Describe(ctx)
-	stamp.Size = x.size
-	return stamp, err
+	stamp := v.of.source.stamp
+	stamp.Size = int64(len(v.top)) + v.body.size()
+	return stamp, nil
 }
 
-// current returns an index that is up to date.
-func (p *Page) current(ctx context.Context) (index, error) {
+// current returns the page as it is now. held, if not nil, is used once the transcript has lost its name.
+func (p *Page) current(ctx context.Context, held *openSource) (*view, error) {
+	c, err := p.tree.recheck(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	body, err := p.update(ctx, c, held)
+	if err != nil {
+		return nil, err
+	}
+	v := p.shown.Load()
+	if v == nil || v.of != c || v.body != body {
+		v = &view{c, top(c, body), body}
+		p.shown.Store(v)
+	}
+	return v, nil
+}
+
+// update returns a body for c, and renders what is missing of it.
+func (p *Page) update(ctx context.Context, c *Conversation, held *openSource) (*layout, error) {
+	if body := p.body.Load(); body.describes(c) {
+		return body, nil
+	}
 	if err := p.mu.Acquire(ctx); err != nil {
-		return index{}, err
+		return nil, err
 	}
 	defer p.mu.Unlock()
-	x, name, source := p.index, p.Session(), p.session.Transcript()
-	version, err := source.Version(ctx)
-	if err != nil || version == x.version && name == x.name {
-		return x, err
+	old, keepIn := p.body.Load(), p.tree.cache
+	if old == nil && p.tree.serving { // another process may have rendered it since the records were loaded
+		old = p.tree.savedBody(p.key)
 	}
-	if grew, err := source.OnlyGrew(ctx, x.version); err != nil {
-		return x, err
-	} else if !grew || name != x.name {
-		x = index{generation: x.generation + 1}
+	if old.describes(c) {
+		p.body.Store(old)
+		return old, nil
 	}
-	h, err := source.OpenHandle(ctx, os.O_RDONLY)
-	if err != nil {
-		return x, err
+	f, err := c.source.open(ctx)
+	if errors.Is(err, fs.ErrNotExist) && held != nil {
+		f, keepIn = *held, nil // removed text must not come back to the disk
+	} else if err != nil {
+		return nil, err
+	} else {
+		defer f.Close()
 	}
-	defer h.Close()
-	x.name, x.version = name, version
-	if err = p.extend(&x, transcript.ReaderAt(ctx, h.PreadText)); err == nil {
-		p.index = x
+	body, err := p.render(ctx, c, f, old, keepIn)
+	if body != nil {
+		p.replace(old, body)
 	}
-	return x, err
+	return body, err
 }
 
-// extend renders from the settled position to the end, and keeps no text.
-func (p *Page) extend(x *index, stored io.ReaderAt) error {
-	r := renderer{position: x.settled, session: x.name}
-	for x.size, x.models = r.text, r.models; r.stored < x.version.TextSize; {
-		before := r.stored
-		settled, err := p.render(&r, stored, x.version.TextSize)
-		if err != nil || r.stored == before { // cut short by another program
-			return err
+// render goes on from old if it can. If it is interrupted, it returns what it has with the error.
+func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *layout, keepIn *cache.Cache) (*layout, error) {
+	if old == nil || old.Setting != c.setting.hash() {
+		old = new(layout)
+	}
+	now, grew, err := f.since(ctx, old.Origin)
+	if err != nil {
+		return nil, err
+	}
+	body := &layout{Origin: now, Setting: c.setting.hash()}
+	if grew && now.Version.TextSize == old.Origin.Version.TextSize && now.Version.Checksum == old.Origin.Version.Checksum && !old.Partial {
+		*body = *old
+		body.Origin, body.Origin.State = now, c.source.state
+		return body, nil
+	}
+	var from position
+	if grew && old.Final > 0 && c.setting.format.Normalize == nil {
+		if saved, ok := p.tree.cache.Get(old.Checkpoint, new(cache.Buffer)); ok && msgpack.Unmarshal(saved, &from) == nil {
+			body.Chunks, body.Checkpoint, body.Final = slices.Clip(old.Chunks[:old.Final]), old.Checkpoint, old.Final
+		} else {
+			from = position{}
 		}
-		x.settled, x.size, x.models = settled, r.text, r.models
-		if last := x.before(settled.text); settled.stored-last.stored >= chunkSize || settled.text-last.text >= chunkSize {
-			x.marks = append(x.marks, settled)
+	}
+	if err := wait.Until(ctx, p.tree.takeSlot); err != nil {
+		return nil, err
+	}
+	defer p.tree.freeSlot()
+	text, size, err := f.text(ctx, c.setting.format, now.Version.TextSize)
+	if err != nil {
+		return nil, err
+	}
+	err = body.extend(ctx, newRenderer(c.setting, from), text, size, func(data []byte) cache.Blob { return keepIn.Put(p.key, data) })
+	if body.Partial = err != nil; err == nil {
+		body.Origin.State = c.source.state
+	}
+	return body, err
+}
+
+// extend adds chunks, from the renderer's position to the offset end.
+func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end int64, put func([]byte) cache.Blob) (err error) {
+	endChunk := func() {
+		if size := len(r.out); size > 0 {
+			l.Chunks = append(l.Chunks, chunk{put(append(r.out, r.runs...)), size, l.size() + int64(size)})
 		}
+		r.out, r.runs, r.role = r.out[:0], r.runs[:0], noRole
+	}
+	checkpoint, final, began := r.position, l.Final, time.Now()
+	for lines := format.NewLines(text, r.Offset, end, readBuffer); err == nil; {
+		var line format.Line
+		if line, err = lines.Next(); err != nil || line.Size == 0 {
+			break
+		}
+		if r.add(line); line.Ended && (len(r.out) >= chunkSize || r.Offset-checkpoint.Offset >= chunkSource) {
+			endChunk()
+			checkpoint, final, err = r.position, len(l.Chunks), interrupted(ctx, began)
+		}
+	}
+	endChunk()
+	if l.Totals = r.Totals; final > l.Final {
+		l.Checkpoint, l.Final = put(encode(checkpoint)), final
+	}
+	return err
+}
+
+// interrupted fails if long work should stop. Any signal ends a request's context,
+// and programs do not expect EINTR from a file, so short work goes on.
+func interrupted(ctx context.Context, began time.Time) error {
+	if ctx.Err() != nil && time.Since(began) > 4*store.RecheckAfter {
+		return fmt.Errorf("stopped rendering: %w", syscall.EINTR)
 	}
 	return nil
 }
 
-// render is renderer.render for one caller of a few at a time, which bounds memory.
-func (p *Page) render(r *renderer, stored io.ReaderAt, end int64) (settled position, err error) {
-	p.slots <- struct{}{}
-	defer func() { <-p.slots }()
-	return r.render(stored, end)
+// replace makes body the page's, and deletes what only old had.
+func (p *Page) replace(old, body *layout) {
+	p.body.Store(body)
+	kept := map[uint64]bool{}
+	for b := range body.blobs {
+		kept[b.ID] = true
+	}
+	for b := range old.blobs {
+		if !kept[b.ID] {
+			p.tree.cache.Remove(b)
+		}
+	}
+	p.tree.saveSoon(p.key)
 }
 
-// render replaces p.out with the next chunk of text, and returns the position
-// after its last LF.
-func (p *renderer) render(stored io.ReaderAt, end int64) (settled position, err error) {
-	lines := newLineReader(stored, p.stored, end, readBuffer)
-	p.out, settled = p.out[:0], p.position
-	for stop := p.stored + chunkSize; p.stored < stop && len(p.out) < chunkSize; {
-		l, err := lines.next()
-		if err != nil || l.size == 0 {
-			return settled, err
-		}
-		if p.add(l); !l.ended {
-			break
-		}
-		settled = p.position
-	}
-	return settled, nil
+// discard makes the next update start again, since the cache has lost a part of body.
+func (p *Page) discard(body *layout) {
+	p.body.CompareAndSwap(body, &layout{Chunks: body.Chunks, Checkpoint: body.Checkpoint, Final: body.Final})
 }
 
-// before returns the last checkpoint at or before an offset in the text.
-func (x *index) before(offset int64) position {
-	if n := sort.Search(len(x.marks), func(i int) bool { return x.marks[i].text > offset }); n > 0 {
-		return x.marks[n-1]
+// read returns a chunk's text and its runs of roles, unless the cache has lost them.
+func (c chunk) read(from *cache.Cache, buf *cache.Buffer) (text, runs []byte, ok bool) {
+	data, ok := from.Get(c.Blob, buf)
+	if !ok || len(data) < c.Size {
+		return nil, nil, false
 	}
-	return position{}
+	return data[:c.Size], data[c.Size:], true
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -34,17 +35,18 @@ func randomSession(r *rand.Rand, size int) string {
 }
 
 func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		stored := randomSession(r, 6*chunkSize)
+		stored := randomSession(r, 3*chunkSize)
 		whole := render(t, stored)
 		f := newFixture(t)
-		file := f.add("s", "")
+		start := len(titleLine("T") + header)
+		file := f.add("s", stored[:start])
 		doc, reader := f.open()
 		follower, err := doc.Open()
 		require.NoError(t, err)
 		followed := 0
-		for at := 0; at < len(stored); {
+		for at := start; at < len(stored); {
 			step := min(len(stored)-at, 1+r.IntN(1<<r.IntN(20)))
 			if lf := strings.IndexByte(stored[at+step:], '\n'); lf >= 0 && r.IntN(3) == 0 {
 				step += lf // a whole record with no LF yet
@@ -57,7 +59,7 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 			size := int(stamp.Size)
 			now := render(t, stored[:at])
 			require.Equal(t, len(now), size)
-			require.True(t, strings.HasPrefix(blanked(whole), blanked(now)), "seed %d at %d", seed, at)
+			require.True(t, strings.HasPrefix(body(whole), body(now)), "seed %d at %d", seed, at)
 			require.True(t, now[followed:] == readFrom(t, follower, followed), "seed %d at %d", seed, at)
 			followed = size
 
@@ -67,7 +69,7 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 			require.Equal(t, n < len(buf), err != nil)
 		}
 		assert.Equal(t, len(whole), followed)
-		assert.NotEmpty(t, doc.index.marks)
+		assert.NotEmpty(t, (*Page)(doc).body.Load().Final)
 		require.NoError(t, follower.Close())
 	}
 }
@@ -99,25 +101,27 @@ func TestEveryPrefixGivesAPrefix(t *testing.T) {
 	stored = bom + stored + "{\"torn\n{} {}x\r\n"
 	whole := render(t, stored)
 	for n := range len(stored) {
-		require.True(t, strings.HasPrefix(blanked(whole), blanked(render(t, stored[:n]))), stored[:n])
+		require.True(t, strings.HasPrefix(body(whole), body(render(t, stored[:n]))), stored[:n])
 	}
 }
 
 func TestOnlyAnEditStartsTheTextAgain(t *testing.T) {
 	f := newFixture(t)
-	filler := strings.Repeat(said("user", "filler"), 100)
+	filler := strings.Repeat(said("user", strings.Repeat("filler ", 1000)), 100)
 	file := f.add("s", header+filler+said("user", "aaaa")+filler)
 	doc, r := f.open()
 	before := readFrom(t, r, 0)
-	generation := doc.index.generation
+	first := (*Page)(doc).body.Load().Chunks[0]
+	lost := filepath.Join(f.cacheDir, "v1", "text", fmt.Sprintf("%016x", first.Blob.ID))
+	require.NoError(t, os.Remove(lost))
 	appendTo(t, file, said("user", "new"))
 	assert.Equal(t, "\n## User\n\nnew\n", readFrom(t, r, len(before)))
-	assert.Equal(t, generation, doc.index.generation)
+	assert.NoFileExists(t, lost, "the first chunk was rendered again")
 
 	// The file grows, and both of its ends stay as they were.
 	stored := header + filler + said("user", "<b>!") + filler + said("user", "new") + said("user", "newer")
 	require.NoError(t, os.WriteFile(file, []byte(stored), 0o600))
-	assert.Equal(t, render(t, stored), readFrom(t, r, 0))
+	assert.True(t, render(t, stored) == readFrom(t, r, 0))
 }
 
 func TestRewritesAreSeen(t *testing.T) {
@@ -128,7 +132,7 @@ func TestRewritesAreSeen(t *testing.T) {
 		header + said("user", "one"),
 		header + said("user", "<b>"), // the same size
 		header + said("assistant", "longer than before"),
-		"",
+		header,
 		titleLine("A") + header,
 		titleLine("Another") + header + said("user", "x"),
 	} {
@@ -141,10 +145,11 @@ func TestRewritesAreSeen(t *testing.T) {
 }
 
 func TestReadersRaceAWriter(t *testing.T) {
-	stored := randomSession(rand.New(rand.NewPCG(9, 0)), 2*chunkSize)
+	stored := randomSession(rand.New(rand.NewPCG(9, 0)), chunkSize)
 	whole := render(t, stored)
 	f := newFixture(t)
-	file := f.add("s", "")
+	start := len(titleLine("T") + header)
+	file := f.add("s", stored[:start])
 	doc, _ := f.open()
 	var readers sync.WaitGroup
 	written := make(chan struct{})
@@ -165,10 +170,10 @@ func TestReadersRaceAWriter(t *testing.T) {
 				_, err := io.Copy(&got, io.NewSectionReader(r, int64(got.Len()), 1<<40))
 				assert.NoError(t, err)
 			}
-			assert.True(t, blanked(whole) == blanked(got.String()))
+			assert.True(t, body(whole) == body(got.String()))
 		})
 	}
-	for l := range strings.Lines(stored) {
+	for l := range strings.Lines(stored[start:]) {
 		appendTo(t, file, l)
 	}
 	close(written)

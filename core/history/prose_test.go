@@ -125,7 +125,7 @@ func FuzzTextOnlyGrows(f *testing.F) {
 	f.Add(stored, uint(100))
 	f.Add(bom+`{"type":"x"} {"type":"y"}junk`+"\r\n", uint(16))
 	f.Fuzz(func(t *testing.T, stored string, cut uint) {
-		start := render(t, stored[:cut%uint(len(stored)+1)])
-		require.True(t, strings.HasPrefix(render(t, stored), start))
+		start := turns(t, stored[:cut%uint(len(stored)+1)])
+		require.True(t, strings.HasPrefix(turns(t, stored), start))
 	})
 }

@@ -1,123 +1,207 @@
 package history
 
 import (
+	"cmp"
+	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
+	"agentfs/core/history/internal/format"
 )
 
-// maxLineText bounds the text of one stored line, which many tiny blocks can
-// make far longer than the line.
+// maxLineText bounds the text of one line of a transcript, which many tiny blocks
+// can make far longer than the line.
 const maxLineText = 8 << 20
 
-// position is a place between two lines, with all that the text after it
-// depends on. It is a value: a copy is a checkpoint.
+// position is a place between two lines, with all that the text after it depends
+// on. A copy is a checkpoint, and can be saved.
 type position struct {
-	stored, text int64 // offsets
-	lines        int64
-	part         part
-	models       models
-	// lastID is the hash of the latest entry's id, or 0 if that is not known.
-	lastID uint64
-	calls  []call // of the latest reply; never changed in place
+	Offset, Lines int64 // in the transcript
+	Decoder       format.State
+	Totals        totals
+	Part          role   // whose the current part is
+	Calls         []call // the latest; never changed in place
 }
 
-// part is how far the page has come.
-type part uint8
+// totals are what the top of a page and a search need to know of all the turns.
+type totals struct {
+	Models     []string // never changed in place
+	MoreModels bool     // some did not fit
+	Effort     string
+	Latest     time.Time
+}
+
+// role says whose words some of a page's text is. The higher ones count for more in a search.
+type role uint8
 
 const (
-	beforeTitle part = iota
-	afterTitle
-	inFacts // the list at the top, which the first turn ends
-	inTurns
+	noRole role = iota // headings, notes and what the agent has injected
+	toolRole
+	assistantRole
+	userRole
 )
 
-// renderer renders lines. What it has written never depends on a later line.
+var roleNames = [...]string{"", "tool", "assistant", "user"}
+
+// renderer turns lines into the body of a page. What it has written never depends
+// on a later line.
 type renderer struct {
 	position
-	session string // its name under sessions/
+	setting
+	decoder format.Decoder
 	out     []byte
+	// runs has a little-endian uint32 for each change of role in out: the index, and
+	// in the two low bits the role.
+	runs []byte
+	role role
 
-	limit int      // the length of out at which the current line is cut
-	links []string // that the current entry names
+	line     format.Line
+	imageEnd int      // where in line the last inline image ended
+	limit    int      // the length of out at which line is cut
+	links    []string // that the current record names
+	resultAt int      // the length of out after the heading of a result, or 0
 }
 
-func (p *renderer) write(text string) {
-	if len(p.out) < p.limit {
-		p.out = append(p.out, text...)
-		p.text += int64(len(text))
-	}
+func newRenderer(s setting, from position) *renderer {
+	r := &renderer{position: from, setting: s}
+	r.decoder = format.Decoder{State: from.Decoder, Format: s.format, Path: s.transcript, SkipCopied: s.skipCopied, Emit: r.event}
+	r.decoder.Subagent = r.decoder.Subagent || s.subagent
+	return r
 }
 
-func (p *renderer) full() bool { return len(p.out) >= p.limit }
+func (r *renderer) full() bool { return len(r.out) >= r.limit }
 
 // block writes Markdown that ends in an LF, after an empty line.
-func (p *renderer) block(text string) {
-	if text != "" {
-		p.write("\n" + text)
+func (r *renderer) block(whose role, text string) {
+	if text == "" || r.full() {
+		return
 	}
+	if whose != r.role {
+		r.role, r.runs = whose, binary.LittleEndian.AppendUint32(r.runs, uint32(len(r.out))<<2|uint32(whose))
+	}
+	r.out = append(append(r.out, '\n'), text...)
 }
 
 // add renders a line. Of one with no LF yet it shows only whole records, so that
 // nothing has to be taken back.
-func (p *renderer) add(l line) {
-	p.limit = len(p.out) + maxLineText
-	p.lines++
-	p.stored += l.size
-	damaged := l.records(p.entry)
-	tooLong := l.clipped || p.full()
-	if !l.ended || !damaged && !tooLong {
+func (r *renderer) add(l format.Line) {
+	r.line, r.imageEnd, r.limit = l, 0, len(r.out)+maxLineText
+	r.Lines++
+	damaged := r.decoder.Decode(l)
+	if tooLong := l.Clipped || r.full(); l.Ended && (damaged || tooLong) {
+		r.limit = len(r.out) + maxLineText
+		problem := "is damaged"
+		if tooLong {
+			problem = "is too long to show in full"
+		}
+		r.note(fmt.Sprintf("Line %d of %s %s", r.Lines, r.transcriptLink(), problem))
+	}
+	r.Offset, r.Decoder = r.Offset+l.Size, r.decoder.State
+}
+
+func (r *renderer) event(e format.Event) {
+	if e.Kind <= format.Result || e.Kind == format.End {
+		r.endPart()
+	}
+	if e.Time.After(r.Totals.Latest) {
+		r.Totals.Latest = e.Time
+	}
+	if r.full() {
 		return
 	}
-	p.limit = len(p.out) + maxLineText
-	p.startTurns()
-	p.lastID = 0
-	problem := "is damaged"
-	if tooLong {
-		problem = "is too long to show in full"
+	switch e.Kind {
+	case format.Prompt:
+		r.heading(userRole, strings.TrimSpace("## User "+e.Name), formatTime(e.Time), inline(e.ID))
+	case format.Task:
+		r.heading(assistantRole, "## Task", formatTime(e.Time), inline(e.Text), inline(e.ID))
+	case format.Reply:
+		r.settleCalls("")
+		r.heading(assistantRole, "## "+e.Text, formatTime(e.Time), inline(e.Name), inline(e.ID))
+	case format.Section:
+		r.heading(noRole, "## "+labelled(e.Name), formatTime(e.Time), inline(e.Text), inline(e.ID))
+	case format.Result:
+		r.result(e)
+	case format.Attachment:
+		r.heading(toolRole, "### File: "+inline(e.Name))
+	case format.Typed, format.Written:
+		if text := r.cleaned(e.Text); text != "" {
+			r.block(r.Part, prose(text, e.Kind == format.Typed))
+		}
+	case format.Thinking:
+		if text := r.cleaned(e.Text); text != "" {
+			r.block(assistantRole, quoted("*Thinking*\n\n"+prose(text, false)))
+		}
+	case format.Code:
+		if e.Name != "" { // what the user ran
+			r.code(r.Part, e.Text, e.Name)
+		} else {
+			r.code(toolRole, e.Text, "")
+		}
+	case format.Call:
+		r.call(e)
+	case format.Image:
+		r.image(e)
+	case format.Note:
+		r.note(strings.TrimSuffix(inline(e.Name)+": "+inline(e.Text), ": "), formatTime(e.Time), inline(e.ID))
+	case format.Remark:
+		r.note(e.Name, inline(e.Text))
+	case format.Spill:
+		r.spill(e.Text)
+	case format.Artifact:
+		r.findLinks(e.Text)
+	case format.Model:
+		r.Totals.addModel(e.Name)
+	case format.Effort:
+		r.Totals.Effort = cmp.Or(inline(e.Name), r.Totals.Effort)
+	case format.End, format.Title:
 	}
-	p.note(fmt.Sprintf("Line %d of %s %s", p.lines, p.transcriptLink(), problem))
+}
+
+// labelled is inline for "Label: value", and leaves the label out of any code span.
+func labelled(text string) string {
+	if label, value, found := strings.Cut(text, ": "); found {
+		return label + ": " + inline(value)
+	}
+	return inline(text)
+}
+
+func (r *renderer) endPart() {
+	if r.resultAt > 0 && r.resultAt == len(r.out) {
+		r.note("No output")
+	}
+	if len(r.links) > 0 {
+		r.block(noRole, "See "+strings.Join(r.links, ",\n")+".\n")
+	}
+	r.resultAt, r.links = 0, nil
 }
 
 // note writes a line that is not part of the conversation.
-func (p *renderer) note(text string, details ...string) {
-	p.block(dotted("*"+text+"*", details...) + "\n")
+func (r *renderer) note(text string, details ...string) {
+	r.block(noRole, dotted("*"+text+"*", details...)+"\n")
 }
 
-func (p *renderer) heading(text string, details ...string) { p.block(dotted(text, details...) + "\n") }
+func (r *renderer) heading(part role, text string, details ...string) {
+	r.Part = part
+	r.block(noRole, dotted(text, details...)+"\n")
+}
 
 func dotted(text string, details ...string) string {
-	for _, detail := range details {
-		if detail != "" {
-			text += " · " + detail
-		}
-	}
-	return text
+	return strings.Join(slices.DeleteFunc(append([]string{text}, details...), func(s string) bool { return s == "" }), " · ")
 }
 
-// prose writes a message's text as Markdown.
-func (p *renderer) prose(text string, typed bool) {
-	if text = p.cleaned(text); text != "" {
-		p.block(prose(text, typed))
+func (r *renderer) code(whose role, text, language string) {
+	if text = r.cleaned(text); text != "" {
+		var out strings.Builder
+		writeFence(&out, text, language, 0)
+		r.block(whose, out.String())
 	}
 }
 
-// code writes text in a fence, and reports whether there was any.
-func (p *renderer) code(text, language string) bool {
-	if text = p.cleaned(text); text == "" {
-		return false
-	}
-	var out strings.Builder
-	writeFence(&out, text, language, 0)
-	p.block(out.String())
-	return true
-}
-
-func (p *renderer) cleaned(text string) string {
-	text = trimBlank(clean(text))
-	p.findLinks(text)
+func (r *renderer) cleaned(text string) string {
+	text = trimBlank(clean(r.withoutReferences(text)))
+	r.findLinks(text)
 	return text
 }
 
@@ -125,12 +209,5 @@ func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	return t.Format("2006-01-02 15:04:05 UTC")
-}
-
-func count(n int64, unit string) string {
-	if n == 0 {
-		return ""
-	}
-	return humanize.Comma(n) + " " + unit
+	return t.UTC().Format("2006-01-02 15:04:05 UTC")
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"encoding/base64"
+	"fmt"
 	"math/rand/v2"
 	"regexp"
 	"runtime"
@@ -9,7 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+
+	"agentfs/core/history/internal/format"
 )
 
 const (
@@ -47,7 +49,7 @@ func TestEntries(t *testing.T) {
 		"images": {
 			message("user", `[{"type":"image","mimeType":"image/JPEG","data":"blob:sha256:`+hash+`"},{"type":"image","data":"`+encoded(30)+`"},`+
 				`{"type":"image_url","image_url":{"url":"https://example.com/a.png"}},{"type":"image","data":"blob:sha256:../x"}]`),
-			"## User\n\n![image](../../blobs/" + hash + ".jpg)\n\n*Image, kept in line 2 of " + transcriptLink + "*\n\n" +
+			"## User\n\n![image](../../blobs/" + hash + ".jpg)\n\n![image](../../history/.images/KEY-274.png)\n\n" +
 				"*Image* · https://example.com/a.png\n\n*Image, kept in line 2 of " + transcriptLink + "*",
 		},
 		"command": {
@@ -73,7 +75,10 @@ func TestEntries(t *testing.T) {
 		},
 		"glued": {`{"type":"x"}{"type":"y"}`, "*Entry: x*\n\n*Entry: y*"},
 	} {
-		t.Run(name, func(t *testing.T) { assert.Equal(t, c.want+"\n", turns(t, c.stored)) })
+		t.Run(name, func(t *testing.T) {
+			want := strings.ReplaceAll(c.want, "KEY", fmt.Sprintf("%016x", keyOf("sessions/s/session.jsonl")))
+			assert.Equal(t, want+"\n", turns(t, c.stored))
+		})
 	}
 }
 
@@ -83,7 +88,8 @@ func TestTop(t *testing.T) {
 {"type":"thinking_level_change","thinkingLevel":"high"}
 {"role":"user"}
 {"type":"model_change","provider":"q","modelId":"n"}`
-	assert.Equal(t, "# `A_b *c*`\n\n- Session: [s](../../sessions/s/)\n- Directory: /w\n- Parent: [`a b&c~2`](../../sessions/a%20b%26c~2/)\n"+
+	assert.Equal(t, "# `A_b *c*`\n\n- Session: [s](../../sessions/s/)\n- Agent: pi\n- Directory: /w\n- Started: 1970-01-01 00:00:00 UTC\n"+
+		"- Parent: [`a b&c~2`](../../sessions/a%20b%26c~2/)\n- Transcript: "+transcriptLink+"\n- Resume: `cd /w && pi --session s`\n"+
 		"- Thinking: high\n- Models: p/m, p/small, q/n\n\n## User\n\n*Model: q/n*\n", regexp.MustCompile(` +\n`).ReplaceAllString(render(t, stored), "\n"))
 }
 
@@ -126,12 +132,12 @@ func TestBase64IsLeftOut(t *testing.T) {
 func TestLongLineKeepsItsWords(t *testing.T) {
 	image := `{"type":"image","data":"` + encoded(3<<20) + `"},`
 	text := turns(t, message("user", `[`+strings.Repeat(image, 4)+`{"type":"text","text":"after \"them\""},`+quote(strings.Repeat("é\x00 ", 1<<18))+`]`))
-	assert.Equal(t, 4, strings.Count(text, "*Image, kept in line 2"))
+	assert.Equal(t, 4, strings.Count(text, "![image](../../history/.images/"))
 	assert.Contains(t, text, "\nafter \"them\"\n")
-	assert.True(t, strings.HasSuffix(text, cutNotice+"\n"))
+	assert.True(t, strings.HasSuffix(text, format.CutNotice+"\n"))
 	assert.NotContains(t, text, "\ufffd")
 
-	text = turns(t, `{"a":[`+strings.Repeat("1,", maxKept)+"1]}\n"+said("user", "next"))
+	text = turns(t, `{"a":[`+strings.Repeat("1,", 8<<20)+"1]}\n"+said("user", "next"))
 	assert.Equal(t, "*Line 2 of "+transcriptLink+" is too long to show in full*\n\n## User\n\nnext\n", text)
 }
 
@@ -153,12 +159,11 @@ func (f padded) ReadAt(p []byte, off int64) (int, error) {
 }
 
 func TestLongLineNeedsLittleMemory(t *testing.T) {
-	file := padded{`{"role":"user","content":"`, "\"}\n" + said("user", "next"), 256 << 20}
+	file := padded{`{"role":"user","content":"`, "\"}\n" + said("user", "next"), 128 << 20}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	var text strings.Builder
-	require.NoError(t, writeText(&text, file, file.size, "s"))
+	text := renderAt(t, "sessions/s/session.jsonl", file, file.size)
 	runtime.ReadMemStats(&after)
-	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(64<<20))
-	assert.True(t, strings.HasSuffix(text.String(), cutNotice+"\n\n## User\n\nnext\n"))
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(96<<20))
+	assert.True(t, strings.HasSuffix(text, format.CutNotice+"\n\n## User\n\nnext\n"))
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"agentfs/core/history/internal/format"
 )
 
 const (
@@ -17,20 +19,58 @@ const (
 // call is what a result's heading repeats of its call, since the results of
 // parallel calls come after all of them.
 type call struct {
-	id      uint64
-	subject string
+	ID            uint64
+	Name, Subject string
+	Settled       bool // it has had its result, or its reply is over
 }
 
-func (p *renderer) call(b object) {
-	arguments := b.get("arguments")
-	p.heading("### Call: " + cmp.Or(inline(b.str("name")), "tool"))
+func (r *renderer) call(e format.Event) {
+	name := cmp.Or(inline(e.Name), "tool")
+	r.block(toolRole, "### Call: "+name+"\n")
 	var text strings.Builder
-	writeValue(&text, arguments, 0)
-	p.code(text.String(), "")
-	if id := hashID(b.str("id")); id != 0 && len(p.calls) < maxCalls {
-		subject := objectOf(arguments).str("command", "pattern", "query", "path", "file_path", "url")
-		p.calls = append(slices.Clip(p.calls), call{id, oneLine(subject, maxSubject)})
+	writeValue(&text, e.Value, 0)
+	r.code(toolRole, text.String(), "")
+	if !slices.ContainsFunc(r.Calls, func(c call) bool { return !c.Settled }) {
+		r.Calls = nil
 	}
+	if e.CallID != "" {
+		kept := slices.Clip(r.Calls[max(0, len(r.Calls)-maxCalls+1):])
+		r.Calls = append(kept, call{ID: format.Hash(e.CallID), Name: name, Subject: oneLine(subjectOf(e.Value), maxSubject)})
+	}
+}
+
+func subjectOf(arguments gjson.Result) (subject string) {
+	keys := []string{"command", "cmd", "pattern", "query", "path", "file_path", "url"}
+	arguments.ForEach(func(key, value gjson.Result) bool {
+		if i := slices.Index(keys, key.Str); i >= 0 && value.Str != "" {
+			subject, keys = value.Str, keys[:i]
+		}
+		return len(keys) > 0
+	})
+	return subject
+}
+
+// settleCalls settles the call with an id or, for "", all of them.
+func (r *renderer) settleCalls(id string) {
+	r.Calls = slices.Clone(r.Calls)
+	for i, c := range r.Calls {
+		r.Calls[i].Settled = c.Settled || id == "" || c.ID == format.Hash(id)
+	}
+}
+
+func (r *renderer) result(e format.Event) {
+	title, name, subject := "### Result: ", inline(e.Name), ""
+	if e.Failed {
+		title = "### Error: "
+	}
+	if i := slices.IndexFunc(r.Calls, func(c call) bool { return c.ID == format.Hash(e.CallID) }); i >= 0 {
+		if name = cmp.Or(name, r.Calls[i].Name); len(r.Calls) > 1 {
+			subject = literal(r.Calls[i].Subject)
+		}
+		r.settleCalls(e.CallID)
+	}
+	r.heading(toolRole, title+cmp.Or(name, "tool"), subject, formatTime(e.Time), inline(e.ID))
+	r.resultAt = len(r.out)
 }
 
 // writeValue lays JSON out as an outline. Strings stand as they were typed, with
@@ -73,24 +113,4 @@ func scalar(v gjson.Result) string {
 		return clean(v.Str)
 	}
 	return v.Raw
-}
-
-func (p *renderer) result(m object, when, id string) {
-	title, subject := "### Result: ", ""
-	if m.get("isError").Bool() {
-		title = "### Error: "
-	}
-	callID := hashID(m.str("toolCallId"))
-	if i := slices.IndexFunc(p.calls, func(c call) bool { return c.id == callID }); i >= 0 && len(p.calls) > 1 {
-		subject = literal(p.calls[i].subject)
-	}
-	p.heading(title+cmp.Or(inline(m.str("toolName")), "tool"), subject, when, id)
-	before := p.text
-	p.content(m.get("content"), printed)
-	details := objectOf(m.get("details"))
-	p.images(details.get("images"))
-	p.images(details.get("frames"))
-	if p.text == before {
-		p.note("No output")
-	}
 }

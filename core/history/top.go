@@ -2,79 +2,127 @@ package history
 
 import (
 	"cmp"
+	"path"
+	"slices"
 	"strings"
-
-	"agentfs/core/sessions"
 )
 
+// The title and the models change while a conversation is followed. They are padded
+// to a fixed size, so that no later offset moves.
 const (
-	// titleRoom is the bytes that a title from a title line always takes. An agent
-	// overwrites that line in a live session, and no later offset may move.
-	titleRoom = 150
-	columns   = 78
+	columns     = 78
+	titleRoom   = 150
+	modelsLabel = "- Models: "
+	modelsRoom  = 2*columns - len(modelsLabel)
+	moreModels  = " and others"
+	longestName = 60
 )
 
-// top renders the entries that open a session, and reports whether e is one.
-func (p *renderer) top(e object, record string) bool {
-	kind := e.str("type")
-	switch {
-	case kind == "title" && p.part == beforeTitle:
-		title := literal(cmp.Or(oneLine(e.str("title"), titleRoom-2*(maxSpanTicks+2)), "Untitled session"))
-		p.write("# " + inRoom(title, columns-len("# "), titleRoom) + "\n")
-		p.part = afterTitle
-	case kind == "session" && p.part < inFacts:
-		h, _ := sessions.ParseHeader([]byte(record))
-		p.startFacts(h.Title)
-		p.fact("Directory", inline(h.Cwd))
-		p.fact("Started", formatTime(h.Time.UTC()))
-		p.fact("Parent", parentLink(sessions.ParentID(h.Parent)))
-		p.settings(e)
-	case (kind == "model_change" || kind == "thinking_level_change") && p.part < inTurns:
-		p.startFacts("")
-		p.settings(e)
+// top returns the start of a page. It is made anew for each use, since it names other pages.
+func top(c *Conversation, body *layout) string {
+	if c.Size == 0 && len(body.Chunks) == 0 && c.Title == "" && c.Cwd == "" {
+		return ""
+	}
+	var out strings.Builder
+	fact := func(name, value string) {
+		if value != "" {
+			out.WriteString("- " + name + ": " + value + "\n")
+		}
+	}
+	title := literal(cmp.Or(oneLine(c.Title, titleRoom-2*(maxSpanTicks+2)), "Untitled session"))
+	out.WriteString("# " + inRoom(title, columns-len("# "), titleRoom) + "\n")
+	if c.Session {
+		fact("Session", c.setting.link(c.ID, sessionDir(c.Transcript)))
+	} else {
+		fact("Session", inline(c.ID))
+	}
+	fact("Agent", c.setting.format.Label)
+	fact("Directory", inline(c.Cwd))
+	fact("Branch", inline(c.Branch))
+	fact("Started", formatTime(c.Started))
+	fact("Parent", c.parentLink())
+	fact("Transcript", c.setting.transcriptLink())
+	fact("Resume", literal(c.Resume()))
+	for _, child := range c.subagents {
+		fact("Subagent", c.pageLink(child))
+	}
+	fact("Thinking", body.Totals.Effort)
+	if len(body.Chunks) > 0 { // whose first LF ends this line
+		models := strings.Join(body.Totals.Models, ", ")
+		if body.Totals.MoreModels {
+			models += moreModels
+		}
+		out.WriteString(modelsLabel + inRoom(cmp.Or(models, "none"), columns-len(modelsLabel), modelsRoom))
+	}
+	return out.String()
+}
+
+func (c *Conversation) parentLink() string {
+	switch id := c.Parent; {
+	case c.parent != nil:
+		return c.pageLink(c.parent)
+	case c.Session && id != "" && len(id) <= 255 && id[0] != '.' && !strings.Contains(id, "/"):
+		return c.setting.link(id, "sessions/"+id+"/")
 	default:
-		return false
-	}
-	return true
-}
-
-func (p *renderer) startFacts(title string) {
-	if p.part == beforeTitle {
-		p.write("# " + cmp.Or(inline(title), "Session "+inline(p.session)) + "\n\n")
-	}
-	if p.part < inFacts {
-		p.fact("Session", link(p.session, "sessions", p.session, ""))
-		p.part = inFacts
+		return inline(id)
 	}
 }
 
-func (p *renderer) settings(e object) {
-	p.models.add(e.model())
-	p.fact("Thinking", inline(e.str("thinkingLevel")))
-}
-
-func (p *renderer) fact(name, value string) {
-	if value != "" {
-		p.write("- " + name + ": " + value + "\n")
+func (c *Conversation) pageLink(to *Conversation) string {
+	dir, up := path.Dir(c.Path), ""
+	for !strings.HasPrefix(to.Path, dir+"/") {
+		dir, up = path.Dir(dir), up+"../"
 	}
+	return linkTo(cmp.Or(oneLine(to.Title, columns), to.ID), up+to.Path[len(dir)+1:])
 }
 
-// startTurns ends the top.
-func (p *renderer) startTurns() {
-	if p.part == inTurns {
+// Resume returns the shell command that goes on with the conversation or, for a
+// subagent, with its parent. It is "" if no safe one is known.
+func (c *Conversation) Resume() string {
+	if c.setting.depth > 0 {
+		return c.parent.Resume()
+	}
+	id := c.resumeID
+	if id == "" || id[0] == '-' || !onePlainLine(id) {
+		return ""
+	}
+	command := c.setting.format.Resume
+	if !strings.HasSuffix(command, "=") {
+		command += " "
+	}
+	if command += shellWord(id); path.IsAbs(c.Cwd) && onePlainLine(c.Cwd) {
+		return "cd " + shellWord(c.Cwd) + " && " + command
+	}
+	return command
+}
+
+// onePlainLine reports whether a page and a terminal show text as it is.
+func onePlainLine(text string) bool {
+	return clean(text) == text && !strings.ContainsAny(text, "\n\t") && longestTicks(text) <= maxSpanTicks
+}
+
+// shellWord quotes text for sh, bash, zsh and fish. Fish takes a backslash within
+// single quotes for an escape.
+func shellWord(text string) string {
+	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-") == "" {
+		return text
+	}
+	return "'" + strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`).Replace(text) + "'"
+}
+
+func (t *totals) addModel(name string) {
+	if name = literal(oneLine(name, longestName)); name == "" || t.MoreModels || slices.Contains(t.Models, name) {
 		return
 	}
-	p.startFacts("")
-	if !p.full() {
-		p.models.blank = p.text + int64(len(modelsLabel))
-		p.write(modelsLabel + new(models).text())
+	names := append(slices.Clip(t.Models), name)
+	if t.MoreModels = len(strings.Join(names, ", ")+moreModels) > modelsRoom; !t.MoreModels {
+		t.Models = names
 	}
-	p.part = inTurns
 }
 
-func parentLink(parent string) string {
-	if parent == "" || len(parent) > 255 || parent[0] == '.' || strings.Contains(parent, "/") {
-		return inline(parent)
-	}
-	return link(parent, "sessions", parent, "")
+// inRoom gives text room bytes and an LF. What padding would not fit in width goes
+// on the next line, so that neither wraps.
+func inRoom(text string, width, room int) string {
+	first := max(len(text), width)
+	return text + strings.Repeat(" ", first-len(text)) + "\n" + strings.Repeat(" ", room-first)
 }

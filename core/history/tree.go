@@ -1,255 +1,231 @@
-// Package history shows sessions as Markdown for people to read and search.
+// Package history shows every agent's conversations as Markdown, and searches them.
 //
-// A Tree files each session under a project and a readable name, from the
-// first lines alone. A Page is one session's text, which only grows while
-// the session is appended to. Nothing here reads a blob.
+// A Tree finds the transcripts in sessions/ and files/, and gives each a Page under
+// a project and a readable name. internal/format turns their records into events,
+// a renderer turns those into text, and internal/cache keeps the text between runs.
 package history
 
 import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
-	"slices"
-	"strings"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
-	"golang.org/x/text/unicode/norm"
+	"golang.org/x/sync/errgroup"
 
+	"agentfs/core/files"
+	"agentfs/core/history/internal/cache"
 	"agentfs/core/internal/wait"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
 
-// renderers is how many chunks of text are rendered at once.
-const renderers = 4
+// Options say what a Tree shows, and how.
+type Options struct {
+	Store    *store.Store
+	Sessions *sessions.Catalog
+	// Files returns the store's files/ tree. If it is nil, only sessions are shown.
+	Files func() (*files.Tree, error)
+	// CacheDir comes from the function of that name. With "" the text is kept in memory.
+	CacheDir string
+	// Serving is for a mount, which runs for long and must keep a processor free for writes.
+	Serving bool
+}
 
-// Tree is a catalog's sessions by project and name. It is safe for
+// CacheDir returns the directory of a store's cache, under $XDG_CACHE_HOME.
+func CacheDir(storeDir string) string { return cache.Dir(storeDir) }
+
+// Tree is history/: a store's conversations by project and name. It is safe for
 // concurrent use.
 type Tree struct {
+	store   *store.Store
 	catalog *sessions.Catalog
-	slots   chan struct{}
+	files   func() (*files.Tree, error)
+	cache   *cache.Cache
+	log     *slog.Logger
+	serving bool
+	// workers is how many transcripts one call works on at once, and rendering counts those of all calls.
+	workers   int
+	rendering atomic.Int32
+	unsaved   unsaved
+	indexing  wait.Mutex // held while filters are read and added
 
-	mu              wait.Mutex // guards the rest
-	items           []*item    // oldest first
-	projects        map[string]*projectDir
-	checked         time.Time
-	version, writes uint64 // the catalog's, when it was checked
+	mu      wait.Mutex              // guards the rest
+	pages   map[uint64]*Page        // by the key of their transcript's path; also of files that are no conversation
+	created map[string]sessionFacts // by name
+	others  map[string]source       // files that may be sidecars
+	names   names
+	checked time.Time
+	changes [3]uint64 // the engines' counters, when it was checked
+	stale   bool      // a page's facts have changed since names was made
 }
 
-// Project is the sessions of one working directory.
-type Project struct {
-	Name string
-	// Modified is the latest mtime among its sessions.
-	Modified time.Time
+// Open returns a store's tree. It reads nothing until it is asked.
+func Open(opts Options) *Tree {
+	t := &Tree{store: opts.Store, catalog: opts.Sessions, files: opts.Files, serving: opts.Serving, log: slog.New(slog.DiscardHandler)}
+	if t.workers = min(runtime.GOMAXPROCS(0), maxRendering); opts.Serving {
+		t.workers = max(1, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), maxRendering)-1)
+	}
+	if opts.Store != nil {
+		t.cache, t.log = cache.New(opts.CacheDir, opts.Store.Path(), cacheVersion), opts.Store.Log()
+	}
+	return t
 }
 
-// Entry is a page under its name in a project.
-type Entry struct {
-	Name string
-	*Page
+// maxRendering bounds the pages that are rendered at once, and so the memory.
+const maxRendering = 4
+
+func (t *Tree) takeSlot() (bool, error) {
+	if t.rendering.Add(1) > maxRendering {
+		t.freeSlot()
+		return false, nil
+	}
+	return true, nil
 }
 
-type projectDir struct {
-	Project
-	items map[string]*item
-}
+func (t *Tree) freeSlot() { t.rendering.Add(-1) }
 
-type item struct {
-	page     *Page
-	stamp    store.Stamp // of the file that head was read from, if it was settled
-	modified int64
-	head     head
-}
-
-// NewTree returns the tree of a catalog. It reads nothing until it is asked.
-func NewTree(catalog *sessions.Catalog) *Tree {
-	return &Tree{catalog: catalog, slots: make(chan struct{}, renderers)}
-}
-
-// Projects lists the projects by name.
-func (t *Tree) Projects(ctx context.Context) ([]Project, error) {
+// withNames calls use under mu, with names that are at most store.RecheckAfter old.
+// With exact they also show every change that this process has made.
+func (t *Tree) withNames(ctx context.Context, exact bool, use func()) error {
 	if err := t.mu.Acquire(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	defer t.mu.Unlock()
-	if err := t.refresh(ctx, true); err != nil {
-		return nil, err
-	}
-	var projects []Project
-	for _, name := range slices.Sorted(maps.Keys(t.projects)) {
-		projects = append(projects, t.projects[name].Project)
-	}
-	return projects, nil
-}
-
-// Project returns one project, or an error that matches ENOENT.
-func (t *Tree) Project(ctx context.Context, name string) (Project, error) {
-	if err := t.mu.Acquire(ctx); err != nil {
-		return Project{}, err
-	}
-	defer t.mu.Unlock()
-	for _, exact := range []bool{false, true} {
-		if err := t.refresh(ctx, exact); err != nil {
-			return Project{}, err
-		}
-		if s := t.projects[norm.NFC.String(name)]; s != nil {
-			return s.Project, nil
-		}
-	}
-	return Project{}, store.Errorf(syscall.ENOENT, "no project %q", name)
-}
-
-// Files lists a project's pages by name. It renders none of them.
-func (t *Tree) Files(ctx context.Context, project string) ([]Entry, error) {
-	if err := t.mu.Acquire(ctx); err != nil {
-		return nil, err
-	}
-	defer t.mu.Unlock()
-	if err := t.refresh(ctx, true); err != nil {
-		return nil, err
-	}
-	var files []Entry
-	if s := t.projects[project]; s != nil {
-		for name, it := range s.items {
-			files = append(files, Entry{name, it.page})
-		}
-	}
-	slices.SortFunc(files, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-	return files, nil
-}
-
-// Lookup returns the page with a name, or an error that matches ENOENT.
-func (t *Tree) Lookup(ctx context.Context, project, name string) (*Page, error) {
-	if err := t.mu.Acquire(ctx); err != nil {
-		return nil, err
-	}
-	defer t.mu.Unlock()
-	// A name that is found is checked against its own session only, so that ls -l
-	// does not look at every session for each.
-	for _, exact := range []bool{false, true} {
-		if err := t.refresh(ctx, exact); err != nil {
-			return nil, err
-		}
-		if s := t.projects[project]; s != nil {
-			if it := s.items[norm.NFC.String(name)]; it != nil {
-				if exact {
-					return it.page, nil
-				}
-				if changed, err := it.update(ctx); err != nil || !changed {
-					return it.page, err
-				}
-				t.assignNames()
-			}
-		}
-	}
-	return nil, store.Errorf(syscall.ENOENT, "no session named %q in project %q", name, project)
-}
-
-// refresh brings the names up to date: with exact, also with every write that
-// went through the catalog.
-func (t *Tree) refresh(ctx context.Context, exact bool) error {
-	writes := t.catalog.Writes()
 	version, err := t.catalog.Version()
 	if err != nil {
 		return err
 	}
-	changed := t.projects == nil || version != t.version
-	if !changed && time.Since(t.checked) < store.RecheckAfter && (!exact || writes == t.writes) {
-		return nil
-	}
-	if changed {
-		if err := t.list(); err != nil {
-			return err
+	changes, tree := [3]uint64{version, t.catalog.Writes()}, (*files.Tree)(nil)
+	if t.files != nil {
+		if tree, err = t.files(); err == nil { // else the disk is full, and sessions still show
+			changes[2] = tree.Changes()
 		}
 	}
-	for _, it := range t.items {
-		renamed, err := it.update(ctx)
-		if err != nil {
-			t.projects = nil
+	if time.Since(t.checked) >= store.RecheckAfter || version != t.changes[0] || exact && changes != t.changes {
+		if err := t.refresh(ctx, tree); err != nil {
 			return err
 		}
-		changed = changed || renamed
+		t.checked, t.changes = time.Now(), changes
 	}
-	if changed {
-		t.assignNames()
-	}
-	t.date()
-	t.checked, t.version, t.writes = time.Now(), version, writes
+	t.arrangeIfStale()
+	use()
 	return nil
 }
 
-// list makes the items those of the catalog's sessions.
-func (t *Tree) list() error {
-	entries, err := t.catalog.List()
-	if err != nil {
+// refresh looks at every file, and reads what is new.
+func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
+	var saved map[uint64]*record
+	var loading sync.WaitGroup
+	if t.pages == nil {
+		loading.Go(func() { saved = t.loadRecords() })
+	}
+	sources, err := t.walk(context.WithoutCancel(ctx), tree)
+	if loading.Wait(); err != nil {
 		return err
 	}
-	known := make(map[*sessions.Session]*item, len(t.items))
-	for _, it := range t.items {
-		known[it.page.session] = it
-	}
-	t.items = make([]*item, 0, len(entries))
-	for _, e := range slices.Backward(entries) {
-		it := known[e.Session]
-		if it == nil {
-			it = &item{page: &Page{session: e.Session, slots: t.slots}}
+	pages := make(map[uint64]*Page, len(sources))
+	var changed []*Page
+	for _, src := range sources {
+		key := keyOf(src.path)
+		p := t.pages[key]
+		if p == nil {
+			p, t.stale = &Page{tree: t, key: key}, true
+			if r := saved[key]; r != nil {
+				p.summary, p.sidecar = r.Summary, r.Sidecar
+				p.body.Store(r.Body)
+				delete(saved, key)
+			}
 		}
-		it.page.name.Store(&e.Name)
-		t.items = append(t.items, it)
+		delete(t.pages, key)
+		if pages[key] = p; p.setSource(src) {
+			changed = append(changed, p)
+		}
 	}
+	for key, p := range t.pages {
+		t.stale = true
+		t.forget(key, p.body.Load())
+	}
+	for key, r := range saved {
+		t.forget(key, r.Body)
+	}
+	t.pages = pages
+	if err := t.summarize(ctx, changed); err != nil {
+		return err
+	}
+	for _, p := range pages {
+		t.stale = p.readSidecar(ctx) || t.stale
+	}
+	t.names.date()
 	return nil
 }
 
-// update reads the head again if the file has changed, and reports whether the
-// head has. A session that cannot be read keeps a name, and fails when opened.
-func (it *item) update(ctx context.Context) (changed bool, _ error) {
-	stamp, err := it.page.session.Stat()
-	if errors.Is(err, fs.ErrNotExist) || err == nil && stamp == it.stamp {
-		return err != nil, nil
+// setSource reports whether the summary must be looked at again.
+func (p *Page) setSource(src source) bool {
+	if c := p.conversation(); c != nil && (src.stamp != c.source.stamp || src.state != c.source.state || src.storedPath != c.source.storedPath) {
+		p.placed.Store(c.withSource(src))
 	}
-	old, settled := it.head, stamp.IfSettled()
-	h, err := readHead(ctx, it.page.session)
-	if errors.Is(err, syscall.EINTR) {
-		return false, err
-	} else if err != nil {
-		settled = store.Stamp{}
-	}
-	it.head, it.stamp, it.modified = h, settled, stamp.Modified
-	return h != old, nil
+	p.source = src
+	return !p.summary.Origin.current(src)
 }
 
-// assignNames gives out the names.
-func (t *Tree) assignNames() {
-	var cwds []string
-	byCwd := map[string][]*item{}
-	for _, it := range t.items {
-		if it.head == (head{}) { // removed before it was read
-			continue
-		}
-		if byCwd[it.head.cwd] == nil {
-			cwds = append(cwds, it.head.cwd)
-		}
-		byCwd[it.head.cwd] = append(byCwd[it.head.cwd], it)
+func (t *Tree) summarize(ctx context.Context, pages []*Page) error {
+	var group errgroup.Group
+	group.SetLimit(t.workers)
+	var stale atomic.Bool
+	began := time.Now()
+	for _, p := range pages {
+		group.Go(func() error {
+			if err := interrupted(ctx, began); err != nil {
+				return err
+			}
+			old := p.summary
+			now, err := summarize(ctx, p.source, old)
+			switch {
+			case err == nil:
+				p.summary = now
+				t.saveSoon(p.key)
+			case errors.Is(err, syscall.EINTR):
+				return err
+			case !errors.Is(err, fs.ErrNotExist) && p.warned != p.source.stamp:
+				p.warned = p.source.stamp
+				t.log.Warn("cannot read a transcript", "path", p.source.path, "cause", err)
+			}
+			if s := p.summary; s.Agent != old.Agent || s.Facts != old.Facts || s.Title != old.Title || s.Slug != old.Slug {
+				stale.Store(true)
+			}
+			return nil
+		})
 	}
-	t.projects = make(map[string]*projectDir, len(cwds))
-	for cwd, name := range projectNames(cwds) {
-		s, next := &projectDir{Project{Name: name}, map[string]*item{}}, map[string]int{}
-		for _, it := range byCwd[cwd] {
-			s.items[unique(next, fileStem(it.head, it.page.session.ID()))+".md"] = it
-		}
-		t.projects[name] = s
-	}
-	t.date()
+	err := group.Wait()
+	t.stale = t.stale || stale.Load()
+	return err
 }
 
-func (t *Tree) date() {
-	for _, s := range t.projects {
-		var latest int64
-		for _, it := range s.items {
-			latest = max(latest, it.modified)
-		}
-		s.Modified = time.Unix(0, latest)
+// recheck returns a page's conversation after a look at its own file only, so that
+// ls -l does not look at every file for each.
+func (t *Tree) recheck(ctx context.Context, p *Page) (*Conversation, error) {
+	c := p.conversation()
+	stamp, err := c.source.stat(c.source)
+	if err != nil { // moved or removed
+		unnamed := c.source
+		unnamed.state = 0
+		return c.withSource(unnamed), nil
+	} else if stamp == c.source.stamp && c.source.state != 0 {
+		return c, nil
 	}
+	if err := t.mu.Acquire(ctx); err != nil {
+		return nil, err
+	}
+	defer t.mu.Unlock()
+	if p.setSource(c.source.withStamp(stamp)) {
+		err = t.summarize(ctx, []*Page{p})
+	}
+	t.arrangeIfStale()
+	return p.conversation(), err
 }

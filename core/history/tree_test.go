@@ -50,7 +50,7 @@ func TestFileNames(t *testing.T) {
 	files, err := f.Files("shop")
 	require.NoError(t, err)
 	for _, file := range files {
-		assert.Zero(t, file.index.generation, "listing rendered %s", file.Name)
+		assert.Nil(t, (*Page)(file.Document).body.Load(), "listing rendered %s", file.Name)
 	}
 }
 
@@ -58,7 +58,9 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	f := newFixture(t)
 	f.add("s", header)
 	doc, _ := f.open()
-	h, err := doc.session.Transcript().Open(os.O_WRONLY | os.O_APPEND)
+	session, err := f.catalog.Get("s")
+	require.NoError(t, err)
+	h, err := session.Transcript().Open(os.O_WRONLY | os.O_APPEND)
 	require.NoError(t, err)
 	defer h.Close()
 	_, err = h.Write([]byte(said("user", "Hello")))
@@ -70,8 +72,8 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.Same(t, doc, same)
 
-	require.NoError(t, doc.session.Move("/w/other"))
+	require.NoError(t, session.Move("/w/other"))
 	assert.Equal(t, []string{"other/2026-03-04_hello_s.md"}, f.names())
-	require.NoError(t, doc.session.Remove())
+	require.NoError(t, session.Remove())
 	assert.Empty(t, f.names())
 }

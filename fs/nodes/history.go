@@ -2,102 +2,98 @@ package nodes
 
 import (
 	"context"
+	"strings"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/history"
+	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
-// historyDir is history/. The kernel keeps none of the names below it, since any
-// write to a session may change one.
-type historyDir struct{ dirNode }
+// pages returns the conversations, once followed directories have had a chance to be imported.
+func (t *tree) pages(ctx context.Context) *history.Tree {
+	if t.cfg.OnHistory != nil {
+		t.cfg.OnHistory(ctx)
+	}
+	return t.history
+}
+
+// historyDir is history/, a project in it, or the subagents of a page. The kernel
+// keeps none of the pages' names, since any write to a transcript may change one.
+type historyDir struct {
+	dirNode
+	top  *node  // history/ itself
+	path string // in the mount
+}
 
 var (
 	_ gofs.NodeLookuper  = (*historyDir)(nil)
 	_ gofs.NodeReaddirer = (*historyDir)(nil)
-	_ gofs.NodeLookuper  = (*projectDir)(nil)
-	_ gofs.NodeReaddirer = (*projectDir)(nil)
 	_ gofs.NodeOpener    = (*historyFile)(nil)
 	_ gofs.NodeSetattrer = (*historyFile)(nil)
 	_ gofs.FileReader    = (*historyHandle)(nil)
 	_ gofs.FileReleaser  = (*historyHandle)(nil)
 )
 
-func newHistoryDir(*tree) child { return &historyDir{dirNode{readOnly: true}} }
+func newHistoryDir(*tree) child {
+	d := &historyDir{dirNode: dirNode{readOnly: true}, path: "history"}
+	d.top = &d.node
+	return d
+}
 
-func (d *historyDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	return d.describeLike(out, d.tree.store.Sessions(), ".")
+// inoOf goes by the transcript, so that the number outlasts a new title or a move.
+func (d *historyDir) inoOf(page *history.Page) uint64 { return d.top.ino(page.Transcript(), 1) }
+
+func (d *historyDir) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	if d.top == &d.node {
+		return d.describeLike(out, d.tree.store.Sessions(), ".")
+	}
+	e, err := d.tree.history.Find(ctx, d.path)
+	d.describeDir(out, e.Modified)
+	return d.errno("stat", "", err)
 }
 
 func (d *historyDir) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {
-	d.tree.historyUsed(ctx)
-	projects, err := d.tree.history.Projects(ctx)
-	l := d.list(len(projects))
-	for _, p := range projects {
-		l.add(p.Name, fuse.S_IFDIR)
+	entries, err := d.tree.pages(ctx).List(ctx, d.path)
+	l := d.list(len(entries))
+	for _, e := range entries {
+		if e.Page == nil {
+			l.add(e.Name, fuse.S_IFDIR)
+		} else {
+			l.addIno(e.Name, fuse.S_IFREG, d.inoOf(e.Page))
+		}
 	}
 	return l.end(err)
 }
 
 func (d *historyDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if isFinders(name) {
+	if name == history.ImagesDir && d.top == &d.node {
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &imagesDir{dirNode{readOnly: true}} }, out)
+	} else if strings.HasPrefix(name, ".") { // such as .git and .DS_Store, which tools look for everywhere
 		return nil, syscall.ENOENT
 	}
-	p, err := d.tree.history.Project(ctx, name)
+	e, err := d.tree.pages(ctx).Find(ctx, d.path+"/"+name)
 	if err != nil {
 		return nil, d.errno("lookup", name, err)
 	}
-	dir, ok := existing[*projectDir](&d.node, name)
-	if !ok {
-		dir = &projectDir{dirNode{readOnly: true}, &d.node, p.Name}
-	}
-	return d.attach(ctx, dir, entry{mode: fuse.S_IFDIR, ino: d.ino(p.Name, 0)}, out)
-}
-
-// projectDir is history/<project>/.
-type projectDir struct {
-	dirNode
-	top  *node
-	name string
-}
-
-// inoOf goes by the session, so that the number outlasts a new title or a move.
-func (d *projectDir) inoOf(page *history.Page) uint64 { return d.top.ino(page.Session(), 1) }
-
-func (d *projectDir) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	p, err := d.tree.history.Project(ctx, d.name)
-	d.describeDir(out, p.Modified)
-	return d.errno("stat", "", err)
-}
-
-func (d *projectDir) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {
-	files, err := d.tree.history.Files(ctx, d.name)
-	l := d.list(len(files))
-	for _, f := range files {
-		l.addIno(f.Name, fuse.S_IFREG, d.inoOf(f.Page))
-	}
-	return l.end(err)
-}
-
-func (d *projectDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if isFinders(name) {
-		return nil, syscall.ENOENT
-	}
-	page, err := d.tree.history.Lookup(ctx, d.name, name)
-	if err != nil {
-		return nil, d.errno("lookup", name, err)
+	if e.Page == nil {
+		dir, ok := existing[*historyDir](&d.node, name)
+		if !ok {
+			dir = &historyDir{dirNode{readOnly: true}, d.top, d.path + "/" + e.Name}
+		}
+		return d.attach(ctx, dir, entry{fuse.S_IFDIR, d.ino(e.Name, 0), store.RecheckAfter}, out)
 	}
 	f, ok := existing[*historyFile](&d.node, name)
-	if !ok || f.page != page || !f.reusable() {
-		f = &historyFile{page: page}
+	if !ok || f.page != e.Page || !f.reusable() {
+		f = &historyFile{page: e.Page}
 	}
-	return d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.inoOf(page)}, out)
+	return d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.inoOf(e.Page)}, out)
 }
 
-// historyFile is a session as Markdown.
+// historyFile is a conversation as Markdown.
 type historyFile struct {
 	liveFile
 	page *history.Page

@@ -21,10 +21,12 @@ type Config struct {
 	Portable bool
 	Version  string
 	Log      *slog.Logger
+	// CacheDir is for the text of history/. With "" that is kept in memory.
+	CacheDir string
 	// OnDirChange, if set, is given the path in files/ of each directory that a
 	// request has made, removed or renamed, before the request is answered.
 	OnDirChange func(path string)
-	// OnHistory, if set, is called before a request in history/ is answered.
+	// OnHistory, if set, is called before a request in history/ or search/ is answered.
 	OnHistory func(context.Context)
 }
 
@@ -68,13 +70,6 @@ func TopNames() []string {
 	return names
 }
 
-// historyUsed lets followed directories be imported before history/ answers.
-func (t *tree) historyUsed(ctx context.Context) {
-	if t.cfg.OnHistory != nil {
-		t.cfg.OnHistory(ctx)
-	}
-}
-
 // Idle uses a moment in which no request waits to prepare for the next.
 func (r *Root) Idle() {
 	if file := r.tree.lastRead.Swap(nil); file != nil {
@@ -83,7 +78,10 @@ func (r *Root) Idle() {
 }
 
 // Close closes the store, once serving has ended.
-func (r *Root) Close() error { return r.tree.store.Close() }
+func (r *Root) Close() error {
+	r.tree.history.Close()
+	return r.tree.store.Close()
+}
 
 type topDir struct{ dirNode }
 
@@ -100,6 +98,7 @@ var topDirs = []struct {
 	{"blobs", func(*tree) child { return new(blobsDir) }},
 	{"files", func(*tree) child { return new(filesNode) }},
 	{"history", newHistoryDir},
+	{"search", newSearchDir},
 	{"sessions", func(*tree) child { return new(sessionsDir) }},
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"agentfs/core/artifacts"
 	"agentfs/core/blobstore"
+	"agentfs/core/files"
 	"agentfs/core/history"
 	"agentfs/core/sessions"
 	"agentfs/core/sink"
@@ -54,7 +55,10 @@ func newTree(cfg Config) (*tree, error) {
 	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
 	t.catalog = sessions.NewCatalog(t.store, t.blobs)
 	t.outputs = artifacts.NewOutputIndex(t.store, t.catalog)
-	t.history = history.NewTree(t.catalog)
+	t.history = history.Open(history.Options{
+		Store: t.store, Sessions: t.catalog, CacheDir: cfg.CacheDir, Serving: true,
+		Files: func() (*files.Tree, error) { return t.files.open(t.store) },
+	})
 	return t, nil
 }
 

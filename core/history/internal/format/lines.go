@@ -1,4 +1,4 @@
-package history
+package format
 
 import (
 	"bufio"
@@ -20,43 +20,66 @@ const (
 	longRun    = 1024      // or of one with a run of base64
 	maxKept    = 8 << 20
 
-	cutNotice = " [the rest is in session.jsonl]"
+	// CutNotice ends a string that was shortened.
+	CutNotice = " [the rest is in the transcript]"
+
+	bom = "\ufeff"
 )
 
-// line is one stored line, with its long strings shortened.
-type line struct {
-	text    []byte
-	size    int64 // as stored
-	ended   bool  // it has its LF
-	clipped bool  // text is only its start
+// Line is one line of a transcript, with its long strings shortened.
+type Line struct {
+	Text    []byte
+	Size    int64 // in the transcript
+	Ended   bool  // it has its LF
+	Clipped bool  // Text is only its start
+
+	cuts []cut
 }
 
-// lineReader reads lines, each valid until the next.
-type lineReader struct {
+// cut says that from the index at on, Text is behind the transcript by some bytes.
+type cut struct {
+	at     int
+	behind int64
+}
+
+// Offset returns how far into the whole line the byte Text[i] is.
+func (l Line) Offset(i int) int64 {
+	offset := int64(i)
+	for _, c := range l.cuts {
+		if c.at <= i {
+			offset = int64(i) + c.behind
+		}
+	}
+	return offset
+}
+
+// Lines reads lines, each valid until the next.
+type Lines struct {
 	in  *bufio.Reader
 	buf []byte
 }
 
-func newLineReader(stored io.ReaderAt, from, to int64, buffer int64) *lineReader {
-	return &lineReader{in: bufio.NewReaderSize(io.NewSectionReader(stored, from, to-from), int(min(buffer, to-from)))}
+// NewLines reads the text between two offsets, buffer bytes at a time.
+func NewLines(text io.ReaderAt, from, to, buffer int64) *Lines {
+	return &Lines{in: bufio.NewReaderSize(io.NewSectionReader(text, from, to-from), int(min(buffer, to-from)))}
 }
 
-// next returns a line of size 0 at the end.
-func (r *lineReader) next() (line, error) {
-	var l line
+// Next returns a line of size 0 at the end.
+func (r *Lines) Next() (Line, error) {
+	var l Line
+	short := shortener{out: r.buf[:0]}
 	if start, _ := r.in.Peek(len(bom)); string(start) == bom {
 		n, _ := r.in.Discard(len(bom))
-		l.size = int64(n)
+		l.Size, short.read, short.cuts = int64(n), int64(n), []cut{{0, int64(n)}}
 	}
-	short := shortener{out: r.buf[:0]}
 	for {
 		piece, err := r.in.ReadSlice('\n')
-		l.size += int64(len(piece))
+		l.Size += int64(len(piece))
 		short.write(piece)
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		r.buf, l.text, l.ended, l.clipped = short.out, short.out, err == nil, len(short.out) >= maxKept
+		r.buf, l.Text, l.cuts, l.Ended, l.Clipped = short.out, short.out, short.cuts, err == nil, len(short.out) >= maxKept
 		if errors.Is(err, io.EOF) {
 			err = nil
 		}
@@ -66,7 +89,9 @@ func (r *lineReader) next() (line, error) {
 
 // shortener copies JSON text and leaves out the ends of long strings.
 type shortener struct {
-	out []byte
+	out  []byte
+	cuts []cut
+	read int64 // bytes that have been scanned
 
 	scanning, inString, dropping bool
 	escape                       int // bytes left of an escape, or -1 after its backslash
@@ -87,8 +112,11 @@ func (s *shortener) write(p []byte) {
 		if len(s.out) >= maxKept {
 			return
 		}
-		s.step(c)
-		if !s.dropping {
+		dropped := s.dropping
+		if s.step(c); dropped && !s.dropping {
+			s.cuts = append(s.cuts, cut{len(s.out), s.read - int64(len(s.out))})
+		}
+		if s.read++; !s.dropping {
 			s.out = append(s.out, c)
 		}
 	}
@@ -105,9 +133,9 @@ func (s *shortener) step(c byte) {
 		s.inString, s.dropping, s.length, s.run = !s.inString, false, 0, 0
 	case s.inString:
 		if !s.dropping && len(s.out) >= verbatim && (s.length > longString || s.run > longRun) && utf8.RuneStart(c) {
-			s.out, s.dropping = append(s.out, cutNotice...), true
+			s.out, s.dropping = append(s.out, CutNotice...), true
 		}
-		if s.run++; !inBase64[c] {
+		if s.run++; !InBase64[c] {
 			s.run = 0
 		}
 		if c == '\\' {
@@ -118,17 +146,25 @@ func (s *shortener) step(c byte) {
 
 // records passes on the JSON objects that the line starts with, and reports
 // whether anything else follows. There are several where a writer left out an LF.
-func (l line) records(each func(record string)) (damaged bool) {
-	if persist.IsObject(l.text) {
-		each(string(l.text))
+func (l Line) records(each func(record string)) (damaged bool) {
+	if persist.IsObject(l.Text) {
+		each(string(l.Text))
 		return false
 	}
-	dec := jsontext.NewDecoder(bytes.NewBuffer(l.text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	dec := jsontext.NewDecoder(bytes.NewBuffer(l.Text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for {
 		value, err := dec.ReadValue()
 		if err != nil || value.Kind() != '{' {
-			return l.clipped || !errors.Is(err, io.EOF)
+			return l.Clipped || !errors.Is(err, io.EOF)
 		}
 		each(string(value))
 	}
 }
+
+// InBase64 holds both the standard and the URL-safe alphabet.
+var InBase64 = func() (set [256]bool) {
+	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_" {
+		set[c] = true
+	}
+	return set
+}()

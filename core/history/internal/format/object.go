@@ -1,15 +1,17 @@
-package history
+package format
 
 import (
+	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 )
 
-// maxMembers bounds what is held of an object. No known entry comes near it.
+// maxMembers bounds what is held of an object. No known record comes near it.
 const maxMembers = 256
 
-// object is a JSON object, parsed one level deep. Entries vary between agents
+// object is a JSON object, parsed one level deep. Records vary between agents
 // and versions, so a member that is absent or of another type reads as empty.
 type object []member
 
@@ -32,14 +34,19 @@ func objectOf(v gjson.Result) object {
 	return o
 }
 
-func (o object) get(key string) gjson.Result {
-	for i := len(o) - 1; i >= 0; i-- {
-		if o[i].key == key {
-			return o[i].value
+// get returns the first of these members that exists.
+func (o object) get(keys ...string) gjson.Result {
+	for _, key := range keys {
+		for i := len(o) - 1; i >= 0; i-- {
+			if o[i].key == key {
+				return o[i].value
+			}
 		}
 	}
 	return gjson.Result{}
 }
+
+func (o object) object(key string) object { return objectOf(o.get(key)) }
 
 // str returns the first of these members that is a string with something in it.
 func (o object) str(keys ...string) string {
@@ -54,30 +61,13 @@ func (o object) str(keys ...string) string {
 // time returns the timestamp, which is RFC 3339 or Unix milliseconds.
 func (o object) time() time.Time {
 	v := o.get("timestamp")
-	if v.Type == gjson.Number {
-		return time.UnixMilli(v.Int()).UTC()
+	if v.Type != gjson.Number {
+		return v.Time().UTC()
 	}
-	return v.Time().UTC()
-}
-
-// message returns the message in an entry, or the entry if it is a bare message.
-func (o object) message() object {
-	if kind := o.str("type"); kind != "" && kind != "message" {
-		return nil
+	if t := time.UnixMilli(v.Int()).UTC(); t.Year() > 0 && t.Year() < 10000 {
+		return t
 	}
-	if o.str("role") != "" {
-		return o
-	}
-	return objectOf(o.get("message"))
-}
-
-// model returns provider/model.
-func (o object) model() string {
-	provider, model := o.str("provider"), o.str("model", "modelId")
-	if provider == "" || model == "" {
-		return model
-	}
-	return provider + "/" + model
+	return time.Time{}
 }
 
 // elements calls each for an array's elements, or for any other value itself.
@@ -92,3 +82,16 @@ func elements(v gjson.Result, each func(gjson.Result)) {
 		each(v)
 	}
 }
+
+// joinedText returns the text of a string or of a list of blocks.
+func joinedText(content gjson.Result) string {
+	var texts []string
+	blocks(content, func(_ string, b object) {
+		if text := b.str("text"); text != "" {
+			texts = append(texts, strings.TrimSuffix(text, "\n"))
+		}
+	})
+	return strings.Join(texts, "\n")
+}
+
+func isUUID(text string) bool { return len(text) == 36 && uuid.Validate(text) == nil }

@@ -1,0 +1,216 @@
+// Package cache keeps what history has worked out from a store's transcripts, in a
+// private directory outside the store. Any of it may be lost or damaged at any
+// time, and then reads as absent. Several processes may use it at once.
+//
+//	store      the path of the store
+//	v1/index   a bbolt database: a record for each transcript
+//	v1/text/   pieces of pages, each a zstd frame under the hash of its content
+//	v1/filters/ which of those pieces can have a word
+package cache
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/klauspost/compress/zstd"
+)
+
+// Dir returns the directory for a store's cache, or "" if the user has no home.
+func Dir(storeDir string) string {
+	base := os.Getenv("XDG_CACHE_HOME")
+	if !filepath.IsAbs(base) {
+		if base, _ = os.UserCacheDir(); base == "" {
+			return ""
+		}
+	}
+	return filepath.Join(base, "agentfs", "history", fmt.Sprintf("%016x", xxhash.Sum64String(realPath(storeDir))))
+}
+
+// realPath is the same before and after the last element is created.
+func realPath(name string) string {
+	name, _ = filepath.Abs(name)
+	if resolved, err := filepath.EvalSymlinks(name); err == nil || name == filepath.Dir(name) {
+		return resolved
+	}
+	return filepath.Join(realPath(filepath.Dir(name)), filepath.Base(name))
+}
+
+// Cache is one store's cache. It is safe for concurrent use. A nil one keeps nothing.
+type Cache struct {
+	dir, store string
+
+	mu        sync.Mutex // guards busyUntil, and is held while the database is open
+	busyUntil time.Time
+}
+
+// New returns the cache in dir, or nil if that is "". Each version has a directory
+// of its own, so that two releases that run side by side do not undo each other's work.
+func New(dir, storeDir string, version int) *Cache {
+	if dir == "" {
+		return nil
+	}
+	return &Cache{dir: filepath.Join(dir, "v"+strconv.Itoa(version)), store: realPath(storeDir)}
+}
+
+func (c *Cache) textDir() string { return filepath.Join(c.dir, "text") }
+
+// Exists reports whether anything has been written.
+func (c *Cache) Exists() bool {
+	if c == nil {
+		return false
+	}
+	_, err := os.Stat(c.dir)
+	return err == nil
+}
+
+func (c *Cache) create() error {
+	if err := errors.Join(os.MkdirAll(c.textDir(), 0o700), os.MkdirAll(c.filterDir(), 0o700)); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(c.dir, "..", "store"), []byte(c.store), 0o600)
+}
+
+// Blob names some bytes that were given to Put.
+type Blob struct {
+	ID uint64
+	// frame holds them if the disk would not.
+	frame []byte
+}
+
+var (
+	encoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithWindowSize(1<<20), zstd.WithEncoderConcurrency(4))
+		return e // there is an error only for a wrong option
+	})
+	decoder = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<30))
+		return d
+	})
+)
+
+func (c *Cache) file(id uint64) string { return fmt.Sprintf("%s/text/%016x", c.dir, id) }
+
+// Put stores data for one owner, so that Remove takes nothing from another.
+func (c *Cache) Put(owner uint64, data []byte) Blob {
+	hash := xxhash.NewWithSeed(owner)
+	_, _ = hash.Write(data) // never fails
+	b := Blob{hash.Sum64(), encoder().EncodeAll(data, make([]byte, 0, len(data)/4))}
+	if c != nil && c.write(c.file(b.ID), b.frame) == nil {
+		b.frame = nil
+	}
+	return b
+}
+
+// write gives a file its name only when it is whole.
+func (c *Cache) write(name string, content []byte) error {
+	f, err := os.CreateTemp(c.textDir(), "new")
+	if errors.Is(err, fs.ErrNotExist) && c.create() == nil {
+		f, err = os.CreateTemp(c.textDir(), "new")
+	}
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	if err = errors.Join(err, f.Close()); err == nil {
+		if err = os.Rename(f.Name(), name); errors.Is(err, fs.ErrNotExist) && c.create() == nil {
+			err = os.Rename(f.Name(), name)
+		}
+	}
+	if err != nil {
+		_ = os.Remove(f.Name())
+	}
+	return err
+}
+
+// Buffer is the memory for one Get after another.
+type Buffer struct{ frame, data []byte }
+
+// Get returns a blob's bytes, which are valid until buf is used again, unless they are lost.
+func (c *Cache) Get(b Blob, buf *Buffer) (data []byte, ok bool) {
+	frame := b.frame
+	if frame == nil && c != nil {
+		frame = buf.read(c.file(b.ID))
+	}
+	data, err := decoder().DecodeAll(frame, buf.data[:0])
+	buf.data = data
+	return data, err == nil && len(frame) > 0
+}
+
+// read returns nothing if it fails.
+func (buf *Buffer) read(name string) []byte {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	frame := bytes.NewBuffer(buf.frame[:0])
+	_, _ = frame.ReadFrom(f) // a short frame does not decode
+	buf.frame = frame.Bytes()
+	return buf.frame
+}
+
+// Remove deletes a blob.
+func (c *Cache) Remove(b Blob) {
+	if c != nil {
+		_ = os.Remove(c.file(b.ID)) // Sweep tries again
+	}
+}
+
+// Sweep deletes the files of text that are not live, and were written before a time.
+func (c *Cache) Sweep(live func(id uint64) bool, before time.Time) error {
+	if c == nil {
+		return nil
+	}
+	return removeIn(c.textDir(), func(e fs.DirEntry) bool {
+		if id, err := strconv.ParseUint(e.Name(), 16, 64); err == nil && live(id) {
+			return false
+		}
+		info, err := e.Info()
+		return err != nil || info.ModTime().Before(before)
+	})
+}
+
+// Purge leaves nothing on the disk but the given records and the live text. It also
+// removes other versions' caches, and those of stores that have moved or gone.
+func (c *Cache) Purge(records map[uint64][]byte, live func(id uint64) bool) error {
+	if c == nil {
+		return nil
+	}
+	own := filepath.Dir(c.dir)
+	err := errors.Join(
+		removeIn(c.dir, func(e fs.DirEntry) bool { return e.Name() != "text" }),
+		c.Sweep(live, time.Now().Add(24*time.Hour)),
+		removeIn(own, func(e fs.DirEntry) bool { return e.IsDir() && e.Name() != filepath.Base(c.dir) }),
+		removeIn(filepath.Dir(own), func(e fs.DirEntry) bool {
+			store, _ := os.ReadFile(filepath.Join(own, "..", e.Name(), "store"))
+			_, err := os.Stat(string(store))
+			return errors.Is(err, fs.ErrNotExist)
+		}),
+	)
+	if err == nil && len(records) > 0 {
+		c.Save(records)
+	}
+	return err
+}
+
+func removeIn(dir string, unwanted func(fs.DirEntry) bool) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil
+	}
+	for _, e := range entries {
+		if unwanted(e) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, e.Name())))
+		}
+	}
+	return err
+}

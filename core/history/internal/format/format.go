@@ -1,0 +1,92 @@
+// Package format turns the records of each agent's transcripts into common events.
+//
+// An agent has one file here and one entry in Formats. Its decoder is given the
+// records in order, and whatever it must remember between them is in State, so
+// that decoding can stop after any line and go on in another process.
+package format
+
+import (
+	"io"
+	"path"
+	"slices"
+	"time"
+)
+
+// Format is how one agent writes its transcripts.
+type Format struct {
+	// Agent is the agent's name on a command line, and Label is that in prose.
+	Agent, Label string
+	// Resume is the command that goes on with a conversation, less its id.
+	Resume string
+	// One of TitleMarks is in every line that gives a title, so that others need no parsing.
+	TitleMarks []string
+	// Sidecar, if set, is the path from the transcript's directory of a file that
+	// says more about it.
+	Sidecar     string
+	ReadSidecar func(content string) (title, cwd string)
+	// Normalize, if set, must be applied to a whole transcript before it is
+	// decoded, because its later lines change earlier ones.
+	Normalize func(io.Reader) ([]byte, error)
+
+	recognize func(object) bool
+	decode    func(*Decoder, object)
+}
+
+// Formats are all that are known. Where two have the same records, the first is recognized.
+var Formats = []*Format{Claude, Codex, Gemini, Copilot, Pi, OhMyPi}
+
+// Named returns the format of an agent, or nil.
+func Named(agent string) *Format {
+	if i := slices.IndexFunc(Formats, func(f *Format) bool { return f.Agent == agent }); i >= 0 {
+		return Formats[i]
+	}
+	return nil
+}
+
+// IsSidecar reports whether a file of this name may be a format's Sidecar.
+func IsSidecar(name string) bool {
+	return slices.ContainsFunc(Formats, func(f *Format) bool { return path.Base(f.Sidecar) == name })
+}
+
+// A conversation shows what it is within this many lines and bytes.
+const (
+	recognizeLines = 1000
+	recognizeBytes = 16 << 20
+)
+
+// Recognize returns the format of a transcript, or nil if it is no conversation.
+func Recognize(text io.ReaderAt) (found *Format, _ error) {
+	lines := NewLines(text, 0, recognizeBytes, 4096)
+	for n := 0; n < recognizeLines && found == nil; n++ {
+		l, err := lines.Next()
+		if err != nil || l.Size == 0 {
+			return nil, err
+		}
+		if n == 0 && startsGeminiDocument(l, text) {
+			return Gemini, nil
+		}
+		l.records(func(record string) {
+			r := parseObject(record)
+			if i := slices.IndexFunc(Formats, func(f *Format) bool { return f.recognize(r) }); i >= 0 && found == nil {
+				found = Formats[i]
+			}
+		})
+	}
+	return found, nil
+}
+
+// Facts are what a transcript says about itself. Any may be missing.
+type Facts struct {
+	ID      string
+	Cwd     string
+	Branch  string
+	Started time.Time
+	// CwdHash is the SHA-256 in hex of Cwd, for an agent that may give only that.
+	CwdHash string
+	// Parent is the id of the conversation that this one was forked from or, for a
+	// Subagent, was started by.
+	Parent   string
+	Subagent bool
+	// Writer is the agent, where the records tell it from another with the same format.
+	Writer string
+}

@@ -1,0 +1,121 @@
+package history
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"io"
+	"math"
+	"os"
+	"path"
+
+	"github.com/cespare/xxhash/v2"
+
+	"agentfs/core/history/internal/format"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+)
+
+// source is a file that may be a conversation, as it was when it was last seen.
+type source struct {
+	path, storedPath string // as in transcript.Entry
+	stamp            store.Stamp
+	// state stands for the stamp. It is 0 if the file may change again under the same one.
+	state uint64
+
+	stat func(source) (store.Stamp, error)
+	// find is nil for a file outside the store.
+	find func(source) (transcript.Transcript, error)
+}
+
+func keyOf(transcriptPath string) uint64 { return xxhash.Sum64String(transcriptPath) }
+
+func (s source) withStamp(stamp store.Stamp) source {
+	s.stamp, s.state = stamp, 0
+	if stamp.Settled() {
+		var fields [32]byte
+		for i, field := range [...]int64{int64(stamp.Inode), stamp.Size, stamp.Modified, stamp.Changed} {
+			binary.LittleEndian.PutUint64(fields[8*i:], uint64(field))
+		}
+		s.state = xxhash.Sum64(fields[:])
+	}
+	return s
+}
+
+// outsideSource is a file that is not in a store.
+func outsideSource(name string, info os.FileInfo) source {
+	stamp := store.Stamp{Size: info.Size(), Modified: info.ModTime().UnixNano()}
+	return source{
+		path: path.Clean(name), stamp: stamp, state: 1,
+		stat: func(source) (store.Stamp, error) { return stamp, nil },
+	}
+}
+
+// origin says what something was made from.
+type origin struct {
+	State   uint64
+	File    uint64 // the hash of the transcript's ID
+	Version transcript.Version
+}
+
+// current reports whether the source is known to be unchanged.
+func (o origin) current(s source) bool { return o.State != 0 && o.State == s.state }
+
+// openSource is a source that is open. Either plain or the others are set.
+type openSource struct {
+	transcript transcript.Transcript
+	handle     transcript.Handle
+	plain      *os.File
+}
+
+func (s source) open(ctx context.Context) (f openSource, err error) {
+	if s.find == nil {
+		f.plain, err = os.Open(s.path)
+	} else if f.transcript, err = s.find(s); err == nil {
+		f.handle, err = f.transcript.OpenHandle(ctx, os.O_RDONLY)
+	}
+	return f, err
+}
+
+func (f openSource) Close() error {
+	if f.plain != nil {
+		return f.plain.Close()
+	}
+	return f.handle.Close()
+}
+
+// since returns the file's present origin, less its State, and whether it has only
+// grown since an earlier one. Of a plain file that cannot be known.
+func (f openSource) since(ctx context.Context, old origin) (now origin, grew bool, err error) {
+	if f.plain != nil {
+		info, err := f.plain.Stat()
+		if err == nil {
+			now.Version.TextSize = info.Size()
+		}
+		return now, false, err
+	}
+	id, err := f.transcript.ID(ctx)
+	if err == nil {
+		now.File = format.Hash(id)
+		now.Version, err = f.transcript.Version(ctx)
+	}
+	if err == nil && now.File == old.File {
+		grew, err = f.transcript.OnlyGrew(ctx, old.Version)
+	}
+	return now, grew, err
+}
+
+const unknownSize = math.MaxInt64
+
+// text returns the lines to decode in the file's first size bytes, and their size.
+func (f openSource) text(ctx context.Context, as *format.Format, size int64) (io.ReaderAt, int64, error) {
+	var text io.ReaderAt = f.plain
+	if f.plain == nil {
+		text = transcript.ReaderAt(ctx, f.handle.PreadText)
+	}
+	if as == nil || as.Normalize == nil {
+		return text, size, nil
+	}
+	lines, err := as.Normalize(io.NewSectionReader(text, 0, size))
+	return bytes.NewReader(lines), int64(len(lines)), err
+}

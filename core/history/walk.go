@@ -1,0 +1,106 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"strings"
+	"time"
+
+	"agentfs/core/files"
+	"agentfs/core/history/internal/format"
+	"agentfs/core/sessions"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+)
+
+// sessionFacts are what the catalog knows of a session.
+type sessionFacts struct {
+	id    string
+	at    time.Time // of its creation
+	order int       // 0 for the oldest
+}
+
+func sessionSource(shownAt, storedPath string, stored *sessions.Transcript) source {
+	return source{
+		path: shownAt, storedPath: storedPath,
+		stat: func(source) (store.Stamp, error) { return stored.StatStored() },
+		find: func(source) (transcript.Transcript, error) { return stored, nil },
+	}
+}
+
+// walk returns the files that may be conversations, sessions first.
+func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
+	entries, err := t.catalog.List()
+	if err != nil {
+		return nil, err
+	}
+	t.created, t.others = make(map[string]sessionFacts, len(entries)), map[string]source{}
+	for i, e := range entries {
+		t.created[e.Name] = sessionFacts{e.ID(), e.Created(), len(entries) - 1 - i}
+	}
+	sources := make([]source, 0, len(t.pages))
+	err = t.catalog.Walk(ctx, func(e transcript.Entry) error {
+		if stored, ok := e.Transcript.(*sessions.Transcript); ok {
+			sources = append(sources, sessionSource(e.Path, e.StoredPath, stored).withStamp(e.Stamp))
+		}
+		return nil
+	})
+	if err != nil || tree == nil {
+		return sources, err
+	}
+	inFiles := source{
+		stat: func(s source) (store.Stamp, error) { return t.store.Root().Stamp(s.storedPath) },
+		find: func(s source) (transcript.Transcript, error) {
+			return tree.Transcript(strings.TrimPrefix(s.path, "files/"))
+		},
+	}
+	linked := map[uint64]bool{}
+	err = tree.WalkNames(ctx, func(e transcript.Entry) error {
+		if e.Path == "" || e.Err != nil || strings.HasPrefix(e.Path, "files/.adopting-") || linked[e.Stamp.Inode] {
+			return nil
+		}
+		inFiles.path, inFiles.storedPath = e.Path, e.StoredPath
+		if extension := path.Ext(e.Path); extension == ".jsonl" || extension == ".json" && !strings.HasSuffix(e.Path, ".meta.json") {
+			if sources = append(sources, inFiles.withStamp(e.Stamp)); e.Stamp.Links > 1 {
+				linked[e.Stamp.Inode] = true
+			}
+		} else if format.IsSidecar(path.Base(e.Path)) {
+			t.others[e.Path] = inFiles.withStamp(e.Stamp)
+		}
+		return nil
+	})
+	return sources, err
+}
+
+// sidecar is a small file beside a transcript that says more about it.
+type sidecar struct {
+	State      uint64
+	Title, Cwd string
+}
+
+// readSidecar reports whether it now says something else.
+func (p *Page) readSidecar(ctx context.Context) bool {
+	as := format.Named(p.summary.Agent)
+	if as == nil || as.Sidecar == "" {
+		return false
+	}
+	src, found := p.tree.others[path.Join(path.Dir(p.source.path), as.Sidecar)]
+	old := p.sidecar
+	if found && src.state != 0 && src.state == old.State {
+		return false
+	}
+	if p.sidecar = (sidecar{State: src.state}); found {
+		if f, err := src.open(ctx); err == nil {
+			defer f.Close()
+			text, _, _ := f.text(ctx, nil, 0) // fails only in Normalize
+			content := make([]byte, min(src.stamp.Size, readBuffer))
+			n, _ := text.ReadAt(content, 0) // what cannot be read says nothing
+			p.sidecar.Title, p.sidecar.Cwd = as.ReadSidecar(strings.ToValidUTF8(string(content[:n]), "\ufffd"))
+		}
+	}
+	if p.sidecar != old {
+		p.tree.saveSoon(p.key)
+	}
+	return cmp.Or(p.sidecar.Title, p.sidecar.Cwd) != cmp.Or(old.Title, old.Cwd)
+}

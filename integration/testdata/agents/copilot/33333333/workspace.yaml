@@ -1,0 +1,1 @@
+name: "Release: notes"
