@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"syscall"
@@ -70,9 +71,11 @@ func (l *lab) scaled(n float64) int { return max(1, int(n*l.scale)) }
 func (l *lab) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(l.ctx, name, args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Env = append(os.Environ(), "LC_ALL=C")
+	cmd.Env = append(os.Environ(), "LC_ALL=C", "XDG_CACHE_HOME="+l.cacheDir(), "XDG_STATE_HOME="+filepath.Join(l.dir, "state"))
 	return cmd
 }
+
+func (l *lab) cacheDir() string { return filepath.Join(l.dir, "cache") }
 
 // keepers are the volumes that keep what is written to them.
 func (l *lab) keepers() []*volume {

@@ -56,6 +56,7 @@ var experiments = []experiment{
 	manyReaders,
 	overwrites,
 	following.experiment(),
+	history,
 }
 
 // A bench is one run.
