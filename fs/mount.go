@@ -153,6 +153,10 @@ func (s *Server) withCovered(do func(*os.File) error) error {
 // connect mounts top. prepare runs before the first request is answered.
 func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*connection, error) {
 	raw, opts := s.opts.fileSystem(info, top, s.log)
+	open := trackOpenFiles(raw)
+	if info.Adopted != "" {
+		raw = open
+	}
 	wait, err := startServer(info, raw, opts, s.root, prepare)
 	if err != nil {
 		return nil, fmt.Errorf("cannot mount on %s: %w", info.Mountpoint, explainMountError(err))
@@ -160,6 +164,7 @@ func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*co
 	c := &connection{ended: make(chan struct{})}
 	s.connections.Go(func() {
 		wait()
+		open.releaseAll()
 		close(c.ended)
 	})
 	if c.Info, err = find(info.Mountpoint); err != nil {

@@ -86,3 +86,11 @@ func TestAdoptOnANearlyFullDisk(t *testing.T) {
 	assert.Equal(t, want, describeWithTimes(t, dir))
 	assert.Equal(t, "disk-logs\n", m.Sh(`ls -A files`))
 }
+
+func TestRestoreAfterAnAbortedMountInPlace(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(`cd "$WORK"; mkdir logs; echo 1 > logs/a.jsonl; agentfs adopt --in-place logs
+		exec 3<logs/a.jsonl 4>logs/b.jsonl; umount -f logs 3<&- 4>&- || true`)
+	harness.Eventually(t, "it is mounted again", func() bool { return m.Try(`cat "$WORK/logs/a.jsonl"`).Code == 0 })
+	assert.Contains(t, m.CLI("restore", "logs"), "2 files")
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -161,20 +160,11 @@ func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
 			info, _ := fs.Lookup(mountpoint)
 			return info.Store
 		},
-		MayCompress: mayCompress,
+		MayCompress: func(storeDir string) bool { return fs.CheckCompressible(storeDir) == nil },
 		Reload:      reloadMounts,
 		Progress:    meter.show,
 		Warn:        func(message string) { fmt.Fprintln(c.App.ErrWriter, "agentfs: warning:", printable(message)) },
 	}
-}
-
-// mayCompress is false while a daemon of the first release serves the store.
-func mayCompress(storeDir string) bool {
-	mounts, _ := fs.Mounts(storeDir)
-	return !slices.ContainsFunc(mounts, func(m fs.Info) bool {
-		_, err := m.Ask()
-		return m.Live && errors.Is(err, fs.ErrNoSocket)
-	})
 }
 
 // reloadMounts tells a store's mounts that its adopted or followed directories have changed.
