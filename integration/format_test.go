@@ -22,7 +22,11 @@ import (
 // no session, and a transcript in files/ with one image twice. history/ is not
 // recorded, since its wording is no part of the format.
 func withFormat1(t *testing.T, flags ...string) *harness.FS {
-	fixture, err := filepath.Abs("testdata/format-1")
+	return withFixture(t, "format-1", flags...)
+}
+
+func withFixture(t *testing.T, name string, flags ...string) *harness.FS {
+	fixture, err := filepath.Abs("testdata/" + name)
 	require.NoError(t, err)
 	m := harness.New(t, harness.Options{Flags: flags, Env: []string{"FIXTURE=" + fixture}})
 	m.Sh(`mkdir "$STORE"; tar -xzf "$FIXTURE.tar.gz" --no-same-owner -C "$STORE"`)
@@ -62,4 +66,27 @@ func TestFormat1CanBeAppendedTo(t *testing.T) {
 	assert.Equal(t, "20000\na\nb\n", m.Sh(`tail -n 1 sessions/fork/artifacts/1; cat sessions/fork/agent/1-Next.md agent/1-Next.md`))
 	assert.Len(t, strings.Fields(m.Sh(`ls blobs`)), 3+len(want))
 	assert.Contains(t, m.CLI("fsck"), "no findings")
+}
+
+func TestFormat1StaysSoUntilItIsCompressed(t *testing.T) {
+	m := withFormat1(t)
+	const version = `jq .version "$STORE/.agentfs/format.json"`
+	m.Sh(`seq 20000 >> files/agent/transcript.jsonl; cp files/agent/transcript.jsonl "$WORK/t"`)
+	assert.Equal(t, "1\n2\n", m.Sh(version+`; agentfs compact > /dev/null; cmp files/agent/transcript.jsonl "$WORK/t"; `+version))
+}
+
+// testdata/format-2.* are the same for format 2, and as final. In files/agent/,
+// idle.jsonl has two frames and its mtime in its header, appended.jsonl has lines
+// and an image after its frame, edited.jsonl has a hole and overwrites from before
+// and after its compression, and uncompressed.jsonl is of version 1.
+func TestFormat2ReadsAsRecorded(t *testing.T) {
+	for _, flags := range [][]string{{"--read-only"}, nil} {
+		m := withFixture(t, "format-2", flags...)
+		assert.Equal(t, contentOf(t, "testdata/format-2.sha256"), m.Sh(`find files -type f | LC_ALL=C sort | xargs sha256sum`))
+		assert.Equal(t, "1000000000\n", m.Sh(`touch "$STORE/.agentfs/files/agent/idle.jsonl"; stat -c %Y files/agent/idle.jsonl`))
+		assert.Contains(t, m.CLI("fsck"), "no findings")
+		if flags == nil {
+			m.Sh(`for f in files/agent/*; do { cat "$f"; echo more; } > "$WORK/want"; echo more >> "$f"; cmp "$f" "$WORK/want"; done`)
+		}
+	}
 }
