@@ -172,7 +172,7 @@ var manyReaders = experiment{[]string{"zstd-readers"}, func(l *lab) error {
 	if err = errors.Join(err, v.unmount(), l.agentfs(v, "compact")); err != nil {
 		return err
 	}
-	l.peak = 0
+	l.peak, l.ownLimit = 0, true
 	all := func(v *volume) (time.Duration, error) {
 		var group errgroup.Group
 		start := time.Now()

@@ -29,7 +29,8 @@ type lab struct {
 	scale    float64
 	volumes  []*volume // agentfs comes first
 	cleanups []func() error
-	peak     int // agentfs's, in bytes
+	peak     int  // agentfs's, in bytes
+	ownLimit bool // the peak has a target of its own, and is not part of the run's
 	results
 }
 
@@ -60,7 +61,9 @@ func (b *bench) conduct(ctx context.Context, e experiment, scale float64) (_ res
 	for _, r := range l.rows {
 		r.peak = l.peak
 	}
-	b.peak = max(b.peak, l.peak)
+	if !l.ownLimit {
+		b.peak = max(b.peak, l.peak)
+	}
 	return l.results, errors.Join(err, os.RemoveAll(l.dir))
 }
 
