@@ -71,6 +71,10 @@ func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info,
 	if !info.mayBeJournal() {
 		return info, nil
 	}
+	if known := n.described.Load(); known != nil && known.stored == info {
+		return known.shown, nil
+	}
+	settled := store.Stamp{Changed: info.Ctime.UnixNano()}.Settled()
 	stored, err := l.Open(os.O_RDONLY)
 	if errors.Is(err, fs.ErrPermission) { // another user's: it can still be listed and removed
 		return info, nil
@@ -85,8 +89,15 @@ func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info,
 	}
 	f := &File{descriptor: &descriptor{tree: n.tree, node: n, stored: stored, inode: n.tree.acquire(n.inode)}}
 	defer n.tree.release(f.inode)
-	return f.StatContext(ctx)
+	shown, err := f.StatContext(ctx)
+	if err == nil && settled {
+		n.described.Store(&description{info, shown})
+	}
+	return shown, err
 }
+
+// description is what a file shows for as long as its stored file is unchanged.
+type description struct{ stored, shown Info }
 
 func (f *File) fstat() (st unix.Stat_t, err error) {
 	err = unix.Fstat(int(f.stored.Fd()), &st)

@@ -101,7 +101,7 @@ func (t *Tree) Compact(ctx context.Context, opts CompactOptions, report func(Com
 			done[e.Stamp] = true
 		case opts.Idle > 0 && time.Since(time.Unix(0, e.Stamp.Modified)) < opts.Idle:
 		case opts.Background && t.freeDisk() < 2*e.Stamp.Size+spareDisk:
-		case e.Stamp.Mode&permissionBits == journalMode || IsTranscriptName(e.Path):
+		case e.Stamp.Mode&journalMode == journalMode && e.Stamp.Size > journal.OnDisk(1):
 			settled := e.Stamp.Settled()
 			after, err := t.compactFile(ctx, strings.TrimPrefix(e.Path, treeDir+"/"), opts.Background)
 			if ctx.Err() != nil || errors.Is(err, journal.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
@@ -131,11 +131,11 @@ func (t *Tree) compactFile(ctx context.Context, name string, background bool) (a
 	}
 	defer f.Close()
 	err = f.compress(ctx, background, func(j *journal.Journal, c *journal.Compression) error {
-		stamp, err := f.stored.Stamp()
+		st, err := f.fstat()
 		if err != nil {
 			return err
 		}
-		return j.Install(f.stored, c, cmp.Or(j.Summary().Mtime, time.Unix(0, stamp.Modified)))
+		return j.Install(f.stored, c, cmp.Or(j.Summary().Mtime, InfoOf(&st).Mtime))
 	})
 	after, statErr := f.stored.Stamp()
 	return after, cmp.Or(err, statErr)

@@ -102,6 +102,12 @@ func TestTimesOfACompressedFileCanBeSet(t *testing.T) {
 	require.NoError(t, x.SetAttr("a.jsonl", files.Change{Mtime: when}))
 	require.NoError(t, x.SetAttr("a.jsonl", files.Change{Mode: &mode}))
 	assert.Equal(t, when, x.again().shown("a.jsonl").Mtime)
+
+	x.put("far.jsonl", prose(1, 500), 1<<20)
+	require.NoError(t, x.SetAttr("far.jsonl", files.Change{Mtime: time.Unix(12_000_000_000, 0)}))
+	before := x.shown("far.jsonl")
+	require.Len(t, x.compact(), 1)
+	assert.Equal(t, before, x.shown("far.jsonl"))
 }
 
 func TestOnlyIdleFilesAreCompressed(t *testing.T) {

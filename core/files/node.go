@@ -25,7 +25,8 @@ import (
 type Node struct {
 	tree *Tree
 	identity
-	serial uint64
+	serial    uint64
+	described atomic.Pointer[description]
 	// at is nil once the node has been removed.
 	at atomic.Pointer[position]
 

@@ -114,7 +114,8 @@ func (n *Node) OpenChild(ctx context.Context, name string, flag int, mode uint32
 				}
 			}
 			f, err = t.create(ctx, l, at, flag, mode&permissionBits)
-			if flag&os.O_EXCL != 0 || !errors.Is(err, fs.ErrExist) {
+			// Another process may have removed it before it could be held.
+			if !errors.Is(err, ErrRemoved) && (flag&os.O_EXCL != 0 || !errors.Is(err, fs.ErrExist)) {
 				return err
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -45,23 +46,27 @@ func (d *Dir) Locate(name string) (*Location, error) {
 		return nil, err
 	}
 	l := &Location{dir: d, name: name, parent: o.fd}
-	for part := range strings.SplitSeq(name, "/") {
-		if part == "" || part == ".." {
-			l.Close()
-			return nil, Errorf(syscall.EINVAL, "%q is not a path below %s", name, d.Path("."))
-		}
-		if l.base != "" {
-			var fd int
-			err := l.call("open", func() (err error) {
-				fd, err = unix.Openat(l.parent, l.base, openToSearch|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-				return err
-			})
-			if l.Close(); err != nil {
-				return nil, err
-			}
+	parts := strings.Split(name, "/")
+	if slices.Contains(parts, "") || slices.Contains(parts, "..") {
+		return nil, Errorf(syscall.EINVAL, "%q is not a path below %s", name, d.Path("."))
+	}
+	dirs, base := parts[:len(parts)-1], parts[len(parts)-1]
+	if l.base = base; len(dirs) > 1 {
+		if fd, ok := openPathAtOnce(l.parent, name[:len(name)-len(base)-1]); ok {
 			l.parent, l.owned = fd, true
+			return l, nil
 		}
-		l.base = part
+	}
+	for _, dir := range dirs {
+		var fd int
+		err := l.call("open", func() (err error) {
+			fd, err = unix.Openat(l.parent, dir, openToSearch|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+			return err
+		})
+		if l.Close(); err != nil {
+			return nil, err
+		}
+		l.parent, l.owned = fd, true
 	}
 	return l, nil
 }

@@ -19,3 +19,5 @@ func renameExchange(fromDir int, from string, toDir int, to string) error {
 func setTimes(fd int, times []unix.Timespec) error {
 	return unix.Futimes(fd, []unix.Timeval{unix.NsecToTimeval(times[0].Nano()), unix.NsecToTimeval(times[1].Nano())})
 }
+
+func openPathAtOnce(int, string) (fd int, ok bool) { return -1, false }

@@ -176,6 +176,9 @@ func (c *Compression) layOut(f *store.File, at int64) (header, int64, error) {
 		return header{}, 0, store.Errorf(syscall.EFBIG, "it has too many images and holes to be compressed")
 	}
 	first := storedRecord{record{Flags: flagMore | flagTable, Size: c.size, Text: 2 * int64(len(table))}, at + c.stored + skipSize}
+	if _, ok := decodeTable(table, first); !ok {
+		return header{}, 0, store.Errorf(syscall.EIO, "the table of its compressed text does not add up")
+	}
 	last := storedRecord{record{Offset: c.size, Size: c.size}, first.next()}
 	d := &draft{f: f, salt: rand.Uint64(), records: []storedRecord{first, last}}
 	if f != nil {
@@ -205,6 +208,9 @@ func (j *Journal) Saves(c *Compression) bool {
 // Install makes c the file's chain, whole or not at all. The header keeps the
 // given mtime, which a kill could leave no moment to set again.
 func (j *Journal) Install(f *store.File, c *Compression, mtime time.Time) error {
+	if !time.Unix(0, mtime.UnixNano()).Equal(mtime) { // after the year 2262
+		return j.install(f, c.layOut, 0, f.Sync)
+	}
 	before, head := j.head, j.head
 	head.Flags, head.Hint = head.Flags|headKeepsTime, mtime.UnixNano()
 	if err := j.setHeader(f, head); err != nil {

@@ -107,7 +107,7 @@ func workers() int { return min(runtime.GOMAXPROCS(0), 4) }
 // The limits make it refuse a frame that claims more than fits the buffer it is given.
 var decoder = sync.OnceValue(func() *zstd.Decoder {
 	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(workers()), zstd.WithDecodeAllCapLimit(true), // fails only for a bad option
-		zstd.WithDecoderMaxMemory(4*frameSize))
+		zstd.WithDecoderMaxMemory(4*frameSize), zstd.WithDecoderLowmem(false))
 	return d
 })
 
