@@ -29,7 +29,7 @@ func TestDuAgreesWithTheMountAndTheDisk(t *testing.T) {
 	}
 	const sessions, files = ` "$STORE"/{sessions,blobs}`, ` "$STORE"/.agentfs/files{,-blobs}`
 	savings := fmt.Sprintf(`"images": %d, "compression": 0`, bytesIn("files")-bytesIn(files))
-	assert.JSONEq(t, fmt.Sprintf(`{"total": {%s}, "sessions": {%s}, "files": {%s}, "otherBlobs": 0,
+	assert.JSONEq(t, fmt.Sprintf(`{"total": {%s}, "sessions": {%s}, "files": {%s}, "otherBlobs": 0, "trash": {"files": 0, "stored": 0},
 		"largest": [{"id": "big", %s}, {"id": "small", %s}], "filesSavings": {%s}, "directories": [{"name": ".", %[3]s, %[6]s}]}`,
 		size("sessions files", sessions+files), size("sessions", sessions), size("files", files),
 		size("sessions/big", `"$STORE"/sessions/*/*_big* "$STORE/blobs"`),

@@ -14,7 +14,8 @@ func TestGCRemovesWhatNothingNames(t *testing.T) {
 		for s in kept archived removed; do shot $s; mkdir sessions/$s; cp "$WORK/$s.jsonl" sessions/$s/session.jsonl; done
 		mkdir -p "$STORE/archive/sessions"; gzip < sessions/archived/stored.jsonl > "$STORE/archive/sessions/a.jsonl.gz"
 		rm -r sessions/archived sessions/removed
-		cp "$WORK/kept.jsonl" "$WORK/removed.jsonl" files/; rm files/removed.jsonl`)
+		cp "$WORK/kept.jsonl" "$WORK/removed.jsonl" files/; rm files/removed.jsonl
+		rm -r "$STORE/.agentfs/trash"`)
 	assert.Equal(t, "Nothing to remove.\nSpared 2 blobs that nothing names, for being under 1h0m0s old (--min-age).\n", m.CLI("gc", "--apply"))
 
 	listing := m.Sh(withImages + `printf '%s  150 kB\n' {blobs,.agentfs/files-blobs}/$(name removed)`)

@@ -7,6 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/maintenance"
@@ -67,6 +68,9 @@ func printUsage(w io.Writer, u maintenance.Usage) error {
 	}
 	for _, s := range u.Largest {
 		row(s.ID, s.Size)
+	}
+	if u.Trash.Files > 0 {
+		fmt.Fprintf(table, "\nThe trash holds %s (%s); 'agentfs undelete' lists it.\n", english.Plural(u.Trash.Files, "file", ""), humanize.Bytes(uint64(u.Trash.Stored)))
 	}
 	if u.OtherBlobs > 0 {
 		fmt.Fprintf(table, "\nOther blobs take %s; 'agentfs gc' shows those that can go.\n", humanize.Bytes(uint64(u.OtherBlobs)))

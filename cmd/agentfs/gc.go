@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -10,32 +9,38 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"agentfs/core/adopt"
 	"agentfs/core/maintenance"
+	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 func gcCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "gc",
-		Usage: "show or remove the blobs that nothing names",
+		Usage: "empty the trash, and remove the blobs that nothing names",
 		Description: describe("Searches every file of the store, backups and gzipped archives too, and stops if it cannot read one.\n"+
-			"It is safe beside a live mount. Without --apply it changes nothing.",
-			"agentfs gc", "agentfs gc --apply --min-age 24h"),
+			"It is safe beside a live mount. Without --apply it changes nothing, and shows what would go.",
+			"agentfs gc", "agentfs gc --apply --keep-trash 30d"),
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "apply", Usage: "remove the blobs"},
-			&cli.StringFlag{ // a DurationFlag would refuse 7d with only "parse error"
+			&cli.BoolFlag{Name: "apply", Usage: "remove it for good"},
+			&cli.StringFlag{
 				Name: "min-age", Value: "1h", DefaultText: "1h",
-				Usage: "spare blobs that were stored within `DURATION`, such as 0, 30m or 168h",
+				Usage: "spare what was stored or went to the trash within `DURATION`, such as 0, 30m or 7d",
 			},
+			&cli.StringFlag{Name: "keep-trash", Value: "0", DefaultText: "--min-age", Usage: "spare what went to the trash within `DURATION`"},
 			&cli.BoolFlag{Name: "force", Usage: "allow --apply in a store that agentfs did not create"},
 		},
 		Action: collectGarbage,
 	}
 }
 
-func collectGarbage(c *cli.Context) error {
-	minAge, err := time.ParseDuration(c.String("min-age"))
-	if err != nil || minAge < 0 {
-		return misuse(c, "--min-age takes 0, or a time in s, m or h: a week is 168h")
+func collectGarbage(c *cli.Context) (err error) {
+	ages := map[string]time.Duration{}
+	for _, flag := range []string{"min-age", "keep-trash"} {
+		if ages[flag], err = maintenance.ParseAge(c.String(flag)); err != nil {
+			return misuse(c, "--"+flag+" takes 0, or a time in s, m, h or d: a week is 7d or 168h")
+		}
 	}
 	st, err := openStore(c, true)
 	if err != nil {
@@ -43,10 +48,9 @@ func collectGarbage(c *cli.Context) error {
 	}
 	defer st.Close()
 	flags := "--apply"
-	if !st.CreatedByAgentfs() {
+	if err := maintenance.CheckSweepable(st); err != nil {
 		if flags += " --force"; c.Bool("apply") && !c.Bool("force") {
-			return errors.New("agentfs did not create this store, so sessions that are kept elsewhere may name its blobs; " +
-				"if there are none, add --force")
+			return fmt.Errorf("%w; if there are none, add --force", err)
 		}
 	}
 	if c.Bool("apply") {
@@ -54,23 +58,29 @@ func collectGarbage(c *cli.Context) error {
 			return fmt.Errorf("cannot purge the cache of history/: %w", err)
 		}
 	}
-	sweep, err := maintenance.PlanSweep(st, minAge)
+	sweep, err := maintenance.PlanSweepKeeping(st, ages["min-age"], ages["keep-trash"])
 	if err != nil {
 		return fmt.Errorf("%w; nothing was removed", err)
 	}
 
-	switch w := c.App.Writer; {
-	case len(sweep.Garbage) == 0:
-		fmt.Fprintln(w, "Nothing to remove.")
-	case !c.Bool("apply"):
-		fmt.Fprintf(w, "Would remove %s. To do so, run it with %s.\n", listGarbage(w, sweep.Garbage), flags)
-	default:
+	w := c.App.Writer
+	switch {
+	case c.Bool("apply"):
 		err = applySweep(c, sweep)
+	case len(sweep.Garbage)+len(sweep.Trash) == 0:
+		fmt.Fprintln(w, "Nothing to remove.")
+	default:
+		listEmptied(w, sweep.Trash, "Would remove")
+		fmt.Fprintf(w, "Would remove %s. To do so, run it with %s.\n", listGarbage(w, sweep.Garbage), flags)
 	}
 	if sweep.Young > 0 {
-		fmt.Fprintf(c.App.Writer, "Spared %s that nothing names, for being under %s old (--min-age).\n",
-			english.Plural(sweep.Young, "blob", ""), minAge)
+		fmt.Fprintf(w, "Spared %s that nothing names, for being under %s old (--min-age).\n",
+			english.Plural(sweep.Young, "blob", ""), ages["min-age"])
 	}
+	if kept := maintenance.UsageOf(sweep.KeptTrash); kept.Files > 0 {
+		fmt.Fprintf(w, "Spared %s in the trash, for having gone there under %s ago.\n", amount(kept.Files, kept.Stored), max(ages["min-age"], ages["keep-trash"]))
+	}
+	listOtherCopies(w, st, sweep)
 	return err
 }
 
@@ -81,7 +91,12 @@ func applySweep(c *cli.Context, sweep *maintenance.Sweep) error {
 	}
 	defer st.Close()
 	removed, err := sweep.Apply(st)
-	fmt.Fprintf(c.App.Writer, "Removed %s.\n", listGarbage(c.App.Writer, removed))
+	if len(sweep.Garbage)+len(sweep.Trash) == 0 {
+		fmt.Fprintln(c.App.Writer, "Nothing to remove.")
+	} else {
+		listEmptied(c.App.Writer, sweep.Trash, "Removed")
+		fmt.Fprintf(c.App.Writer, "Removed %s.\n", listGarbage(c.App.Writer, removed))
+	}
 	return err
 }
 
@@ -93,4 +108,34 @@ func listGarbage(w io.Writer, blobs []maintenance.Garbage) string {
 		total += g.Size
 	}
 	return fmt.Sprintf("%s (%s)", english.Plural(len(blobs), "blob", ""), humanize.Bytes(uint64(total)))
+}
+
+// listEmptied prints what goes from the trash, with a line for each conversation.
+func listEmptied(w io.Writer, batches []trash.Batch, verb string) {
+	if emptied := maintenance.UsageOf(batches); emptied.Files > 0 {
+		fmt.Fprintf(w, "%s %s from the trash, for good.\n", verb, amount(emptied.Files, emptied.Stored))
+	}
+	for _, b := range batches {
+		line := "  the conversation %s, removed %s\n"
+		if b.Replaced {
+			line = "  an old version of %s, replaced %s\n"
+		}
+		for _, path := range b.Conversations() {
+			fmt.Fprintf(w, line, printable(path), b.Time.Local().Format(time.DateTime))
+		}
+	}
+}
+
+// listOtherCopies names where text that is gone from the mount may still be.
+func listOtherCopies(w io.Writer, st *store.Store, sweep *maintenance.Sweep) {
+	copies := adopt.Copies(st.Path())
+	for _, name := range sweep.Aside {
+		copies = append(copies, st.Root().Path(name))
+	}
+	if len(copies) > 0 {
+		fmt.Fprintln(w, "gc leaves these alone, and they may hold what you have removed:")
+	}
+	for _, path := range copies {
+		fmt.Fprintln(w, " ", printable(path))
+	}
 }

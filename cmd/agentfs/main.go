@@ -33,6 +33,8 @@ func commands() []*cli.Command {
 		gcCommand(),
 		duCommand(),
 		compactCommand(),
+		undeleteCommand(),
+		backupCommand(),
 
 		completionCommand(),
 		versionCommand(),

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
+	"agentfs/core/maintenance"
 	"agentfs/fs/service"
 )
 
@@ -20,6 +21,7 @@ const shownWarnings = 5
 // beside the embedded Status, and gets a row in printStatus.
 type statusReport struct {
 	service.Status
+	Trash maintenance.TrashUsage `json:"trash"`
 }
 
 func statusCommand() *cli.Command {
@@ -40,6 +42,9 @@ func statusCommand() *cli.Command {
 			if report.Status, err = service.ReadStatus(st.Path()); err != nil {
 				return err
 			}
+			if report.Trash, err = maintenance.MeasureTrash(st); err != nil {
+				st.Log().Warn("the trash may not be counted in full", "error", err)
+			}
 			if c.Bool("json") {
 				err = printJSON(c.App.Writer, report)
 			} else {
@@ -57,6 +62,7 @@ func printStatus(w io.Writer, s statusReport) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	row := func(label, text string) { fmt.Fprintf(table, "%s\t%s\n", label, printable(text)) }
 	row("Store", s.Store)
+	row("Trash", amount(s.Trash.Files, s.Trash.Stored))
 	if len(s.Mounts) == 0 {
 		row("Mount", "none")
 	}

@@ -5,12 +5,14 @@ import (
 	"context"
 	"io/fs"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"agentfs/core/internal/discard"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
@@ -26,12 +28,21 @@ type File struct {
 	flag   int
 	// successor is set once the file has been renamed over a session's transcript.
 	successor atomic.Pointer[successor]
+	// output is its name if the trash keeps its old versions.
+	output string
+
+	mu      sync.Mutex // guards the rest
+	changed bool       // it has kept a version, or needs none
+	kept    discard.Version
 }
 
 var _ transcript.Handle = (*File)(nil)
 
 // Stat describes the file, whatever has become of its name.
 func (f *File) Stat() (fs.FileInfo, error) { return f.stored.Stat() }
+
+// Writes reports whether the file is open for writing.
+func (f *File) Writes() bool { return f.flag&syscall.O_ACCMODE != os.O_RDONLY }
 
 // Chmod sets the file's permissions.
 func (f *File) Chmod(mode fs.FileMode) error { return f.stored.Chmod(mode) }
@@ -71,6 +82,9 @@ func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 	case f.flag&os.O_APPEND != 0:
 		return f.stored.Write(p)
 	}
+	if err := f.keepVersion(off); err != nil {
+		return 0, err
+	}
 	return f.stored.WriteAt(p, off)
 }
 
@@ -78,6 +92,9 @@ func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 func (f *File) Ftruncate(ctx context.Context, size int64) error {
 	if s := f.successor.Load(); s != nil && size != s.end.Swap(size) {
 		return s.Ftruncate(ctx, size)
+	}
+	if err := f.keepVersion(size); err != nil {
+		return err
 	}
 	return f.stored.Truncate(size)
 }
@@ -87,6 +104,7 @@ func (f *File) Commit(ctx context.Context) error {
 	if s := f.successor.Load(); s != nil {
 		return s.Commit(ctx)
 	}
+	f.settleVersion(false)
 	return nil
 }
 
@@ -106,5 +124,6 @@ func (f *File) Close() (err error) {
 	if s := f.successor.Swap(new(successor)); s != nil {
 		err = s.Close()
 	}
+	f.settleVersion(true)
 	return cmp.Or(f.stored.Close(), err)
 }

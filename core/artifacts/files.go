@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"agentfs/core/internal/discard"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
@@ -58,6 +59,9 @@ func (f Folder) Transcript(name string) *sessions.Transcript {
 // O_APPEND, O_TRUNC, O_CREATE and O_EXCL.
 func (f Folder) Open(ctx context.Context, name string, flag int) (_ *File, err error) {
 	file := &File{folder: f, flag: flag}
+	if f.keepsVersions(name) && file.Writes() {
+		file.output, flag = name, flag&^os.O_TRUNC
+	}
 	open := func(stored string) (err error) {
 		file.stored, err = f.dir.OpenFile(stored, flag&storedFlags)
 		return err
@@ -71,6 +75,11 @@ func (f Folder) Open(ctx context.Context, name string, flag int) (_ *File, err e
 			}
 			return open(stored)
 		})
+	}
+	if err == nil && file.flag != flag {
+		if err = file.Ftruncate(ctx, 0); err != nil {
+			_ = file.Close()
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -111,9 +120,11 @@ func (f Folder) Rmdir(name string) error {
 	})
 }
 
-// Remove removes a file.
+// Remove moves a file to the trash. A temporary one is deleted.
 func (f Folder) Remove(ctx context.Context, name string) error {
-	if !f.isArtifactDir() {
+	if kept, err := f.inShared(name, func(l *store.Location) error { return f.item(name).Remove(ctx, f.store, l) }); kept {
+		return err
+	} else if !f.isArtifactDir() {
 		return f.at(name, f.dir.Remove)
 	}
 	below, err := f.below(name)
@@ -150,7 +161,16 @@ func (f Folder) Rename(ctx context.Context, name string, to Folder, newName stri
 		if exclusive {
 			return f.dir.RenameNew(from, path.Join(path.Dir(from), newName))
 		}
-		return f.dir.Rename(from, path.Join(path.Dir(from), newName))
+		var kept discard.Version
+		_, err := f.inShared(newName, func(l *store.Location) (err error) {
+			kept, err = f.item(newName).Link(ctx, f.store, l, false)
+			return err
+		})
+		if err == nil {
+			err = f.dir.Rename(from, path.Join(path.Dir(from), newName))
+		}
+		kept.Settle(err != nil || f.startsWith(newName, kept))
+		return err
 	})
 }
 

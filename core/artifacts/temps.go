@@ -60,7 +60,7 @@ func (t Temps) RenameOver(ctx context.Context, name string, open []*File) error 
 }
 
 func (f *File) become(ctx context.Context, t *sessions.Transcript, size int64) error {
-	if f.flag&syscall.O_ACCMODE == os.O_RDONLY {
+	if !f.Writes() {
 		return nil
 	}
 	h, err := t.OpenHandle(ctx, os.O_WRONLY|f.flag&os.O_APPEND)

@@ -27,6 +27,8 @@ type Store struct {
 	store *store.Store
 	dir   *store.Dir
 	sub   string
+	// spares, in the state directory, has blobs to read where dir lacks them, or is "".
+	spares string
 
 	recent  *lru.Cache[sample, recentBlob]
 	repairs atomic.Uint64
@@ -38,6 +40,14 @@ func New(st *store.Store) *Store { return newStore(st, st.Blobs(), ".") }
 // NewForFiles returns the blobs that the files/ tree names, in a directory that
 // is created on first use.
 func NewForFiles(st *store.Store) *Store { return newStore(st, st.State(), filesDir) }
+
+// NewWithSpares is New, and reads a blob that is missing from a directory in the
+// store's state directory.
+func NewWithSpares(st *store.Store, spares string) *Store {
+	s := New(st)
+	s.spares = spares
+	return s
+}
 
 func newStore(st *store.Store, dir *store.Dir, sub string) *Store {
 	recent, _ := lru.New[sample, recentBlob](recentBlobs) // fails only for a size below 1
@@ -52,6 +62,9 @@ func (s *Store) name(h Hash) string { return path.Join(s.sub, h.String()) }
 // Stat describes a blob without reading it.
 func (s *Store) Stat(h Hash) (fs.FileInfo, error) {
 	info, err := s.dir.Stat(s.name(h))
+	if err != nil && s.spares != "" {
+		info, err = s.store.State().Stat(path.Join(s.spares, h.String()))
+	}
 	if err == nil && !info.Mode().IsRegular() {
 		return nil, store.Errorf(syscall.ENOENT, "blob %s is not a regular file", h)
 	}
@@ -59,7 +72,13 @@ func (s *Store) Stat(h Hash) (fs.FileInfo, error) {
 }
 
 // Open opens a blob for reading.
-func (s *Store) Open(h Hash) (*store.File, error) { return s.dir.Open(s.name(h)) }
+func (s *Store) Open(h Hash) (*store.File, error) {
+	f, err := s.dir.Open(s.name(h))
+	if err != nil && s.spares != "" {
+		return s.store.State().Open(path.Join(s.spares, h.String()))
+	}
+	return f, err
+}
 
 // List returns the hashes of all blobs, in no particular order.
 func (s *Store) List() ([]Hash, error) {

@@ -126,6 +126,9 @@ func (f *File) StatContext(ctx context.Context) (info Info, err error) {
 		if f.tree.parked(info.Inode) {
 			info.Links--
 		}
+		if f.node.at.Load() == nil { // its name in the trash does not count
+			info.Links = 0
+		}
 		return nil
 	})
 	return info, err

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"agentfs/core/internal/discard"
 	"agentfs/core/store"
 )
 
@@ -158,15 +160,19 @@ func (n *Node) Link(ctx context.Context, source *Node, name string) (made *Node,
 func (n *Node) Rmdir(ctx context.Context, name string) error {
 	n.tree.announceMoves()
 	return n.child(ctx, name, func(l *store.Location) error {
-		return n.tree.withNames(ctx, func() error { return n.tree.dropName(l, l.Rmdir) })
+		return n.tree.withNames(ctx, func() error {
+			return n.tree.dropName(l, func() error { return n.tree.rmdir(ctx, l, path.Join(n.Path(), name)) })
+		})
 	})
 }
 
-// Unlink removes a name. Open files keep their content, blobs included.
+// Unlink removes a name, to the trash if that takes the file. Open files keep their content, blobs included.
 func (n *Node) Unlink(ctx context.Context, name string) error {
 	return n.tree.pinned(ctx, func() error {
 		return n.child(ctx, name, func(l *store.Location) error {
-			return n.tree.withNames(ctx, func() error { return n.tree.dropName(l, l.Unlink) })
+			return n.tree.withNames(ctx, func() error {
+				return n.tree.dropName(l, func() error { return n.tree.unlink(ctx, l, path.Join(n.Path(), name)) })
+			})
 		})
 	})
 }
@@ -187,12 +193,20 @@ func (n *Node) Rename(ctx context.Context, name string, to *Node, newName string
 			if err != nil {
 				return err
 			}
+			var kept discard.Version
+			var moved *Node
+			defer func() { kept.Settle(moved == nil || moved.repeats(kept)) }()
 			return t.pinned(ctx, func() error {
-				return t.withNames(ctx, func() error {
+				return t.withNames(ctx, func() (err error) {
+					if mode == store.Replace && kindAt(src).inode != kindAt(dst).inode {
+						if kept, err = t.keepReplaced(ctx, dst, path.Join(to.Path(), newName), false); err != nil {
+							return err
+						}
+					}
 					if err := t.rename(src, dst, mode); err != nil {
 						return err
 					}
-					_, _, _ = t.identify(dst, position{to, newName})
+					moved, _, _ = t.identify(dst, position{to, newName})
 					if mode == store.Exchange {
 						_, _, _ = t.identify(src, position{n, name})
 					}

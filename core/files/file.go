@@ -26,6 +26,8 @@ type File struct {
 	blobs   extent.Reader // for writes
 	reader  extent.Reader
 	missing sync.Map // the blobs that reader has not found, as keys
+	// overwrote says that it has kept a version, or needs none. inode.mu guards it.
+	overwrote bool
 }
 
 var _ transcript.Handle = (*File)(nil)
@@ -150,9 +152,12 @@ func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int,
 	try := func() error {
 		return f.changing(ctx, func(j *journal.Journal) (err error) {
 			if atEnd {
-				if off, err = f.size(j); err != nil {
-					return err
-				}
+				off, err = f.size(j)
+			} else {
+				err = f.keepVersion(j, off, false, w.Pinned)
+			}
+			if err != nil {
+				return err
 			}
 			if j == nil {
 				if j, err = f.writeOrdinary(p, off); j == nil {
@@ -197,7 +202,18 @@ func (f *File) Truncate(size int64) error { return f.Ftruncate(context.Backgroun
 
 // Ftruncate sets the file's size.
 func (f *File) Ftruncate(ctx context.Context, size int64) error {
-	return f.changing(ctx, func(j *journal.Journal) error { return f.resize(j, size) })
+	try := func(pinned bool) error {
+		return f.changing(ctx, func(j *journal.Journal) error {
+			if err := f.keepVersion(j, size, true, pinned); err != nil {
+				return err
+			}
+			return f.resize(j, size)
+		})
+	}
+	if err := try(false); !errors.Is(err, journal.ErrPin) {
+		return err
+	}
+	return f.tree.pinned(ctx, func() error { return try(true) })
 }
 
 // Grow is Fallocate with a wait that cannot be ended.
@@ -301,5 +317,8 @@ func (f *File) Close() error {
 	}
 	f.blobs.Close()
 	f.reader.Close()
+	if writes(f.flag) {
+		defer f.node.settleVersion()
+	}
 	return f.release()
 }

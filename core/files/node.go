@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentfs/core/internal/discard"
 	"agentfs/core/store"
 )
 
@@ -29,6 +30,8 @@ type Node struct {
 	described atomic.Pointer[description]
 	// at is nil once the node has been removed.
 	at atomic.Pointer[position]
+	// unsettled is the content before a change, while what follows may yet repeat it.
+	unsettled atomic.Pointer[discard.Version]
 
 	mu   sync.Mutex // guards open, and the users of each
 	open []*descriptor

@@ -29,6 +29,7 @@ const (
 	filesDir     = stateDir + "/files"
 	unlinkedDir  = stateDir + "/files-unlinked"
 	fileBlobsDir = stateDir + "/files-blobs"
+	originsDir   = stateDir + "/origins"
 )
 
 // area is a part of the store that has its own rules, and perhaps its own disk.

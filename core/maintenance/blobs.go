@@ -31,7 +31,8 @@ func (s seenFile) path() string { return s.area.path(s.name) }
 func (s seenFile) unchanged(st *store.Store) bool {
 	dir, _ := s.area.dir(st)
 	now, err := dir.Stamp(s.name)
-	return err == nil && now == s.stamp
+	// A link to a blob that leaves the trash moves its ctime, and is no use of it.
+	return err == nil && now.Inode == s.stamp.Inode && now.Size == s.stamp.Size && now.Modified == s.stamp.Modified
 }
 
 // blobFile is a blob, or one of the <sha256>.<ext> twins that oh-my-pi adds.

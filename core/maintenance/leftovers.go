@@ -31,7 +31,7 @@ func (c *checker) findLeftoversIn(a area, top string) {
 	c.walk(a, top, func(name string, kind fs.FileMode) error {
 		var detail string
 		switch base := path.Base(name); {
-		case base == quarantineDir, a == elsewhere && slices.Contains([]string{filesDir, unlinkedDir, fileBlobsDir}, name):
+		case base == quarantineDir, a == elsewhere && slices.Contains([]string{filesDir, unlinkedDir, fileBlobsDir, trashDir}, name):
 			return fs.SkipDir
 		case store.IsTemp(base):
 			detail = "it is temporary, and no process is writing it"

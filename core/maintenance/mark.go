@@ -10,12 +10,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/files"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 var (
@@ -30,11 +32,13 @@ var (
 type marker struct {
 	unnamed map[blobID]bool
 	read    map[string]store.Stamp // by path in the store
+	emptied map[string]bool        // the batches of the trash that name nothing, since they will go
+	aside   map[string]bool
 	buf     []byte
 }
 
 func newMarker(blobs []blobFile) *marker {
-	m := &marker{unnamed: map[blobID]bool{}, read: map[string]store.Stamp{}, buf: make([]byte, searchChunk)}
+	m := &marker{unnamed: map[blobID]bool{}, read: map[string]store.Stamp{}, emptied: map[string]bool{}, aside: map[string]bool{}, buf: make([]byte, searchChunk)}
 	for _, f := range blobs {
 		m.unnamed[f.id()] = true
 	}
@@ -49,12 +53,12 @@ func (m *marker) mark(st *store.Store) error {
 	if err := m.markSessionBlobs(st); err != nil {
 		return err
 	}
-	return eachFile(st, []area{fileBlobs}, func(_ area, e transcript.Entry) error {
+	markFile := func(blobs area, e transcript.Entry) error {
 		settled, err := e.Stamp.IfSettled(), e.Err
-		if err == nil && e.Transcript != nil && m.read[e.StoredPath] != e.Stamp {
-			var blobs map[blobstore.Hash]int64
-			blobs, err = e.Transcript.Blobs(context.Background())
-			for hash := range blobs {
+		if err == nil && blobs == fileBlobs && e.Transcript != nil && m.read[e.StoredPath] != e.Stamp {
+			var shown map[blobstore.Hash]int64
+			shown, err = e.Transcript.Blobs(context.Background())
+			for hash := range shown {
 				delete(m.unnamed, blobID{fileBlobs, hash})
 			}
 			if err == nil {
@@ -65,7 +69,15 @@ func (m *marker) mark(st *store.Store) error {
 			return errUnread(st.Root().Path(e.StoredPath), err)
 		}
 		return nil
-	})
+	}
+	if err := eachFile(st, []area{fileBlobs}, markFile); err != nil {
+		return err
+	}
+	batches, err := trash.Open(st).List()
+	if err != nil {
+		return errUnread(st.Root().Path(trashDir), err)
+	}
+	return eachTrashed(st, slices.DeleteFunc(batches, func(b trash.Batch) bool { return m.emptied[b.Name] }), markFile)
 }
 
 func errUnread(name string, err error) error {
@@ -109,9 +121,12 @@ func (m *marker) markSessionBlobs(st *store.Store) error {
 	for _, a := range []area{sessionTree, elsewhere} {
 		dir, _ := a.dir(st)
 		err := walk(dir, ".", func(name string, kind fs.FileMode, err error) error {
+			if stamp, _ := stampIfAside(dir, name); stamp.Changed != 0 && time.Since(time.Unix(0, stamp.Changed)) > unlockedWriteTime {
+				m.aside[a.path(name)] = true
+			}
 			switch {
 			case err != nil:
-			case a == elsewhere && slices.Contains(skipped, name):
+			case a == elsewhere && (slices.Contains(skipped, name) || m.passesOver(name)):
 				return fs.SkipDir
 			case a == elsewhere && sessions.Expired(st, strings.TrimPrefix(name, stateDir+"/")):
 			case kind.IsRegular():
@@ -129,6 +144,14 @@ func (m *marker) markSessionBlobs(st *store.Store) error {
 		}
 	}
 	return nil
+}
+
+// stampIfAside returns the stamp of a quarantine or a temporary file, and else none.
+func stampIfAside(dir *store.Dir, name string) (store.Stamp, error) {
+	if base := path.Base(name); base != quarantineDir && !store.IsTemp(base) {
+		return store.Stamp{}, nil
+	}
+	return dir.Stamp(name)
 }
 
 func (m *marker) markFile(dir *store.Dir, name, inStore string) error {

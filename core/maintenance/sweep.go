@@ -1,11 +1,18 @@
 package maintenance
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
+	"agentfs/core/files"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // freezeFor is how long Apply goes on removing before it lets writers through.
@@ -19,8 +26,13 @@ type Garbage struct {
 	files []blobFile
 }
 
-// Sweep is a plan to remove blobs.
+// Sweep is a plan to empty the trash and to remove blobs.
 type Sweep struct {
+	// Trash is what would go for good, and KeptTrash what is spared for its age.
+	Trash, KeptTrash []trash.Batch
+	// Aside are paths in the store that no sweep removes, and that may hold text
+	// which is gone from the mount: quarantines, and what a crash has left.
+	Aside   []string
 	Garbage []Garbage
 	// Young counts the blobs that nothing names, but that are spared for their age.
 	Young int
@@ -28,9 +40,36 @@ type Sweep struct {
 	marker *marker
 }
 
-// PlanSweep finds the blobs that nothing names and that were last stored at
-// least minAge ago. It fails if it cannot read a file that could name one.
+// ParseAge reads a duration that is not negative, as time.ParseDuration does or in days: 30d.
+func ParseAge(text string) (time.Duration, error) {
+	unit := time.Duration(1)
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		text, unit = days+"h", 24
+	}
+	age, err := time.ParseDuration(text)
+	if err == nil && (age < 0 || age > math.MaxInt64/unit || unit > 1 && strings.Trim(text, "0123456789.") != "h") {
+		err = errors.New("it is no age")
+	}
+	return age * unit, err
+}
+
+// CheckSweepable fails for a store in which only its user can tell whether a sweep is safe.
+func CheckSweepable(st *store.Store) error {
+	if !st.CreatedByAgentfs() {
+		return errors.New("agentfs did not create this store, so sessions that are kept elsewhere may name its blobs")
+	}
+	return nil
+}
+
+// PlanSweep finds what has been in the trash for minAge, and the blobs that
+// nothing else names and that were last stored at least that long ago. It fails if
+// it cannot read a file that could name one.
 func PlanSweep(st *store.Store, minAge time.Duration) (*Sweep, error) {
+	return PlanSweepKeeping(st, minAge, 0)
+}
+
+// PlanSweepKeeping is PlanSweep, and spares what has been in the trash for less than keepTrash.
+func PlanSweepKeeping(st *store.Store, minAge, keepTrash time.Duration) (*Sweep, error) {
 	if err := checkLinks(st); err != nil {
 		return nil, err
 	}
@@ -41,9 +80,13 @@ func PlanSweep(st *store.Store, minAge time.Duration) (*Sweep, error) {
 	}
 	cutoff := time.Now().Add(-minAge)
 	s := &Sweep{marker: newMarker(files)}
+	if err := s.planTrash(st, max(minAge, keepTrash)); err != nil {
+		return nil, err
+	}
 	if err := s.marker.mark(st); err != nil {
 		return nil, err
 	}
+	s.Aside = slices.Sorted(maps.Keys(s.marker.aside))
 	s.marker.markCopies(st)
 	for len(files) > 0 {
 		n := 1
@@ -74,9 +117,13 @@ func (s *Sweep) consider(files []blobFile, cutoff time.Time) {
 	s.Garbage = append(s.Garbage, g)
 }
 
-// Apply removes the planned blobs, but for those that were named or stored again
-// in the meantime. It returns what it removed, also with an error.
+// Apply empties the planned trash. Then it removes the planned blobs, but for those
+// that were named or stored again in the meantime. It returns the blobs that it
+// removed, also with an error. Last, it drops the text that overwrites have hidden in files/.
 func (s *Sweep) Apply(st *store.Store) (removed []Garbage, err error) {
+	if err := s.emptyTrash(st); err != nil {
+		return nil, err
+	}
 	for rest := s.Garbage; len(rest) > 0; {
 		// Catching up first leaves little to read while writers wait.
 		if err := s.marker.mark(st); err != nil {
@@ -86,7 +133,11 @@ func (s *Sweep) Apply(st *store.Store) (removed []Garbage, err error) {
 			return removed, err
 		}
 	}
-	return removed, nil
+	tree, err := files.Open(st)
+	if err != nil {
+		return removed, err
+	}
+	return removed, tree.DropHidden(context.Background())
 }
 
 // removeSome holds the freeze. Under it no writer is between storing a blob and

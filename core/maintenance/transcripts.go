@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"agentfs/core/blobstore"
@@ -12,6 +13,7 @@ import (
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // eachFile visits the files of the engines whose blobs are in the given areas.
@@ -55,6 +57,14 @@ func (c *checker) listTranscripts() (list []pending, err error) {
 		}
 		return nil
 	})
+	batches, listErr := trash.Open(c.store).List()
+	c.unreadable(trashDir, listErr)
+	_ = eachTrashed(c.store, batches, func(blobs area, e transcript.Entry) error {
+		if c.unreadable(e.StoredPath, e.Err); e.Transcript != nil {
+			list = append(list, pending{e.StoredPath, e.Stamp.Size, func() ([]transcript.Fault, error) { return c.checkTrashed(blobs, e) }})
+		}
+		return nil
+	})
 	c.walk(elsewhere, path.Join(archiveDir, sessionsDir), func(name string, kind fs.FileMode) error {
 		if stamp, _ := c.store.Root().Stamp(name); kind.IsRegular() && strings.HasSuffix(name, ".jsonl.gz") {
 			list = append(list, pending{name, stamp.Size, func() ([]transcript.Fault, error) { return c.checkArchived(name) }})
@@ -69,6 +79,21 @@ func (c *checker) findAbandoned(e transcript.Entry) {
 	if tree, err := files.Open(c.store); err == nil && path.Dir(e.StoredPath) == unlinkedDir && tree.Abandoned(e) {
 		c.suspectLeftover(unlinkedFiles, e.StoredPath, "it was removed from files/, and no process has it open")
 	}
+}
+
+// checkTrashed leaves out the faults of lines: mending one is what puts it in the trash.
+func (c *checker) checkTrashed(blobs area, e transcript.Entry) ([]transcript.Fault, error) {
+	shown, _ := e.Transcript.Blobs(context.Background()) // with those that only its batch has
+	faults, err := e.Transcript.Check(context.Background(), func(hash blobstore.Hash) string {
+		_, listed := c.usable[blobID{blobs, hash}]
+		if _, spare := shown[hash]; spare && !listed && blobs == sessionBlobs {
+			return ""
+		}
+		return c.lacks(blobs)(hash)
+	})
+	return slices.DeleteFunc(faults, func(f transcript.Fault) bool {
+		return f.Kind == transcript.DamagedLine || f.Kind == transcript.NoHeader
+	}), err
 }
 
 func (c *checker) checkArchived(name string) ([]transcript.Fault, error) {

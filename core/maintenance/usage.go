@@ -59,6 +59,8 @@ type Usage struct {
 	Directories []DirectorySize `json:"directories"`
 	// OtherBlobs is the size of the blobs that neither shows. It is not in Total.
 	OtherBlobs int64 `json:"otherBlobs"`
+	// Trash is not in Total either. The blobs that only it shows are among OtherBlobs.
+	Trash TrashUsage `json:"trash"`
 	// Largest are the sessions with the greatest presented size, in that order.
 	Largest []SessionSize `json:"largest"`
 }
@@ -142,7 +144,8 @@ func Measure(st *store.Store) (Usage, error) {
 			u.OtherBlobs += f.stamp.Size
 		}
 	}
-	return u, nil
+	u.Trash, err = MeasureTrash(st)
+	return u, err
 }
 
 // measureFile adds a file to some tallies.

@@ -28,6 +28,8 @@ type Catalog struct {
 	store *store.Store
 	dir   *store.Dir
 	blobs *blobstore.Store
+	// unlisted is set for the catalog of one file in the trash, which has no sessions to find.
+	unlisted bool
 
 	held   atomic.Int64 // bytes of unfinished lines
 	writes atomic.Uint64

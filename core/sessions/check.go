@@ -7,13 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
+	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
@@ -108,6 +111,25 @@ func (t *Transcript) inspectOnce(ctx context.Context, hold bool, judge func(io.R
 	}
 	now, err := file.Stamp()
 	return err == nil && now == stamp, nil
+}
+
+// CopyStored fills a file with the stored lines as they were at one moment, without
+// the unfinished ones of live writers, and gives it their mode and time. Writers
+// wait for it only if the transcript changed during a first try.
+func (t *Transcript) CopyStored(ctx context.Context, file *store.File) error {
+	stamp, err := t.StatStored()
+	if err != nil {
+		return err
+	}
+	var copyErr error
+	err = t.inspect(ctx, func(stored io.Reader) bool {
+		_, copyErr = file.Seek(0, io.SeekStart)
+		if copyErr = cmp.Or(copyErr, file.Truncate(0)); copyErr == nil {
+			_, copyErr = io.CopyBuffer(struct{ io.Writer }{file}, stored, make([]byte, maxPiece))
+		}
+		return false // so that it is checked
+	})
+	return cmp.Or(err, copyErr, file.Chmod(fs.FileMode(stamp.Mode).Perm()), file.SetTimes(time.Now(), time.Unix(0, stamp.Modified)))
 }
 
 // settledSize returns where the tails of open handles start in the locked file.

@@ -28,7 +28,7 @@ type project struct {
 // refresh brings the catalog up to date, with force also if it seems to be.
 func (c *Catalog) refresh(force bool) error {
 	c.mu.Lock()
-	fresh := !force && c.fresh()
+	fresh := c.unlisted || !force && c.fresh()
 	c.mu.Unlock()
 	if fresh {
 		return nil

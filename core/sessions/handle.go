@@ -82,7 +82,7 @@ func (t *Transcript) openHandle(ctx context.Context, flag int) (*Handle, error) 
 	}
 	t.mu.Unlock()
 	if err == nil && h.writable && flag&os.O_TRUNC != 0 {
-		if err = t.empty(ctx); err != nil {
+		if err = t.empty(ctx, false, false); err != nil {
 			_ = h.Close()
 		}
 	}
@@ -277,6 +277,7 @@ func (h *Handle) Commit(ctx context.Context) error {
 		return err
 	}
 	defer h.mu.Unlock()
+	defer h.Transcript().settleTruncation(ctx, false)
 	return h.flush(ctx)
 }
 
@@ -337,6 +338,9 @@ func (h *Handle) Close() error {
 		}
 		closed = t == h.Transcript()
 		t.mu.Unlock()
+	}
+	if h.writable {
+		h.Transcript().settleTruncation(context.Background(), true)
 	}
 	return err
 }

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"strings"
 	"syscall"
 
+	"agentfs/core/internal/discard"
 	"agentfs/core/internal/persist"
 	"agentfs/core/store"
 )
@@ -49,14 +49,15 @@ func (t *Transcript) noteRemoval(stamp store.Stamp) error {
 	if !t.openElsewhere() {
 		return nil
 	}
-	if err := t.updateIndex(stamp); err != nil {
+	hashes, err := BlobsIn(t.file, 0, stamp.Size)
+	if err != nil {
 		return err
 	}
 	var refs bytes.Buffer
-	for _, hash := range t.index.Hashes(0) {
+	for _, hash := range hashes {
 		fmt.Fprintln(&refs, persist.RefPrefix+hash.String())
 	}
-	err := st.State().MkdirAll(removedDir)
+	err = st.State().MkdirAll(removedDir)
 	var note *store.File
 	if err == nil {
 		note, err = st.State().OpenFile(noteName(stamp), os.O_WRONLY|os.O_CREATE)
@@ -99,17 +100,18 @@ func (t *Transcript) remove(ctx context.Context, drop func() error) error {
 // Clear empties a session's transcript, as creating its name anew would: those
 // who are reading it keep their content.
 func (t *Transcript) Clear(ctx context.Context) error {
-	stamp, err := t.StatStored()
-	if err != nil {
-		return err
-	}
-	if !t.catalog.store.IsOpen(stamp.Inode) {
-		err = t.empty(ctx)
-	} else if _, err = t.replace(ctx, strings.NewReader(""), func(_ *store.File, _ checksums, old store.Stamp) error { return t.noteRemoval(old) }); err == nil {
-		_, err = t.describe(ctx) // parts the readers from it now
-	}
+	err := t.empty(ctx, true, false)
 	if err == nil {
 		t.hiddenAt.Store(0)
+	}
+	return err
+}
+
+// Unlink is Clear and then Hide, and the content counts as removed.
+func (t *Transcript) Unlink(ctx context.Context) error {
+	err := t.empty(ctx, true, true)
+	if err == nil {
+		t.Hide(0)
 	}
 	return err
 }
@@ -128,46 +130,59 @@ func (t *Transcript) Hidden() bool {
 	return err != nil || stamp.Size == at-1 || !t.hiddenAt.CompareAndSwap(at, 0)
 }
 
-// RemoveArtifact removes a file from the artifact directory.
+// RemoveArtifact moves a file of the artifact directory to the trash.
 func (s *Session) RemoveArtifact(ctx context.Context, name string) error {
-	drop := func() error {
-		return s.InArtifactDir(func(dir string) error { return s.catalog.dir.Remove(path.Join(dir, name)) })
-	}
-	if !IsSubagent(name) {
-		return drop()
-	}
 	unpin, err := s.catalog.store.PinContext(ctx)
 	if err != nil {
 		return err
 	}
 	defer unpin()
-	return s.Subagent(name).remove(ctx, drop)
+	return s.removeArtifact(ctx, name)
 }
 
-// RemoveContext deletes the session, its artifacts and its temporary files, and no blob.
+func (s *Session) removeArtifact(ctx context.Context, name string) error {
+	drop := func(transcript *store.File) error {
+		it := s.item(name, transcript)
+		return s.InArtifactDir(func(dir string) error { return s.catalog.discard(ctx, it, path.Join(dir, name)) })
+	}
+	if !IsSubagent(name) {
+		return drop(nil)
+	}
+	t := s.Subagent(name)
+	return t.remove(ctx, func() error { return drop(t.file) })
+}
+
+// RemoveContext moves the session, its artifacts and oh-my-pi's backups of it to
+// the trash, as one batch. It deletes the temporary files, and no blob.
 func (s *Session) RemoveContext(ctx context.Context) error {
-	c := s.catalog
+	c, t := s.catalog, s.Transcript()
 	unpin, err := c.store.PinContext(ctx)
 	if err != nil {
 		return err
 	}
 	defer unpin()
-	entries, _ := c.dir.ReadDir(artifactDir(s.File()))
-	for _, e := range entries {
-		if IsSubagent(e.Name) && e.Type.IsRegular() {
-			if err := ignoreMissing(s.Subagent(e.Name).remove(ctx, func() error { return nil })); err != nil {
-				return err
-			}
+	ctx = discard.Together(ctx)
+	err = s.eachArtifact(".", func(name string, err error) error {
+		if err != nil {
+			return err
 		}
+		return ignoreMissing(s.removeArtifact(ctx, name))
+	})
+	if err == nil {
+		err = s.discardBackups(ctx)
 	}
-	return s.Transcript().remove(ctx, func() error {
+	if err != nil {
+		return err
+	}
+	return t.remove(ctx, func() error {
+		it := s.item("", t.file)
 		unlock, err := c.lock(ctx, false)
 		if err != nil {
 			return err
 		}
 		defer unlock()
 		c.announce()
-		if err := c.dir.Remove(s.File()); err != nil {
+		if err := c.discard(ctx, it, s.File()); err != nil {
 			return err
 		}
 		c.forget(s)

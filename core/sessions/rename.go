@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"agentfs/core/internal/discard"
 	"agentfs/core/internal/extent"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -33,6 +34,17 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		return err
 	}
 	rename := func(from string) error {
+		var replaced *store.File
+		if IsSubagent(newName) && !exclusive {
+			_ = to.InArtifactDir(func(dir string) (err error) {
+				replaced, err = c.dir.Open(path.Join(dir, newName))
+				return err
+			})
+		}
+		if replaced != nil {
+			defer replaced.Close()
+		}
+		it := to.item(newName, replaced)
 		unlock, err := c.lock(ctx, false) // so that neither session moves
 		if err != nil {
 			return err
@@ -42,7 +54,12 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		if exclusive {
 			return c.dir.RenameNew(from, target)
 		}
-		return c.dir.Rename(from, target)
+		kept, err := c.link(ctx, it, target, false)
+		if err == nil {
+			err = c.dir.Rename(from, target)
+		}
+		kept.Settle(err != nil || c.repeats(target, kept, it))
+		return err
 	}
 	t := s.known(name)
 	if stamp, err := s.stampArtifact(name); err != nil {
@@ -88,6 +105,25 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		t.rename(to, newName)
 	}
 	return err
+}
+
+// repeats reports whether a name below sessions/ starts with an old version, as
+// that is stored or, since a renamed file keeps its images inline, as it reads.
+func (c *Catalog) repeats(name string, old discard.Version, it discard.Item) bool {
+	now, err := c.dir.Open(name)
+	if err != nil {
+		return false
+	}
+	defer now.Close()
+	if same := old.StartOf(now); same || len(it.Blobs) == 0 || !old.Kept() {
+		return same
+	}
+	h, err := Trashed(c.store, old.Name(), c.blobs).OpenHandle(context.Background(), syscall.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer h.Close()
+	return discard.StartsWith(now, transcript.ReaderAt(context.Background(), h.Pread))
 }
 
 func (s *Session) stampArtifact(name string) (stamp store.Stamp, err error) {

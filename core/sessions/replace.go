@@ -10,8 +10,7 @@ import (
 	"path"
 	"syscall"
 
-	"agentfs/core/blobstore"
-	"agentfs/core/internal/persist"
+	"agentfs/core/internal/discard"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
@@ -71,7 +70,13 @@ func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare fun
 	if err := cmp.Or(prepare(temp, written, stamp), temp.Chmod(fs.FileMode(stamp.Mode).Perm())); err != nil {
 		return written, err
 	}
-	return written, t.atName(func(name string) error {
+	var kept discard.Version
+	if !discard.StartsWith(temp, t.file) {
+		if kept, err = t.keep(ctx, false); err != nil {
+			return written, err
+		}
+	}
+	err = t.atName(func(name string) error {
 		if now, err := t.catalog.dir.Stamp(name); err != nil || now.Inode != stamp.Inode || now.Size != stamp.Size {
 			return cmp.Or(err, store.Errorf(syscall.ESTALE, "another program has just changed the transcript"))
 		}
@@ -81,6 +86,8 @@ func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare fun
 		}
 		return err
 	})
+	kept.Settle(err != nil)
+	return written, err
 }
 
 // persistTo writes content's stored form to temp, and syncs it.
@@ -144,13 +151,7 @@ func (t *Transcript) syncTemp(temp *store.File, from int64) error {
 	if err != nil {
 		return err
 	}
-	var hashes []blobstore.Hash
-	err = findRefs(temp, from, stamp.Size, func(_ int64, ref persist.Ref) error {
-		if hash, ok := blobstore.ParseHash(ref.Name); ok {
-			hashes = append(hashes, hash)
-		}
-		return nil
-	})
+	hashes, err := BlobsIn(temp, from, stamp.Size)
 	if err == nil {
 		err = t.catalog.blobs.Sync(hashes)
 	}

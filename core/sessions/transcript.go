@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/internal/discard"
 	"agentfs/core/internal/extent"
 	"agentfs/core/internal/wait"
 	"agentfs/core/store"
@@ -27,6 +28,8 @@ type Transcript struct {
 	// hiddenAt is 1 more than the stored size at which Hide was called, or 0.
 	hiddenAt atomic.Int64
 	inode    atomic.Uint64 // of file, or 0; changed under mu
+	// truncated is the content before a truncation, while what follows may yet repeat it.
+	truncated atomic.Pointer[discard.Version]
 
 	// mu guards the rest. A read holds it shared, so it sees whole commits.
 	mu       wait.Mutex
@@ -277,19 +280,4 @@ func (t *Transcript) Chmod(mode fs.FileMode) error {
 func (t *Transcript) Chtimes(atime, mtime time.Time) error {
 	defer t.catalog.writes.Add(1)
 	return t.atName(func(name string) error { return t.catalog.dir.Chtimes(name, atime, mtime) })
-}
-
-// empty truncates the file to nothing.
-func (t *Transcript) empty(ctx context.Context) error {
-	stamp, err := t.lock(ctx, forWriting)
-	if err != nil {
-		return err
-	}
-	defer t.unlock()
-	if stamp.Size == 0 { // ext4 would start to write out, at close, all that follows a truncation
-		return nil
-	}
-	t.index.reset()
-	t.cleanSize = 0
-	return t.file.Truncate(0)
 }

@@ -2,8 +2,12 @@ package sessions
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
+	"slices"
+	"strings"
 
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -20,47 +24,54 @@ func (c *Catalog) Walk(_ context.Context, visit func(transcript.Entry) error) er
 	}
 	for _, e := range entries {
 		stamp, err := e.Stat()
-		if ignoreMissing(err) != err { //nolint:errorlint // removed just now
+		if errors.Is(err, fs.ErrNotExist) { // removed just now
 			continue
 		}
-		own := transcript.Entry{Path: path.Join("sessions", e.Name, "session.jsonl"), StoredPath: "sessions/" + e.File(), Stamp: stamp, Transcript: e.Transcript(), Err: err}
+		own := transcript.Entry{Path: path.Join("sessions", e.Name, ownName), StoredPath: "sessions/" + e.File(), Stamp: stamp, Transcript: e.Transcript(), Err: err}
 		if err := visit(own); err != nil {
 			return err
 		}
-		if err := e.walkArtifacts(".", visit); err != nil {
+		if err := e.eachArtifact(".", func(name string, err error) error { return e.visitArtifact(name, err, visit) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e Entry) walkArtifacts(below string, visit func(transcript.Entry) error) error {
-	describe := func(shownIn, name string, err error) transcript.Entry {
-		return transcript.Entry{Path: path.Join("sessions", e.Name, shownIn, name), StoredPath: path.Join("sessions", artifactDir(e.File()), name), Err: err}
+func (e Entry) visitArtifact(name string, err error, visit func(transcript.Entry) error) error {
+	found := transcript.Entry{Path: e.ShownPath(name), StoredPath: path.Join("sessions", artifactDir(e.File()), name), Err: err}
+	if err != nil {
+		return visit(found)
 	}
+	if found.Stamp, found.Err = e.stampArtifact(name); errors.Is(found.Err, fs.ErrNotExist) {
+		return nil
+	}
+	if IsSubagent(name) && name[0] != '.' {
+		found.Transcript = e.Subagent(name)
+	}
+	return visit(found)
+}
+
+// eachArtifact visits the regular files below a path in the artifact directory,
+// in order, and each directory that cannot be listed.
+func (s *Session) eachArtifact(below string, visit func(name string, err error) error) error {
 	var children []store.Entry
-	err := e.InArtifactDir(func(dir string) (err error) {
-		children, err = e.catalog.dir.ReadDir(path.Join(dir, below))
+	err := s.InArtifactDir(func(dir string) (err error) {
+		children, err = s.catalog.dir.ReadDir(path.Join(dir, below))
 		return err
 	})
 	if ignoreMissing(err) != nil {
-		return visit(describe("artifacts", below, err))
+		return visit(below, err)
 	}
+	slices.SortFunc(children, func(a, b store.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, child := range children {
 		var err error
 		switch name := path.Join(below, child.Name); {
 		case store.IsTemp(child.Name):
 		case child.Type.IsDir():
-			err = e.walkArtifacts(name, visit)
+			err = s.eachArtifact(name, visit)
 		case child.Type.IsRegular():
-			found := describe("artifacts", name, nil)
-			if IsSubagent(name) && name[0] != '.' {
-				found = describe("agent", name, nil)
-				found.Transcript = e.Subagent(name)
-			}
-			if found.Stamp, found.Err = e.stampArtifact(name); found.Err == nil || ignoreMissing(found.Err) != nil {
-				err = visit(found)
-			}
+			err = visit(name, nil)
 		}
 		if err != nil {
 			return err

@@ -135,7 +135,7 @@ func (v folderView) unlink(ctx context.Context, name string) syscall.Errno {
 	if v.isAlias(name) {
 		return v.dir.errno("unlink", name, errReadOnly)
 	}
-	return v.dir.errno("unlink", name, v.folder.Remove(ctx, name))
+	return v.dir.errno("unlink", name, v.folder.Remove(v.dir.tree.removing(ctx), name))
 }
 
 func (v folderView) rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -74,11 +75,14 @@ func (f *plainFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.Attr
 func (f *plainFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
 	var err error
 	h, _ := fh.(*plainHandle)
+	writers := slices.DeleteFunc(f.open.list(), func(file *artifacts.File) bool { return !file.Writes() })
 	switch size, resize := in.GetSize(); {
 	case f.readOnly:
 		err = errReadOnly
 	case resize && h != nil:
 		err = h.file.Ftruncate(ctx, int64(size))
+	case resize && len(writers) == 1: // macFUSE sends O_TRUNC this way, and the trash must see what follows it
+		err = writers[0].Ftruncate(ctx, int64(size))
 	case resize:
 		err = truncateBy(ctx, f.openToWrite, int64(size))
 	}

@@ -110,6 +110,9 @@ func (d *topDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*
 	if name == ".status" {
 		return d.attachSnapshot(ctx, name, d.tree.status, out)
 	}
+	if name == ".trash" {
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return newTrashNode(".") }, out)
+	}
 	for _, top := range topDirs {
 		if top.name == name {
 			return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return top.build(d.tree) }, out)

@@ -111,7 +111,7 @@ func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, o
 	return d.openNew(ctx, &transcriptFile{transcript: t}, d.transcriptIno(), flags, out)
 }
 
-// Unlink empties the transcript and takes its name away until it is created or
+// Unlink moves the content to the trash, and takes its name away until it is created or
 // written again: the session itself lasts until its directory is removed.
 func (d *sessionDir) Unlink(ctx context.Context, name string) syscall.Errno {
 	if !isSessionsOwn(name) {
@@ -120,12 +120,7 @@ func (d *sessionDir) Unlink(ctx context.Context, name string) syscall.Errno {
 	if name != transcriptName {
 		return d.refuse("unlink", name)
 	}
-	t := d.session.Transcript()
-	err := t.Clear(ctx)
-	if err == nil {
-		t.Hide(0)
-	}
-	return d.errno("unlink", name, err)
+	return d.errno("unlink", name, d.session.Transcript().Unlink(d.tree.removing(ctx)))
 }
 
 // Rmdir succeeds on an empty directory and leaves it, so that `rm -r` goes on.

@@ -61,7 +61,7 @@ func (d *sessionsDir) Rmdir(ctx context.Context, name string) syscall.Errno {
 	if !ok {
 		return syscall.ENOENT
 	}
-	return d.errno("rmdir", name, dir.temps().RemoveSession(ctx))
+	return d.errno("rmdir", name, dir.temps().RemoveSession(d.tree.removing(ctx)))
 }
 
 func (d *sessionsDir) Rename(_ context.Context, name string, _ gofs.InodeEmbedder, _ string, _ uint32) syscall.Errno {

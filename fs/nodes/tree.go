@@ -17,6 +17,7 @@ import (
 	"agentfs/core/sink"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // tree is what all nodes of one mount share. The kernel forgets nodes at will,
@@ -33,6 +34,8 @@ type tree struct {
 	outputs   *artifacts.OutputIndex
 	history   *history.Tree
 	files     lazyFiles
+	trash     *trash.Trash
+	removers  trash.Callers
 
 	spills   sink.Runs
 	warnings *warnings
@@ -55,10 +58,9 @@ func newTree(cfg Config) (*tree, error) {
 	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
 	t.catalog = sessions.NewCatalog(t.store, t.blobs)
 	t.outputs = artifacts.NewOutputIndex(t.store, t.catalog)
-	t.history = history.Open(history.Options{
-		Store: t.store, Sessions: t.catalog, CacheDir: cfg.CacheDir, Serving: true,
-		Files: func() (*files.Tree, error) { return t.files.open(t.store) },
-	})
+	openFiles := func() (*files.Tree, error) { return t.files.open(t.store) }
+	t.history = history.Open(history.Options{Store: t.store, Sessions: t.catalog, CacheDir: cfg.CacheDir, Serving: true, Files: openFiles})
+	t.trash = trash.OpenWith(t.store, openFiles)
 	return t, nil
 }
 

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/adopt"
+	"agentfs/core/store"
+	"agentfs/core/trash"
+	"agentfs/fs"
+)
+
+func undeleteCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "undelete",
+		Usage:     "list the trash, or put something back",
+		ArgsUsage: "[PATH]",
+		Description: describe("PATH is a file, a directory or a session: as in the mount, or in an adopted directory.\n"+
+			"It gets its newest version back, a directory as one rm -r found it. No mount is needed.",
+			"agentfs undelete", "agentfs undelete sessions/demo", "agentfs undelete --force --at '2026-12-25 16:46' ~/.claude/projects/shop/a.jsonl"),
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "at", Usage: "take the newest version that went to the trash at `TIME` or before"},
+			&cli.BoolFlag{Name: "force", Usage: "overwrite; what is there goes to the trash"},
+			&cli.BoolFlag{Name: "json", Usage: "list the trash as a JSON array, with every file"},
+		},
+		Action: undelete,
+	}
+}
+
+func undelete(c *cli.Context) (err error) {
+	var at time.Time
+	switch listing := !c.Args().Present(); {
+	case listing && (c.IsSet("at") || c.Bool("force")):
+		return misuse(c, "missing PATH")
+	case !listing && c.Bool("json"):
+		return misuse(c, "--json is for the list, which takes no PATH")
+	case c.IsSet("at"):
+		if at, err = trash.ParseTime(c.String("at")); err != nil {
+			return misuse(c, err.Error())
+		}
+	}
+	st, err := openStore(c, !c.Args().Present())
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	if c.Args().Present() {
+		return putBack(c, st, at)
+	}
+	batches, err := trash.Open(st).List()
+	batches = slices.DeleteFunc(batches, func(b trash.Batch) bool { return len(b.Files) == 0 })
+	slices.Reverse(batches)
+	if c.Bool("json") {
+		return cmp.Or(err, printJSON(c.App.Writer, batches))
+	}
+	return cmp.Or(err, listTrash(c.App.Writer, batches))
+}
+
+func listTrash(w io.Writer, batches []trash.Batch) error {
+	if len(batches) == 0 {
+		_, err := fmt.Fprintln(w, "The trash is empty.")
+		return err
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "TIME\tHOW\tFILES\tSTORED\tPATH")
+	for _, whole := range batches {
+		for _, b := range whole.Parts() {
+			how := "removed"
+			if b.Replaced {
+				how = "replaced"
+			}
+			fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", b.Name, how, len(b.Files), humanize.Bytes(uint64(b.Stored())), printable(b.Common()))
+		}
+	}
+	return table.Flush()
+}
+
+func putBack(c *cli.Context, st *store.Store, at time.Time) error {
+	kept, typed := trash.Open(st), c.Args().First()
+	err := fmt.Errorf("%s is neither in a mount of this store nor in an adopted directory: give a path like sessions/demo or files/claude-projects/x", typed)
+	for _, target := range trash.Resolve(typed, shownDirs(st)) {
+		var b trash.Batch
+		if b, err = kept.Choose(target.Path, cmp.Or(at, target.At)); err != nil {
+			continue
+		}
+		err := kept.Restore(c.Context, b, target.Path, c.Bool("force"))
+		if errors.As(err, new(*trash.Taken)) {
+			return fmt.Errorf("%w; nothing was changed. With --force, what is there goes to the trash", err)
+		} else if err == nil {
+			fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), b.Name)
+		}
+		return err
+	}
+	return err
+}
+
+// shownDirs returns the path in a mount for each directory of this machine that shows one.
+func shownDirs(st *store.Store) map[string]string {
+	dirs := map[string]string{}
+	sites, _ := adopt.Sites(st.Path()) // those that it could read
+	for _, site := range sites {
+		dirs[site.Path] = "files/" + site.Name
+	}
+	mounts, _ := fs.Mounts(st.Path())
+	for _, m := range mounts {
+		if m.Adopted == "" {
+			dirs[m.Mountpoint] = "."
+		}
+	}
+	return dirs
+}

@@ -1,0 +1,20 @@
+package nodes
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// processOf returns the process of a thread. Node.js removes a tree on several threads.
+func processOf(thread int) int {
+	if unix.Tgkill(thread, thread, 0) == nil { // its main thread
+		return thread
+	}
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	_, rest, _ := strings.Cut(string(status), "\nTgid:")
+	_, _ = fmt.Sscan(rest, &thread) // one that cannot be seen counts as a process
+	return thread
+}
