@@ -176,3 +176,12 @@ func TestSearchIncludesFollowedSources(t *testing.T) {
 		say user quokka >> logs/a.jsonl
 		agentfs search quokka`)
 }
+
+func TestAPageOutlivesItsTranscriptInFiles(t *testing.T) {
+	m := mountAgents(t)
+	assert.Equal(t, m.CLI("show", "00b10001"), m.Sh(`
+		exec 3< history/shop/*_00b10001.md
+		rm files/pi/*/*.jsonl
+		test -z "$(ls history/shop | grep 00b10001 || true)"
+		cat <&3`))
+}

@@ -8,8 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -52,7 +54,13 @@ func search(c *cli.Context) error {
 		return err
 	}
 	defer done()
-	q.Progress = readingProgress(c.App.ErrWriter)
+	showProgress := readingProgress(c.App.ErrWriter)
+	// Rendering holds large buffers, and by default the heap grows to twice those.
+	saveMemory := sync.OnceFunc(func() { debug.SetGCPercent(50) })
+	q.Progress = func(done, total int64) {
+		saveMemory()
+		showProgress(done, total)
+	}
 	results, more, err := tree.Search(c.Context, q)
 	if err != nil {
 		return err
@@ -119,7 +127,7 @@ func parseSince(text string) (time.Time, error) {
 
 // readingProgress shows nothing unless the work lasts. Without a terminal it prints a line every few seconds.
 func readingProgress(w io.Writer) func(done, total int64) {
-	const label = "Reading conversations for the first time"
+	const label = "Reading what is new"
 	var bar *progressbar.ProgressBar
 	next, onTerminal := time.Now().Add(time.Second), term.IsTerminal(int(os.Stderr.Fd()))
 	return func(done, total int64) {

@@ -130,7 +130,7 @@ func TestAppendsAcrossProcesses(t *testing.T) {
 		f, written := newFixture(t), ""
 		for n, l := range strings.SplitAfter(all[name], "\n") {
 			if n == 5 || n == 10 {
-				l += strings.NewReplacer("#", fmt.Sprint("filler", n), "$", quote(strings.Repeat("word ", chunkSize/5+1))).Replace(record) + "\n"
+				l += strings.NewReplacer("#", fmt.Sprint("filler", n), "$", quote(strings.Repeat("word ", smallChunkSize/5+1))).Replace(record) + "\n"
 			}
 			f.put(name, os.O_APPEND, l)
 			if written += l; n >= 5 {
@@ -139,7 +139,7 @@ func TestAppendsAcrossProcesses(t *testing.T) {
 				require.True(t, renderAt(t, "files/"+name, strings.NewReader(written), int64(len(written))) == got, "%s after line %d", name, n+1)
 			}
 		}
-		assert.Equal(t, 2, f.find("files/"+name).Page.body.Load().Final)
+		assert.GreaterOrEqual(t, f.find("files/"+name).Page.body.Load().Final, 2)
 	}
 }
 
@@ -226,4 +226,26 @@ func TestResumeSurvivesAShell(t *testing.T) {
 	}
 	assert.Empty(t, (&Conversation{resumeID: "--yolo", setting: setting{format: format.Claude}}).Resume())
 	assert.Equal(t, "copilot --resume=a", (&Conversation{Cwd: "/a\nb", resumeID: "a", setting: setting{format: format.Copilot}}).Resume())
+}
+
+func TestRarerRecords(t *testing.T) {
+	const (
+		claude = `{"type":"user","uuid":"1","parentUuid":"0","sessionId":"s","message":{"content":"Hi"}}` + "\n"
+		codex  = `{"type":"session_meta","payload":{"id":"s"}}` + "\n"
+		item   = `{"type":"response_item","payload":{"type":"message","role":"user","content":[{"text":$}]}}`
+	)
+	for stored, want := range map[string]string{
+		claude + `{"type":"user","origin":{"kind":"task-notification"},"message":{"content":"<task-notification><task-id>7</task-id><summary>Done</summary></task-notification>"}}`: "## Message: task-notification\n\nDone",
+		claude + `{"type":"user","message":{"content":"Stop hook feedback:\nRun the tests"}}`:                                                                                       "## Message: hook\n\nStop hook feedback:\nRun the tests",
+		claude + `{"type":"user","message":{"content":"<bash-input>ls</bash-input>"}}`:                                                                                              "## User ran a command\n\n```sh\nls\n```",
+		claude + `{"type":"user","isSidechain":true,"message":{"content":"Look"}}`:                                                                                                  "## Task · for a subagent\n\nLook",
+		claude + `{"type":"user","uuid":"2","parentUuid":"0","message":{"content":"Again"}}`:                                                                                        "## Branch\n\n*The conversation goes back to before an earlier prompt*\n\n## User\n\nAgain",
+		codex + strings.Replace(item, "$", `"<user_shell_command><command>\nls\n</command><result>\na\n</result></user_shell_command>"`, 1):                                         "## User ran a command\n\n```sh\nls\n```\n\n```\na\n```",
+		codex + `{"type":"event_msg","payload":{"type":"thread_rolled_back","num_turns":2}}`:                                                                                        "## Branch\n\n*Turns taken back: 2*",
+		`{"id":"11111111-1111-4111-8111-1111c1a0de01","timestamp":"2025-06-01T00:00:00Z","instructions":null}` + "\n" +
+			`{"record_type":"state"}` + "\n" + `{"type":"message","role":"user","content":[{"text":"Old"}]}`: "## User\n\nOld",
+	} {
+		page := renderAt(t, "files/a.jsonl", strings.NewReader(stored), int64(len(stored)))
+		assert.True(t, strings.HasSuffix(page, "\n"+want+"\n"), "%s\ngives\n%s", stored, body(page))
+	}
 }

@@ -46,7 +46,7 @@ func (p *Page) Open(ctx context.Context) (*Handle, error) {
 
 // Close releases the transcript. It must be the last call.
 func (h *Handle) Close() error {
-	if h.buf != nil && len(h.text) <= 4*chunkSize {
+	if h.buf != nil && len(h.text) <= 2*chunkSize {
 		buffers.Put(h.buf)
 	}
 	h.buf, h.chunk, h.text = nil, 0, nil

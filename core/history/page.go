@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -20,11 +21,12 @@ import (
 )
 
 const (
-	// A chunk ends at the first line after chunkSize of text or chunkSource of the
-	// transcript. The last one is rendered again after each append.
-	chunkSize   = 512 << 10
-	chunkSource = 2 << 20
-	readBuffer  = 64 << 10
+	// A chunk ends at the first line after chunkSize of text, or four times that of the
+	// transcript. Large chunks compress better, but the last one is rendered again after
+	// each append, so a page that grows by little gets small ones.
+	chunkSize      = 1 << 20
+	smallChunkSize = 128 << 10
+	readBuffer     = 64 << 10
 )
 
 // Page is one conversation as text: a top that is made for each use, and a body
@@ -120,7 +122,9 @@ func (p *Page) Transcript() string { return p.conversation().Transcript }
 // was added since the last call.
 func (p *Page) Stat(ctx context.Context) (store.Stamp, error) {
 	v, err := p.current(ctx, nil)
-	if err != nil {
+	if last := p.shown.Load(); errors.Is(err, fs.ErrNotExist) && last != nil { // it may still be open
+		v = last
+	} else if err != nil {
 		return store.Stamp{}, err
 	}
 	stamp := v.of.source.stamp
@@ -172,11 +176,14 @@ func (p *Page) update(ctx context.Context, c *Conversation, held *openSource) (*
 		defer f.Close()
 	}
 	body, err := p.render(ctx, c, f, old, keepIn)
-	if body != nil {
+	if body != nil && body != old {
 		p.replace(old, body)
 	}
 	return body, err
 }
+
+// outputs are renderers' buffers, which would otherwise grow anew for each page.
+var outputs = sync.Pool{New: func() any { return new([]byte) }}
 
 // render goes on from old if it can. If it is interrupted, it returns what it has with the error.
 func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *layout, keepIn *cache.Cache) (*layout, error) {
@@ -184,7 +191,11 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 		old = new(layout)
 	}
 	now, grew, err := f.since(ctx, old.Origin)
-	if err != nil {
+	if removed := errors.Is(err, fs.ErrNotExist); removed && old.Setting != 0 && !old.Partial {
+		return old, nil
+	} else if removed { // only its open handle can still be asked
+		now.Version.TextSize = unknownSize
+	} else if err != nil {
 		return nil, err
 	}
 	body := &layout{Origin: now, Setting: c.setting.hash()}
@@ -209,15 +220,26 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 	if err != nil {
 		return nil, err
 	}
-	err = body.extend(ctx, newRenderer(c.setting, from), text, size, func(data []byte) cache.Blob { return keepIn.Put(p.key, data) })
+	limit := chunkSize
+	if grew && size-old.Origin.Version.TextSize < smallChunkSize && c.setting.format.Normalize == nil && !old.Partial {
+		limit = smallChunkSize
+	}
+	r, out := newRenderer(c.setting, from), outputs.Get().(*[]byte)
+	r.out = (*out)[:0]
+	defer func() {
+		if *out = r.out; cap(r.out) <= 2*chunkSize {
+			outputs.Put(out)
+		}
+	}()
+	err = body.extend(ctx, r, text, size, limit, func(data []byte) cache.Blob { return keepIn.Put(p.key, data) })
 	if body.Partial = err != nil; err == nil {
 		body.Origin.State = c.source.state
 	}
 	return body, err
 }
 
-// extend adds chunks, from the renderer's position to the offset end.
-func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end int64, put func([]byte) cache.Blob) (err error) {
+// extend adds chunks of about limit bytes, from the renderer's position to the offset end.
+func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end int64, limit int, put func([]byte) cache.Blob) (err error) {
 	endChunk := func() {
 		if size := len(r.out); size > 0 {
 			l.Chunks = append(l.Chunks, chunk{put(append(r.out, r.runs...)), size, l.size() + int64(size)})
@@ -230,7 +252,7 @@ func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end 
 		if line, err = lines.Next(); err != nil || line.Size == 0 {
 			break
 		}
-		if r.add(line); line.Ended && (len(r.out) >= chunkSize || r.Offset-checkpoint.Offset >= chunkSource) {
+		if r.add(line); line.Ended && (len(r.out) >= limit || r.Offset-checkpoint.Offset >= 4*int64(limit)) {
 			endChunk()
 			checkpoint, final, err = r.position, len(l.Chunks), interrupted(ctx, began)
 		}

@@ -37,7 +37,7 @@ func randomSession(r *rand.Rand, size int) string {
 func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 	for seed := range uint64(2) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		stored := randomSession(r, 3*chunkSize)
+		stored := randomSession(r, 12*smallChunkSize)
 		whole := render(t, stored)
 		f := newFixture(t)
 		start := len(titleLine("T") + header)
@@ -107,7 +107,7 @@ func TestEveryPrefixGivesAPrefix(t *testing.T) {
 
 func TestOnlyAnEditStartsTheTextAgain(t *testing.T) {
 	f := newFixture(t)
-	filler := strings.Repeat(said("user", strings.Repeat("filler ", 1000)), 100)
+	filler := strings.Repeat(said("user", strings.Repeat("filler ", 1000)), 160)
 	file := f.add("s", header+filler+said("user", "aaaa")+filler)
 	doc, r := f.open()
 	before := readFrom(t, r, 0)
@@ -145,7 +145,7 @@ func TestRewritesAreSeen(t *testing.T) {
 }
 
 func TestReadersRaceAWriter(t *testing.T) {
-	stored := randomSession(rand.New(rand.NewPCG(9, 0)), chunkSize)
+	stored := randomSession(rand.New(rand.NewPCG(9, 0)), 4*smallChunkSize)
 	whole := render(t, stored)
 	f := newFixture(t)
 	start := len(titleLine("T") + header)

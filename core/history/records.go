@@ -103,8 +103,10 @@ func (t *Tree) records(keys iter.Seq[uint64]) map[uint64][]byte {
 		if p := t.pages[key]; p == nil {
 			records[key] = nil
 		} else if stamp, err := p.source.stat(p.source); err == nil && stamp == p.source.stamp {
-			// Else the title may be text that has since been removed, and purged.
 			records[key] = p.record()
+		} else if err == nil {
+			// The title may be text that has since been removed, and purged.
+			records[key] = encode(record{Body: p.body.Load()})
 		}
 	}
 	return records

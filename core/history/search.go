@@ -126,7 +126,7 @@ func (t *Tree) updateAll(ctx context.Context, all []*Conversation, progress func
 }
 
 // minColumns is how much text must lack a filter before one is made. Less is quickly read.
-const minColumns = 8
+const minColumns = 4
 
 // filter returns what the cache's filters say of the words, after it has made those that are due.
 func (t *Tree) filter(ctx context.Context, all []*Conversation, words [][]byte) (map[uint64]uint64, error) {

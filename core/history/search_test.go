@@ -156,7 +156,7 @@ func TestSearchAgreesWithReadingEveryPage(t *testing.T) {
 	require.NoError(t, err)
 	possible, err := f.tree.filter(t.Context(), all, absent.words)
 	require.NoError(t, err)
-	require.Len(t, possible, 20)
+	require.Len(t, possible, 10)
 	for _, bits := range possible {
 		assert.Zero(t, bits, "the filter rules nothing out")
 	}

@@ -144,7 +144,7 @@ func (a *author) conversation(size int, rare bool) (name, text string) {
 			out.WriteString(fill(d.prompt))
 			continue
 		}
-		values["CALL"], values["SIGNATURE"] = fmt.Sprintf("call_%016x", a.Uint64()), a.base64(300+a.IntN(450))
+		values["CALL"], values["SIGNATURE"] = fmt.Sprintf("call_%016x", a.Uint64()), a.base64(400+a.IntN(600))
 		values["COMMAND"], values["OUTPUT"] = a.text(a.IntN(200)+1, false), a.text(2*a.lineSize(), true)
 		out.WriteString(fill(d.step))
 	}

@@ -39,7 +39,7 @@ func TestAConversationIsFoundAndResumed(t *testing.T) {
 			page := m.Sh(`cat ` + found[0].Page)
 			t.Log(page)
 			assert.Equal(t, 1, strings.Count(page, "\n## User"))
-			assert.Equal(t, 1, strings.Count(page, "\nSeen.\n"))
+			assert.Equal(t, 1, strings.Count(page, "\nmodel-heard-wanted\n"))
 			assert.NotContains(t, page, "*Entry: ", "a record that the format does not know")
 			links := regexp.MustCompile(`!\[image\]\((.*)\)`).FindAllStringSubmatch(page, -1)
 			require.Len(t, links, 1)

@@ -23,7 +23,7 @@ import (
 const (
 	// Columns is the number of groups in a filter, and ColumnSize the text that each should have.
 	Columns    = 64
-	ColumnSize = 384 << 10
+	ColumnSize = 768 << 10
 
 	rowBits   = 16
 	blockRows = 64

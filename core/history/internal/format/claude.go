@@ -36,7 +36,7 @@ func (d *Decoder) claudeRecord(r object) {
 		}
 	case "attachment": // nearly all are context for the model
 		if attachment.str("type") == "queued_command" && d.first(r.str("uuid")) {
-			if mode := attachment.str("commandMode"); mode == "" || mode == "prompt" {
+			if mode := attachment.str("commandMode"); mode == "" || mode == "prompt" || hasPrefix(attachment.str("prompt"), "<task-notification>") {
 				d.claudeUser(append(r, attachment...), attachment.get("prompt"))
 			} else {
 				d.section("Message: "+mode, "", attachment.str("prompt"))
@@ -51,9 +51,10 @@ func (d *Decoder) claudeRecord(r object) {
 	case "summary": // often of another conversation
 		d.Emit(Event{Kind: Title, Rank: Summary, Text: r.str("summary"), ID: r.str("leafUuid")})
 	default:
-		d.unknown(kind, "progress", "file-history-snapshot", "file-history-delta", "permission-mode", "mode", "last-prompt",
-			"queue-operation", "agent-name", "agent-color", "agent-setting", "tag", "pr-link", "worktree-state",
-			"attribution-snapshot", "content-replacement")
+		// Each release has more types for the agent's own bookkeeping. Only a turn has both of these.
+		if r.get("message").Exists() && r.str("uuid") != "" {
+			d.unknown(kind)
+		}
 	}
 }
 
@@ -143,7 +144,7 @@ func (d *Decoder) claudeUser(r object, content gjson.Result) {
 		case r.get("isMeta").Bool():
 		case r.get("planContent").Exists():
 			d.section("Message: plan", "", text)
-		case origin != "" && origin != "human":
+		case origin != "" && origin != "human" && !hasPrefix(text, "<task-notification>"):
 			d.section("Message: "+origin, "", text)
 		default:
 			if text = d.claudeTyped(text); text == "" {

@@ -201,6 +201,10 @@ func (d *Decoder) codexUserItem(content gjson.Result, bare bool) {
 	case hasPrefix(text, "<subagent_notification>"):
 		note := tagged(text, "subagent_notification")
 		d.section("Message: subagent", "", cmp.Or(gjson.Get(note, "status.completed").Str, note))
+	case hasPrefix(text, "<user_shell_command>"):
+		d.start(Event{Kind: Prompt, Name: "ran a command"})
+		d.Emit(Event{Kind: Code, Name: "sh", Text: tagged(text, "command")})
+		d.output(tagged(text, "result"))
 	case bare && hasPrefix(text, "<environment_context>"):
 		learn(&d.Cwd, tagged(text, "cwd"))
 	case bare && text != "" && !hasPrefix(text, "<user_instructions>", "# AGENTS.md"):
