@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 SOURCES = go.mod go.sum $(shell find cmd core fs -name '*.go') $(wildcard cmd/agentfs/completions/*)
 RACE_TEST = GORACE=atexit_sleep_ms=0 go test -race -timeout 1h
-TAGS = stress,interop
+TAGS = stress,interop,machines
 LINT_VERSION = v2.15.0
 GOLANGCI_LINT ?= .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -15,7 +15,7 @@ BASH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 ZSH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/zsh/site-functions
 FISH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d
 
-.PHONY: build install uninstall dist demo tools test test-full test-stress test-interop bench lint vet clean
+.PHONY: build install uninstall dist demo tools test test-full test-machines test-stress test-interop bench lint vet clean
 
 build:
 	$(BUILD) -o bin/agentfs ./cmd/agentfs
@@ -59,6 +59,11 @@ test: tools
 test-full: tools
 	AGENTFS_PORTABLE=0 $(RACE_TEST) ./...
 	AGENTFS_PORTABLE=1 $(RACE_TEST) ./integration/
+	$(MAKE) test-machines
+
+test-machines: tools
+	@.ci/tools mfsmaster mfschunkserver mfsmount unshare ip
+	go test -tags machines -timeout 30m ./integration/ -run Machines
 
 test-stress: tools
 	@.ci/tools mkfs.ext4

@@ -3,13 +3,18 @@ package store
 import (
 	"context"
 	"errors"
+	"hash/fnv"
 	"io/fs"
+	"os"
+	"path"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"agentfs/core/internal/wait"
 )
 
-// All locks are flock(2) locks, so that the kernel frees those of a process
+// All locks belong to an open file, so that the kernel frees those of a process
 // that dies. They are taken in this order: the pin, a transcript, a directory.
 
 func (f *File) flock(how int) error {
@@ -73,6 +78,47 @@ func (d *Dir) lock(ctx context.Context, name string, how int) (func(), error) {
 	}
 	if err != nil {
 		_ = f.Close()
+		return nil, err
+	}
+	unlockMachines, err := d.lockMachines(ctx, name, how)
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	return func() { unlockMachines(); unlock() }, nil
+}
+
+// lockMachines extends a directory's lock to other machines. A shared filesystem
+// passes on locks of files, but the kernel keeps those of directories to itself.
+// So each also has a byte of marksFile, above the marks. Where that cannot be had,
+// as on a full disk that lacks the file, the lock holds on this machine alone.
+func (d *Dir) lockMachines(ctx context.Context, name string, how int) (unlock func(), err error) {
+	state, err := d.store.state.handle()
+	if err != nil {
+		return func() {}, nil
+	}
+	flag, kind := os.O_RDWR|os.O_CREATE, int16(unix.F_WRLCK)
+	if d.store.opts.ReadOnly {
+		flag = os.O_RDONLY
+	}
+	if d.store.opts.ReadOnly || how == syscall.LOCK_SH {
+		kind = unix.F_RDLCK
+	}
+	opened, err := state.root.OpenFile(marksFile, flag|syscall.O_NONBLOCK, fileMode)
+	if err != nil {
+		return func() {}, nil
+	}
+	f := &File{File: opened, dir: d.store.state, name: marksFile}
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(path.Join(d.name, name)))
+	at := int64(markBytes + hash.Sum64()%(markBytes/2))
+	unlock = func() { _, _ = f.LockByte(at, unix.F_UNLCK, false), f.Close() }
+	err = wait.Until(ctx, func() (bool, error) {
+		err := f.LockByte(at, kind, false)
+		return !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EACCES), nil
+	})
+	if err != nil {
+		unlock()
 		return nil, err
 	}
 	return unlock, nil

@@ -19,9 +19,12 @@ type openMarks struct {
 	counts map[uint64]int
 }
 
-const marksFile = "open.lock"
+const (
+	marksFile = "open.lock"
+	markBytes = 1 << 62
+)
 
-func markByte(inode uint64) int64 { return int64(inode % (1 << 62)) }
+func markByte(inode uint64) int64 { return int64(inode % markBytes) }
 
 func (s *Store) openMarkFile() (err error) {
 	if s.marks.file == nil {
