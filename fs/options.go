@@ -74,5 +74,9 @@ func (o Options) fileSystem(info Info, top gofs.InodeEmbedder, log *slog.Logger)
 	if info.Adopted != "" { // to some programs the default, 0, marks a removed entry
 		tree.RootStableAttr = &gofs.StableAttr{Ino: 1}
 	}
-	return nodes.MarkWriteback(gofs.NewNodeFS(top, &tree)), &mount
+	raw := nodes.MarkWriteback(gofs.NewNodeFS(top, &tree))
+	if o.Portable {
+		raw = nodes.MarkAppends(raw, maxRequest)
+	}
+	return raw, &mount
 }

@@ -75,12 +75,21 @@ func (*File) ReadAhead() {}
 // Pwrite implements transcript.Handle.
 func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 	switch s := f.successor.Load(); {
+	case s != nil && off == transcript.End:
+		s.end.Add(int64(len(p)))
+		return s.Append(ctx, p)
 	case s != nil && s.end.CompareAndSwap(off, off+int64(len(p))):
 		return s.Append(ctx, p)
 	case s != nil:
 		return s.Pwrite(ctx, p, off)
 	case f.flag&os.O_APPEND != 0:
 		return f.stored.Write(p)
+	case off == transcript.End:
+		info, err := f.Stat()
+		if err != nil {
+			return 0, err
+		}
+		off = info.Size()
 	}
 	if err := f.keepVersion(off); err != nil {
 		return 0, err

@@ -138,7 +138,7 @@ func (f *File) Append(p []byte) (int, error) { return f.write(context.Background
 
 // Pwrite implements transcript.Handle.
 func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
-	return f.write(ctx, p, off, f.flag&os.O_APPEND != 0)
+	return f.write(ctx, p, off, f.flag&os.O_APPEND != 0 || off == transcript.End)
 }
 
 // Commit implements transcript.Handle. Each write is visible when it returns.

@@ -164,10 +164,10 @@ func (h *Handle) Append(ctx context.Context, p []byte) (int, error) {
 }
 
 // Pwrite appends if the handle has O_APPEND, if off is where its last write
-// ended, or if off is the end of the file. Any other write goes to a scratch
+// ended, or if off is End or the end of the file. Any other write goes to a scratch
 // copy, which replaces the transcript at the next Commit.
 func (h *Handle) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
-	if h.appends {
+	if h.appends || off == transcript.End && h.editing.Load() != nil {
 		return h.Append(ctx, p)
 	}
 	if err := h.mu.Acquire(ctx); err != nil {
@@ -189,10 +189,14 @@ func (h *Handle) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 }
 
 func (h *Handle) isAppend(ctx context.Context, off int64) (bool, error) {
-	if h.own.streaming && off == h.own.next {
+	if h.own.streaming && (off == h.own.next || off == transcript.End) {
 		return true, nil
 	}
 	stamp, err := h.Transcript().describe(ctx)
+	if err == nil && off == transcript.End {
+		h.own = ownOffsets{streaming: true, next: stamp.Size, intact: math.MaxInt64}
+		return true, nil
+	}
 	// The size leaves out an unfinished line, so a write there could also be one
 	// over that line's start. A writer that sought the end has asked for the size.
 	if err != nil || off != stamp.Size || len(h.line.held) > h.flushed && h.own.stats == h.Transcript().stats.Load() {

@@ -66,7 +66,7 @@ type Handle interface {
 	// ReadAhead prepares the bytes after the last Pread, for a caller that has
 	// nothing else to do. It may be called after Close.
 	ReadAhead()
-	// Pwrite writes at off or, with O_APPEND, at the end as it is now.
+	// Pwrite writes at off or, with O_APPEND or an off of End, at the end as it is now.
 	Pwrite(ctx context.Context, p []byte, off int64) (int, error)
 	Ftruncate(ctx context.Context, size int64) error
 	// Commit makes all that was written visible to other handles.
@@ -76,6 +76,9 @@ type Handle interface {
 	// Close commits. It must be the last call.
 	Close() error
 }
+
+// End is the offset that makes one Pwrite append.
+const End = -1
 
 // FaultKind says what a Fault is about. The values are those that fsck prints.
 type FaultKind string

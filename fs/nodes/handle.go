@@ -53,6 +53,9 @@ func (h *handle) Write(ctx context.Context, data []byte, off int64) (uint32, sys
 	if err != nil {
 		return h.node.wrote(0, err)
 	}
+	if isAppend(off) {
+		off = transcript.End
+	}
 	count, err := file.Pwrite(ctx, data, off)
 	if err == nil && isSynchronous(h.flags) {
 		if err = file.Fsync(ctx); errors.Is(err, syscall.EINTR) { // which would say that nothing was written

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -86,7 +87,8 @@ func (d *spillDir) Create(ctx context.Context, name string, flags, _ uint32, out
 		return nil, nil, 0, d.errno("create", name, store.Errorf(syscall.EINVAL, "a name that ends in .json is a run's summary"))
 	}
 	f := d.newFile(name)
-	h := f.start(flags)
+	h := &spillHandle{file: f, flags: flags | syscall.O_WRONLY}
+	h.join(flags&syscall.O_APPEND != 0)
 	inode, errno := d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.ino(name, 0)}, out)
 	if errno != 0 {
 		d.tree.spills.Leave(h.run)
@@ -109,20 +111,29 @@ type spillFile struct {
 	snapshotFile
 	dir  *spillDir
 	name string
+	// undecided are the writers that have no run yet. macFUSE passes on neither
+	// O_APPEND nor O_TRUNC, so > shows only by the truncation that follows the open,
+	// and >> by a first write at the end.
+	undecided set[*spillHandle]
 }
 
 func (f *spillFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	errno := f.snapshotFile.Getattr(ctx, fh, out)
 	if h, ok := fh.(*spillHandle); ok && errno == syscall.ENOENT { // unlinked while it runs
-		f.describe(out, 0, 0, h.run.Modified())
+		f.describe(out, 0, 0, h.join(false).Modified())
 		errno = 0
 	}
 	out.Mode = 0o600
 	return errno
 }
 
-// Setattr ignores truncation: each run has an output of its own anyway.
-func (f *spillFile) Setattr(ctx context.Context, fh gofs.FileHandle, _ *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+// Setattr truncates nothing: each run has an output of its own anyway.
+func (f *spillFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	if _, truncates := in.GetSize(); truncates {
+		for _, h := range f.undecided.list() {
+			h.join(false)
+		}
+	}
 	return f.Getattr(ctx, fh, out)
 }
 
@@ -130,27 +141,41 @@ func (f *spillFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, ui
 	if !isWriting(flags) {
 		return f.snapshotFile.Open(ctx, flags)
 	}
-	return f.start(flags), f.opened(flags), 0
-}
-
-func (f *spillFile) start(flags uint32) *spillHandle {
-	tool, _, _ := strings.Cut(f.name, "@")
-	run := f.dir.tree.spills.Join(f.dir.runName(f.name), flags&syscall.O_APPEND != 0, f.dir.folder().Spill(tool))
-	return &spillHandle{f, run, flags | syscall.O_WRONLY}
+	h := &spillHandle{file: f, flags: flags}
+	if appends := flags&syscall.O_APPEND != 0; appends || !f.tree.cfg.Portable {
+		h.join(appends)
+	} else {
+		f.undecided.add(h)
+	}
+	return h, f.opened(flags), 0
 }
 
 type spillHandle struct {
 	file  *spillFile
-	run   *sink.Run
 	flags uint32
+
+	joined sync.Once
+	run    *sink.Run
+}
+
+// join returns the handle's run. The first call starts one or, with resume, goes
+// on with the latest.
+func (h *spillHandle) join(resume bool) *sink.Run {
+	h.joined.Do(func() {
+		f := h.file
+		tool, _, _ := strings.Cut(f.name, "@")
+		h.run = f.dir.tree.spills.Join(f.dir.runName(f.name), resume, f.dir.folder().Spill(tool))
+		f.undecided.remove(h)
+	})
+	return h.run
 }
 
 func (h *spillHandle) Read(_ context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	return h.file.read(bytes.NewReader(h.run.Summary().Text()), dest, off)
+	return h.file.read(bytes.NewReader(h.join(false).Summary().Text()), dest, off)
 }
 
-func (h *spillHandle) Write(ctx context.Context, data []byte, _ int64) (uint32, syscall.Errno) {
-	count, errno := h.file.wrote(h.run.Write(data))
+func (h *spillHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
+	count, errno := h.file.wrote(h.join(sentOffset(off) > 0).Write(data))
 	if errno == 0 && isSynchronous(h.flags) {
 		errno = h.Fsync(ctx, 0)
 	}
@@ -158,7 +183,7 @@ func (h *spillHandle) Write(ctx context.Context, data []byte, _ int64) (uint32, 
 }
 
 func (h *spillHandle) Fsync(context.Context, uint32) syscall.Errno {
-	err := h.run.Sync()
+	err := h.join(true).Sync()
 	if err == nil {
 		err = h.file.dir.folder().Sync()
 	}
@@ -167,6 +192,9 @@ func (h *spillHandle) Fsync(context.Context, uint32) syscall.Errno {
 
 func (h *spillHandle) Release(context.Context) syscall.Errno {
 	h.file.released(h.flags)
-	h.file.tree.spills.Leave(h.run)
+	h.file.undecided.remove(h)
+	if h.joined.Do(func() {}); h.run != nil {
+		h.file.tree.spills.Leave(h.run)
+	}
 	return 0
 }

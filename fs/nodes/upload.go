@@ -55,7 +55,7 @@ func (h *uploadHandle) Read(_ context.Context, dest []byte, off int64) (fuse.Rea
 }
 
 func (h *uploadHandle) Write(_ context.Context, data []byte, off int64) (uint32, syscall.Errno) {
-	return h.node.wrote(h.upload.WriteAt(data, off))
+	return h.node.wrote(h.upload.WriteAt(data, sentOffset(off)))
 }
 
 // Flush publishes, since it is the last request that close waits for.
