@@ -145,6 +145,29 @@ func TestMachinesMerge(t *testing.T) {
 	b.CLI("fsck")
 }
 
+func TestMachinesShareTheTrash(t *testing.T) {
+	a, b := twoMachines(t)
+	a.Sh(`mkdir sessions/s files/d`)
+	text := numbered(100_000).record(0, 0)
+	names := []string{"sessions/s/session.jsonl", "files/d/a.jsonl"}
+	for _, name := range names {
+		require.NoError(t, os.WriteFile(a.Path(name), []byte(text), 0o600))
+	}
+	shows(t, b, "s\nd\n", `ls sessions; ls files`)
+	a.Sh(`rm -r sessions/s files/d`)
+	shows(t, b, "", `ls sessions; ls files`)
+	b.CLI("gc", "--apply", "--min-age", "0", "--keep-trash", "1d")
+	b.CLI("undelete", "sessions/s")
+	b.CLI("undelete", "files/d")
+	for _, m := range []*harness.FS{a, b} {
+		shows(t, m, fmt.Sprintln(2*len(text)), `cat `+strings.Join(names, " ")+` | wc -c`)
+		for _, name := range names {
+			assert.True(t, text == contentOf(t, m.Path(name)), name)
+		}
+		m.CLI("fsck")
+	}
+}
+
 func TestMachinesCollectGarbage(t *testing.T) {
 	a, b := twoMachines(t)
 	const records = numbered(100_000)

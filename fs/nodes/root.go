@@ -63,7 +63,7 @@ func (r *Root) Warnings() []json.RawMessage { return r.tree.warnings.list() }
 
 // TopNames returns the names at the top of a mount, unlisted ones included.
 func TopNames() []string {
-	names := []string{".status"}
+	names := []string{".status", ".trash"}
 	for _, top := range topDirs {
 		names = append(names, top.name)
 	}
