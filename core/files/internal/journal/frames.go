@@ -10,9 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/klauspost/compress/zstd"
 
 	"agentfs/core/store"
@@ -23,10 +21,6 @@ const (
 	// decodes a whole frame, and one wrong bit costs one.
 	frameSize      = 3 << 19
 	maxStoredFrame = frameSize + 4<<10
-	// cachedFrames bounds the decoded frames of all files together.
-	cachedFrames = 24
-	// cacheLife is how long they outlast the last read.
-	cacheLife = 5 * time.Second
 	// framesAhead is how many are decoded for a reader that goes straight on.
 	framesAhead = 3
 )
@@ -92,6 +86,9 @@ func (p *pack) read(f *store.File, dst []byte, off int64) (n int, err error) {
 		if decoded.release(e); err != nil {
 			return n, err
 		}
+		if sequential && i > 0 { // its buffer is in the processor's cache, and can take the next frame
+			decoded.forget(&p.frames[i-1])
+		}
 	}
 	return n, nil
 }
@@ -112,9 +109,13 @@ var decoder = sync.OnceValue(func() *zstd.Decoder {
 })
 
 // decode returns the frame's text, in buf. With a textSize of 0, any will do.
-func (fr *frame) decode(f *store.File, buf *frameBuffer) ([]byte, error) {
-	stored := frameBuffers.Get().(*frameBuffer)
-	defer frameBuffers.Put(stored)
+func (fr *frame) decode(f *store.File, buf []byte) ([]byte, error) {
+	buf, stored := buf[:maxStoredFrame:maxStoredFrame], buf[maxStoredFrame:]
+	if int64(len(stored)) < fr.size {
+		more := frameBuffers.Get().(*frameBuffer)
+		defer frameBuffers.Put(more)
+		stored = more[:]
+	}
 	_, err := f.ReadAt(stored[:fr.size], fr.at)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -138,7 +139,7 @@ func (j *Journal) Verify(f *store.File) error {
 	buf := frameBuffers.Get().(*frameBuffer)
 	defer frameBuffers.Put(buf)
 	for i := range p.frames {
-		if _, err := p.frames[i].decode(f, buf); err != nil {
+		if _, err := p.frames[i].decode(f, buf[:]); err != nil {
 			return err
 		}
 	}
@@ -150,93 +151,4 @@ func (j *Journal) Verify(f *store.File) error {
 		return store.Errorf(syscall.EIO, "%s has damage in the table of its compressed text, and still reads whole", f.Name())
 	}
 	return nil
-}
-
-// frameCache holds decoded frames. It reuses their buffers, since as garbage they
-// would double the memory that it takes.
-type frameCache struct {
-	mu      sync.Mutex // guards entries, used and each entry's users
-	entries *simplelru.LRU[*frame, *cachedFrame]
-	used    bool // since expire last looked
-	// slots has an element for each frame that is being decoded.
-	slots chan struct{}
-}
-
-type cachedFrame struct {
-	frame *frame
-	users int // the cache is one
-
-	once sync.Once
-	buf  *frameBuffer
-	text []byte
-	err  error
-}
-
-var decoded = frameCache{slots: make(chan struct{}, workers())}
-
-func (c *frameCache) acquire(fr *frame) *cachedFrame {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.used = true; c.entries == nil {
-		c.entries, _ = simplelru.NewLRU(cachedFrames, func(_ *frame, e *cachedFrame) { e.drop() }) // fails only for a size below 1
-		time.AfterFunc(cacheLife, c.expire)
-	}
-	e, ok := c.entries.Get(fr)
-	if !ok {
-		e = &cachedFrame{frame: fr, users: 1}
-		c.entries.Add(fr, e)
-	}
-	e.users++
-	return e
-}
-
-func (c *frameCache) expire() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.used {
-		c.used = false
-		time.AfterFunc(cacheLife, c.expire)
-		return
-	}
-	c.entries.Purge()
-	c.entries = nil
-}
-
-func (c *frameCache) fill(f *store.File, e *cachedFrame) error {
-	e.once.Do(func() {
-		c.slots <- struct{}{}
-		defer func() { <-c.slots }()
-		e.buf = frameBuffers.Get().(*frameBuffer)
-		e.text, e.err = e.frame.decode(f, e.buf)
-	})
-	return e.err
-}
-
-// prepare starts to decode a frame, unless it is known or every slot is taken.
-func (c *frameCache) prepare(f *store.File, fr *frame) {
-	c.mu.Lock()
-	needless := c.entries == nil || c.entries.Contains(fr) || len(c.slots) == cap(c.slots)
-	c.mu.Unlock()
-	if !needless {
-		e := c.acquire(fr)
-		go func() {
-			_ = c.fill(f, e) // the read itself will report it
-			c.release(e)
-		}()
-	}
-}
-
-func (c *frameCache) release(e *cachedFrame) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e.err != nil && c.entries != nil { // its cause may pass
-		c.entries.Remove(e.frame)
-	}
-	e.drop()
-}
-
-func (e *cachedFrame) drop() {
-	if e.users--; e.users == 0 && e.buf != nil {
-		frameBuffers.Put(e.buf)
-	}
 }

@@ -197,7 +197,7 @@ func (s *Salvage) copyFrames(to int64) (end int64, err error) {
 			continue
 		}
 		fr := frame{at: at, size: frameLength(window[:n])}
-		text, err := fr.decode(s.f, buf)
+		text, err := fr.decode(s.f, buf[:])
 		if err != nil {
 			at++
 			continue
