@@ -80,11 +80,12 @@ func TestATranscriptWithoutItsFirstSector(t *testing.T) {
 	assert.Contains(t, m.ShFails(wipe+`cat files/t.jsonl`), "Input/output error")
 	assert.Contains(t, m.ShFails(`agentfs gc --apply --min-age 0`), "fsck --repair")
 	assert.Len(t, m.Sh(`ls "$STORE/.agentfs/files-blobs"`), 2*65)
-	assert.Contains(t, m.CLI("fsck", "--repair"), "at least one is lost after line 0, 9991")
+	assert.Regexp(t, `lines of 20\d{4} bytes are lost, at the start and after line 9991`, m.CLI("fsck", "--repair"))
 	assert.Equal(t, "19991\n", m.Sh(`jq -s length files/t.jsonl; cmp <(tail -n 1 files/t.jsonl) "$WORK/b.jsonl"`))
 
 	assert.Equal(t, "19992\n", m.Sh(wipe+`echo {} >> files/t.jsonl; jq -s length files/t.jsonl`))
 	assert.Contains(t, m.Log(), "repaired a damaged transcript")
+	m.Sh(wipe + `cp "$WORK/t.jsonl" files/; cmp files/t.jsonl "$WORK/t.jsonl"`)
 }
 
 func TestReadsAreRightUpToADamagedFrame(t *testing.T) {

@@ -83,7 +83,7 @@ func (f *File) repairEnd(ctx context.Context) bool {
 		}
 		r, err := f.repair()
 		if err == nil {
-			f.tree.store.Log().Warn("repaired a damaged transcript to append to it: "+r.Outcome, "path", f.node.Path(), "original", r.Original)
+			f.tree.store.Log().Warn("repaired a damaged transcript to write to it: "+r.Outcome, "path", f.node.Path(), "original", r.Original)
 		}
 		return err
 	}) == nil
@@ -113,15 +113,23 @@ func (f *File) repair() (r Repaired, err error) {
 }
 
 func outcomeOf(s *journal.Salvage) string {
-	outcome := fmt.Sprintf("%d lines are kept, and nothing is lost", s.Lines)
-	if len(s.LostAfter) > 0 {
-		places := strings.ReplaceAll(strings.Trim(fmt.Sprint(s.LostAfter), "[]"), " ", ", ")
-		outcome = fmt.Sprintf("%d lines are kept, and at least one is lost after line %s", s.Lines, places)
+	var losses, places []string
+	for _, line := range s.LostAfter {
+		place := "at the start"
+		if line > 0 {
+			place = fmt.Sprint("after line ", line)
+		}
+		places = append(places, place)
+	}
+	if where := strings.Join(places, " and "); s.LostBytes > 0 && where != "" {
+		losses = append(losses, fmt.Sprintf("lines of %d bytes are lost, %s", s.LostBytes, where))
+	} else if where != "" {
+		losses = append(losses, "an unknown number are lost, "+where)
 	}
 	if s.EditLost {
-		outcome = strings.TrimSuffix(outcome, ", and nothing is lost") + "; an overwrite or a truncation may be lost"
+		losses = append(losses, "an overwrite or a truncation may be lost")
 	}
-	return outcome
+	return fmt.Sprintf("%d lines are kept, and %s", s.Lines, cmp.Or(strings.Join(losses, "; "), "nothing is lost"))
 }
 
 func (f *File) copyAside() (name string, err error) {

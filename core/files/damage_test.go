@@ -121,7 +121,13 @@ func TestADamagedFrameCostsOnlyItself(t *testing.T) {
 	assert.True(t, bytes.HasPrefix(want, got))
 	assert.InDelta(t, 3<<19, len(got), 200)
 	assert.Contains(t, y.faults("a.jsonl")[0].Detail, "damaged frame")
+	version := y.version("a.jsonl")
+	text, err := io.ReadAll(io.NewSectionReader(transcript.ReaderAt(t.Context(), y.open("a.jsonl").PreadText), 0, version.TextSize))
+	require.NoError(t, err)
+	start, end := bytes.IndexByte(text, 0), bytes.LastIndexByte(text, 0)+1
+	assert.True(t, start == len(got) && bytes.Equal(text[end:], want[end:]), "the text view goes on after the damage")
 	y.put("a.jsonl", line("more"), 100)
+	assert.True(t, x.cold().onlyGrew("a.jsonl", version))
 	assert.Positive(t, y.repair("a.jsonl", append(slices.Clone(want), line("more")...)))
 	assert.InDelta(t, len(want)-3<<19, y.shown("a.jsonl").Size, 200)
 }

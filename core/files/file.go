@@ -210,7 +210,11 @@ func (f *File) Ftruncate(ctx context.Context, size int64) error {
 			return f.resize(j, size)
 		})
 	}
-	if err := try(false); !errors.Is(err, journal.ErrPin) {
+	err := try(false)
+	if size == 0 && errors.Is(err, journal.ErrStartLost) && f.repairEnd(ctx) { // as when a backup is copied over it
+		err = try(false)
+	}
+	if !errors.Is(err, journal.ErrPin) {
 		return err
 	}
 	return f.tree.pinned(ctx, func() error { return try(true) })

@@ -24,6 +24,8 @@ type Salvage struct {
 	// lines are missing, the number of lines before it.
 	Lines     int64
 	LostAfter []int64
+	// LostBytes is 0 if it is not known.
+	LostBytes int64
 	// EditLost says that a damaged record may have overwritten or cut older lines.
 	EditLost bool
 
@@ -67,7 +69,9 @@ func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*S
 	if err := s.copyPieces(); err != nil {
 		return nil, err
 	}
-	s.endLine()
+	if s.endLine(); !j.endLost {
+		s.LostBytes = max(0, j.last.Size-s.size)
+	}
 	head, _, err := s.out.seal(s.size)
 	if err != nil {
 		return nil, err

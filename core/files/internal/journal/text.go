@@ -29,7 +29,22 @@ func (j *Journal) textView() *extent.Index {
 	return j.text
 }
 
-// ReadText is ReadAt in the text view.
+// damagedFrom returns how many bytes from the presented offset off on a read fails
+// for as it did with err, or 0 if the cause is not damage of a known extent.
+func (j *Journal) damagedFrom(off int64, err error) (length int64) {
+	j.piecesFrom(off, func(p piece) bool {
+		if p.lost != nil {
+			length = p.length
+		} else if p.blob == nil && p.from < 0 && errors.Is(err, syscall.EIO) {
+			length = min(p.length, j.pack.frameEnd(p.from)-p.from)
+		}
+		return false
+	})
+	return length
+}
+
+// ReadText is ReadAt in the text view. Damage reads as a line of NULs, so that it
+// does not hide what follows.
 func (j *Journal) ReadText(f *store.File, blobs *extent.Reader, p []byte, off int64) (int, error) {
 	view := j.textView()
 	refs := view.Extents()
@@ -46,7 +61,15 @@ func (j *Journal) ReadText(f *store.File, blobs *extent.Reader, p []byte, off in
 		}
 		n, err := j.ReadAt(f, blobs, rest, presented)
 		if done += n; err != nil {
-			return done, err
+			lost := j.damagedFrom(presented+int64(n), err)
+			if lost == 0 {
+				return done, err
+			}
+			rest = rest[n:][:min(lost, int64(len(rest)-n))]
+			if clear(rest); int64(len(rest)) == lost {
+				rest[lost-1] = '\n'
+			}
+			done += len(rest)
 		}
 	}
 	return len(p), nil
@@ -61,8 +84,9 @@ func (j *Journal) NextText(f *store.File, p []byte, off, end int64) (n int, next
 			return text.off < end
 		}
 		n, err = textSource{f, j.pack}.ReadAt(p[:min(int64(len(p)), text.length)], text.from)
-		if next = text.off + int64(n); text.from < 0 && errors.Is(err, syscall.EIO) {
-			next, err = next+min(text.length-int64(n), j.pack.frameEnd(text.from+int64(n))-text.from-int64(n)), nil
+		next = text.off + int64(n)
+		if lost := j.damagedFrom(next, err); err != nil && lost > 0 {
+			next, err = next+lost, nil
 		}
 		return false
 	})

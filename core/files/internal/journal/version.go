@@ -64,9 +64,15 @@ func (j *Journal) sum(f *store.File, blobs *extent.Reader, m mark, end int64, re
 		}
 		for m.off < stop {
 			text := w.text[:min(stop-m.off, decodeStep)]
-			if _, err = j.ReadAt(f, blobs, text, m.off); err != nil {
-				return false
+			var n int
+			if n, err = j.ReadAt(f, blobs, text, m.off); err != nil && n == 0 {
+				lost := min(j.damagedFrom(m.off, err), stop-m.off)
+				if lost == 0 {
+					return false
+				}
+				m.skip([]byte("damaged"), 0, lost)
 			}
+			text, err = text[:n], nil
 			if n := bytes.LastIndexByte(text, '\n') + 1; n > 0 {
 				m.add(text[:n], int64(n))
 				lines, text = m, text[n:]
