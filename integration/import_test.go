@@ -115,3 +115,29 @@ func TestImportAndAdoptStoreCompressed(t *testing.T) {
 	m.Sh(`f=b.jsonl; ` + addText + `agentfs adopt "$WORK/logs"` + isSmall)
 	assert.Equal(t, "a.jsonl\nb.jsonl\n", m.Sh(`ls files/work-logs`))
 }
+
+func TestAnUnfinishedCopyIsNotOverlooked(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	require.NoError(t, os.WriteFile(filepath.Join(m.Work, "shot"), screenshotLine(1, 100_000), 0o600))
+	m.Sh(`mkdir files/.adopting-notes "$WORK/logs"; agentfs adopt "$WORK/logs"`)
+	const name = ".adopting-ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	for command, says := range map[string]string{
+		"agentfs gc --min-age 0 --apply": "Removed 1 blob",
+		"agentfs fsck --repair":          name,
+		`agentfs restore "$WORK/logs"`:   "Restored",
+	} {
+		m.Sh(`mkdir -p files/` + name + `/d; cp "$WORK/shot" files/` + name + `/d/s.jsonl; chmod 555 files/` + name + `/d`)
+		assert.Contains(t, m.TryCLI("fsck").Stdout, name+": leftover")
+		assert.Contains(t, m.CLI("gc"), "Would remove files/"+name)
+		assert.Contains(t, m.Sh(command), says)
+		assert.Equal(t, ".adopting-notes\nwork-logs\n", m.Sh(`ls -A "$STORE/.agentfs/files"`), command)
+		m.Remount()
+	}
+}
+
+func TestWhatImportReplacesGoesToTheTrash(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	assert.Equal(t, "new\nold\nold\n", m.Sh(`mkdir "$WORK/logs"
+		for text in old new; do echo $text | tee "$WORK"/logs/{s.jsonl,notes.md} >/dev/null; agentfs import "$WORK/logs" >&2; done
+		cat files/work-logs/s.jsonl; find .trash -type f -exec cat {} +`))
+}

@@ -12,7 +12,6 @@ import (
 	"agentfs/core/adopt"
 	"agentfs/core/maintenance"
 	"agentfs/core/store"
-	"agentfs/core/trash"
 )
 
 func gcCommand() *cli.Command {
@@ -67,10 +66,10 @@ func collectGarbage(c *cli.Context) (err error) {
 	switch {
 	case c.Bool("apply"):
 		err = applySweep(c, sweep)
-	case len(sweep.Garbage)+len(sweep.Trash) == 0:
+	case len(sweep.Garbage)+len(sweep.Trash)+len(sweep.Unfinished) == 0:
 		fmt.Fprintln(w, "Nothing to remove.")
 	default:
-		listEmptied(w, sweep.Trash, "Would remove")
+		listEmptied(w, sweep, "Would remove")
 		fmt.Fprintf(w, "Would remove %s. To do so, run it with %s.\n", listGarbage(w, sweep.Garbage), flags)
 	}
 	if sweep.Young > 0 {
@@ -91,10 +90,10 @@ func applySweep(c *cli.Context, sweep *maintenance.Sweep) error {
 	}
 	defer st.Close()
 	removed, err := sweep.Apply(st)
-	if len(sweep.Garbage)+len(sweep.Trash) == 0 {
+	if len(sweep.Garbage)+len(sweep.Trash)+len(sweep.Unfinished) == 0 {
 		fmt.Fprintln(c.App.Writer, "Nothing to remove.")
 	} else {
-		listEmptied(c.App.Writer, sweep.Trash, "Removed")
+		listEmptied(c.App.Writer, sweep, "Removed")
 		fmt.Fprintf(c.App.Writer, "Removed %s.\n", listGarbage(c.App.Writer, removed))
 	}
 	return err
@@ -110,12 +109,15 @@ func listGarbage(w io.Writer, blobs []maintenance.Garbage) string {
 	return fmt.Sprintf("%s (%s)", english.Plural(len(blobs), "blob", ""), humanize.Bytes(uint64(total)))
 }
 
-// listEmptied prints what goes from the trash, with a line for each conversation.
-func listEmptied(w io.Writer, batches []trash.Batch, verb string) {
-	if emptied := maintenance.UsageOf(batches); emptied.Files > 0 {
+// listEmptied prints what goes beside blobs, with a line for each conversation in the trash.
+func listEmptied(w io.Writer, sweep *maintenance.Sweep, verb string) {
+	for _, name := range sweep.Unfinished {
+		fmt.Fprintf(w, "%s files/%s, an unfinished copy that import or adopt has left.\n", verb, name)
+	}
+	if emptied := maintenance.UsageOf(sweep.Trash); emptied.Files > 0 {
 		fmt.Fprintf(w, "%s %s from the trash, for good.\n", verb, amount(emptied.Files, emptied.Stored))
 	}
-	for _, b := range batches {
+	for _, b := range sweep.Trash {
 		line := "  the conversation %s, removed %s\n"
 		if b.Replaced {
 			line = "  an old version of %s, replaced %s\n"

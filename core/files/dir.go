@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentfs/core/internal/discard"
+	"agentfs/core/internal/staging"
 	"agentfs/core/store"
 )
 
@@ -199,7 +200,8 @@ func (n *Node) Rename(ctx context.Context, name string, to *Node, newName string
 			return t.pinned(ctx, func() error {
 				return t.withNames(ctx, func() (err error) {
 					if mode == store.Replace && kindAt(src).inode != kindAt(dst).inode {
-						if kept, err = t.keepReplaced(ctx, dst, path.Join(to.Path(), newName), false); err != nil {
+						byImport := staging.Holds(path.Join(n.Path(), name)) // which never destroys a file of any kind
+						if kept, err = t.keepReplaced(ctx, dst, path.Join(to.Path(), newName), byImport); err != nil {
 							return err
 						}
 					}

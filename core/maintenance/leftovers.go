@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/internal/staging"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
@@ -24,6 +25,9 @@ func (c *checker) findLeftovers() {
 	}
 	c.findLeftoversIn(elsewhere, stateDir)
 	c.findLeftoversIn(elsewhere, outputsDir)
+	for _, name := range staging.Abandoned(c.store) {
+		c.suspectLeftover(elsewhere, path.Join(filesDir, name), "it is an unfinished copy, and no import or adopt is at work on it")
+	}
 }
 
 func (c *checker) findLeftoversIn(a area, top string) {

@@ -30,11 +30,12 @@ var (
 // marker strikes the blobs that some file names off a list. A blob that was
 // struck off stays so, and each walk reads only what has changed since the last.
 type marker struct {
-	unnamed map[blobID]bool
-	read    map[string]store.Stamp // by path in the store
-	emptied map[string]bool        // the batches of the trash that name nothing, since they will go
-	aside   map[string]bool
-	buf     []byte
+	unnamed    map[blobID]bool
+	read       map[string]store.Stamp // by path in the store
+	emptied    map[string]bool        // the batches of the trash that name nothing, since they will go
+	unfinished []string               // directories of files/ that will go too
+	aside      map[string]bool
+	buf        []byte
 }
 
 func newMarker(blobs []blobFile) *marker {
@@ -54,6 +55,9 @@ func (m *marker) mark(st *store.Store) error {
 		return err
 	}
 	markFile := func(blobs area, e transcript.Entry) error {
+		if slices.ContainsFunc(m.unfinished, func(name string) bool { return within(e.StoredPath, filesDir+"/"+name) }) {
+			return nil
+		}
 		settled, err := e.Stamp.IfSettled(), e.Err
 		if err == nil && blobs == fileBlobs && e.Transcript != nil && m.read[e.StoredPath] != e.Stamp {
 			var shown map[blobstore.Hash]int64

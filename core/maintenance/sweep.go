@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"agentfs/core/files"
+	"agentfs/core/internal/staging"
 	"agentfs/core/store"
 	"agentfs/core/trash"
 )
@@ -32,8 +33,10 @@ type Sweep struct {
 	Trash, KeptTrash []trash.Batch
 	// Aside are paths in the store that no sweep removes, and that may hold text
 	// which is gone from the mount: quarantines, and what a crash has left.
-	Aside   []string
-	Garbage []Garbage
+	Aside []string
+	// Unfinished are the names in files/ of the copies that a killed import or adopt has left.
+	Unfinished []string
+	Garbage    []Garbage
 	// Young counts the blobs that nothing names, but that are spared for their age.
 	Young int
 
@@ -79,7 +82,8 @@ func PlanSweepKeeping(st *store.Store, minAge, keepTrash time.Duration) (*Sweep,
 		return nil, err
 	}
 	cutoff := time.Now().Add(-minAge)
-	s := &Sweep{marker: newMarker(files)}
+	s := &Sweep{marker: newMarker(files), Unfinished: staging.Abandoned(st)}
+	s.marker.unfinished = s.Unfinished
 	if err := s.planTrash(st, max(minAge, keepTrash)); err != nil {
 		return nil, err
 	}
@@ -117,12 +121,17 @@ func (s *Sweep) consider(files []blobFile, cutoff time.Time) {
 	s.Garbage = append(s.Garbage, g)
 }
 
-// Apply empties the planned trash. Then it removes the planned blobs, but for those
+// Apply empties the planned trash and unfinished copies. Then it removes the planned blobs, but for those
 // that were named or stored again in the meantime. It returns the blobs that it
 // removed, also with an error. Last, it drops the text that overwrites have hidden in files/.
 func (s *Sweep) Apply(st *store.Store) (removed []Garbage, err error) {
 	if err := s.emptyTrash(st); err != nil {
 		return nil, err
+	}
+	for _, name := range s.Unfinished {
+		if err := staging.Remove(st, name); err != nil {
+			return nil, err
+		}
 	}
 	for rest := s.Garbage; len(rest) > 0; {
 		// Catching up first leaves little to read while writers wait.

@@ -71,6 +71,9 @@ func Create(ctx context.Context, st *store.Store) (name string, remove func(), e
 	return name, func() { _ = Remove(st, name); unlock() }, nil
 }
 
+// Holds reports whether a path such as files/a/b is in a directory from Create.
+func Holds(shown string) bool { return strings.HasPrefix(shown, treeDir+"/"+prefix) }
+
 // Abandoned returns the names in files/ of the directories that no merge uses.
 func Abandoned(st *store.Store) (names []string) {
 	entries, _ := st.State().ReadDir(treeDir)
