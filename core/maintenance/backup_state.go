@@ -57,7 +57,7 @@ func (b *backup) open(dir string) (release func(), err error) {
 		}
 	}
 	b.removeLeftovers()
-	b.ctx, b.manifest = discard.Together(b.ctx), &manifest{Files: map[string]copyRecord{}}
+	b.ctx, b.manifest = discard.Lossless(b.ctx), &manifest{Files: map[string]copyRecord{}}
 	if data, err := b.to.State().ReadFile(manifestFile); err == nil {
 		_ = json.Unmarshal(data, b.manifest) // without it, everything is copied again
 	}

@@ -128,6 +128,9 @@ func newBatch(st *store.Store, replaced bool) (Batch, error) {
 // Removal gathers the files that one program removes into one batch. The zero
 // value has none yet.
 type Removal struct {
+	// lossless makes a full disk an error, where otherwise the file would be deleted.
+	lossless bool
+
 	mu    sync.Mutex // held while a file is put into batch
 	batch Batch
 }
@@ -143,6 +146,12 @@ func WithRemoval(ctx context.Context, of func() *Removal) context.Context {
 // Together returns a context under which all that is removed is one batch.
 func Together(ctx context.Context) context.Context {
 	r := removalOf(ctx)
+	return WithRemoval(ctx, func() *Removal { return r })
+}
+
+// Lossless is Together, and a file that the trash has no room for stays where it is.
+func Lossless(ctx context.Context) context.Context {
+	r := &Removal{lossless: true}
 	return WithRemoval(ctx, func() *Removal { return r })
 }
 

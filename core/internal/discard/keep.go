@@ -97,7 +97,7 @@ func (it Item) put(st *store.Store, r *Removal, place func(to *store.Location) e
 			v.Drop()
 		}
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && (r == nil || !r.lossless) {
 		st.Log().Warn("the disk is full, so the trash cannot keep a file", "path", it.Path)
 		return Version{}, nil
 	} else if err != nil {
