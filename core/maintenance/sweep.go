@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -45,15 +45,18 @@ type Sweep struct {
 
 // ParseAge reads a duration that is not negative, as time.ParseDuration does or in days: 30d.
 func ParseAge(text string) (time.Duration, error) {
-	unit := time.Duration(1)
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		text, unit = days+"h", 24
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		days, err := strconv.ParseFloat(number, 64)
+		if err != nil {
+			return 0, err
+		}
+		text = strconv.FormatFloat(24*days, 'f', -1, 64) + "h"
 	}
 	age, err := time.ParseDuration(text)
-	if err == nil && (age < 0 || age > math.MaxInt64/unit || unit > 1 && strings.Trim(text, "0123456789.") != "h") {
-		err = errors.New("it is no age")
+	if err == nil && age < 0 {
+		err = errors.New("an age cannot be negative")
 	}
-	return age * unit, err
+	return age, err
 }
 
 // CheckSweepable fails for a store in which only its user can tell whether a sweep is safe.
