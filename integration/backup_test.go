@@ -33,7 +33,7 @@ func TestABackupFollowsTheStore(t *testing.T) {
 	b := mountBackup(t, m)
 	assert.Equal(t, m.Sh(everything), b.Sh(everything))
 	b.Stop()
-	harness.Eventually(t, "nothing is copied", func() bool { return strings.HasPrefix(m.Sh(`agentfs backup $WORK/b`), "Copied 0 files") })
+	harness.Eventually(t, "nothing is copied", func() bool { return strings.HasPrefix(m.Sh(`agentfs backup $WORK/b`), "Copied 0 files and 0 blobs") })
 
 	m.Sh(`echo {} >> files/d/grows.jsonl; sed -i s/apple/pear/ files/d/edited.jsonl; rm -r files/d/{removed.jsonl,empty} sessions/gone files/was-*
 		echo y > files/was-dir; mkdir files/was-file; echo y > files/was-file/y; agentfs move s /else/where; agentfs backup $WORK/b`)
@@ -49,13 +49,15 @@ func TestABackupFollowsTheStore(t *testing.T) {
 func TestBackupRefusesOtherDirectories(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(`mkdir $WORK/full; touch $WORK/full/x; agentfs --store $WORK/other new; agentfs --store $WORK/other backup $WORK/others`)
+	m.Sh(`agentfs backup $WORK/used; agentfs --store $WORK/used new`)
 	before := m.Sh(`find $WORK -ls`)
 	for dir, cause := range map[string]string{
-		"$WORK/full": "something else", "$WORK/other": "something else", "$WORK/others": "another store", "$STORE/b": "store itself", "$MNT/files/b": "in a mount",
+		"$WORK/used": "newer work", "$WORK/full": "something else", "$WORK/other": "something else", "$WORK/others": "another store", "$STORE/b": "store itself", "$MNT/files/b": "in a mount",
 	} {
 		assert.Contains(t, m.ShFails(`agentfs backup `+dir), cause)
 	}
 	assert.Equal(t, before, m.Sh(`find $WORK -ls`))
+	m.Sh(`agentfs backup --force $WORK/used; agentfs backup $WORK/used`)
 }
 
 func TestBackupsBesideWritersAndKills(t *testing.T) {
@@ -102,4 +104,20 @@ func TestTheRoundTripThroughRestic(t *testing.T) {
 	m.Sh(`rm -r $STORE $WORK/b ~/.claude ~/.local; mkdir ~/.claude; restic restore latest --target $STORE; agentfs fsck`)
 	m.Start()
 	assert.Equal(t, content+content, m.Sh(`agentfs adopt claude > /dev/null; cat ~/.claude/projects/shop/a.jsonl sessions/s/session.jsonl`))
+}
+
+func TestBackupsBesideMovesAndRenames(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(`agentfs new s; mkdir -p files/{a,z/d}; echo {} | tee files/z/d/p.jsonl sessions/s/artifacts/{0,1,2}.bash.log; agentfs backup $WORK/b
+		while [ ! -e $WORK/stop ]; do
+			for to in 0 1 2; do echo "move /srv/$to" > sessions/s/ctl; done; mv files/z/d files/a/; sleep 0.02; mv files/a/d files/z/
+		done &
+		trap 'touch $WORK/stop; wait' EXIT
+		for run in $(seq 12); do
+			agentfs backup $WORK/b
+			test $(find $WORK/b/sessions -name '*.jsonl' | wc -l) = 1
+			test $(find $WORK/b/sessions -name '*.log' | wc -l) = 3
+			find $WORK/b/.agentfs/files -name p.jsonl | grep p.jsonl
+		done`)
+	mountBackup(t, m)
 }

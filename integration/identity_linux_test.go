@@ -236,3 +236,14 @@ func TestARewoundDirectoryShowsNewNames(t *testing.T) {
 		assert.ElementsMatch(t, append(before, "new"), after, dir)
 	}
 }
+
+func TestAWriterFollowsAnotherMountsRenameToAnOrdinaryName(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(makeParents)
+	other, line := m.Second(), pictureRecord(pictureBytes(1, 30_000))
+	writer := openPath(t, m.Path("sessions/s/agent/a.jsonl"), os.O_WRONLY|os.O_APPEND|os.O_CREATE)
+	writeText(t, writer, line)
+	require.NoError(t, os.Rename(other.Path("sessions/s/agent/a.jsonl"), other.Path("sessions/s/agent/a.bak")))
+	writeText(t, writer, line)
+	assert.Equal(t, line+line, contentOf(t, other.Path("sessions/s/agent/a.bak")))
+}

@@ -37,3 +37,11 @@ func TestABackupThatDoesNotFitStillOpens(t *testing.T) {
 	b := harness.Mount(t, harness.Options{Store: m.Work + "/b", Flags: []string{"--read-only"}})
 	b.Sh(`agentfs fsck; cmp sessions/s/session.jsonl $STORE/../in; cmp files/a.jsonl $STORE/../in`)
 }
+
+func TestAReaderKeepsItsImagesOnAFullDisk(t *testing.T) {
+	m, transcript := withSmallDisk(t)
+	content := pictureRecord(pictureBytes(1, 30_000))
+	writePath(t, transcript, content)
+	m.Sh(`exec 3< $F; cat /dev/zero > $STORE/ballast || true; rm -r sessions/s; agentfs gc --apply --min-age 0; cat <&3 > $WORK/read`)
+	assert.Equal(t, content, contentOf(t, m.Work+"/read"))
+}

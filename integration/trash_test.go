@@ -169,3 +169,24 @@ func TestRemovalsOnSeveralThreadsAreOneBatch(t *testing.T) {
 		python3 -c 'import concurrent.futures as c, glob, os; list(c.ThreadPoolExecutor(4).map(os.remove, glob.glob("files/d/*")))'`)
 	assert.Contains(t, m.CLI("undelete", "files/d"), "(20 files)")
 }
+
+func TestWhatIsOpenGoesToTheTrashToo(t *testing.T) {
+	m, content := withConversation(t)
+	m.Sh(`mkdir sessions/s`)
+	for _, path := range []string{"sessions/s/session.jsonl", "sessions/s/agent/a.jsonl", "sessions/s/agent/Out.md", "files/a.jsonl"} {
+		// Also a reader that is half way keeps its content.
+		m.Sh("F=" + path + `; cp $WORK/in $F; { head -c 5; sed -i s/apple/a/ $F; cat; } < $F | cmp - $WORK/in
+			cp $WORK/in $F; exec 3>> $F; rm $F`)
+		versions := versionsOf(t, m, path)
+		require.Len(t, versions, 3, path)
+		assert.Equal(t, []string{content, content}, []string{versions[0], versions[2]}, path)
+	}
+}
+
+func TestAStaleWriterDestroysNoLine(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	for _, path := range []string{"agent/Out.md", "files/a.jsonl"} {
+		m.Sh("F=" + path + `; echo '{"a":"one"}' > $F; exec 3<> $F; echo '{"a":"two"}' >&3; echo '{"other":1}' >> $F; echo '{"mine":22}' >&3`)
+		assert.Contains(t, versionsOf(t, m, path), `{"a":"two"}`+"\n"+`{"other":1}`+"\n", path)
+	}
+}

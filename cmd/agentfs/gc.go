@@ -77,7 +77,11 @@ func collectGarbage(c *cli.Context) (err error) {
 			english.Plural(sweep.Young, "blob", ""), ages["min-age"])
 	}
 	if kept := maintenance.UsageOf(sweep.KeptTrash); kept.Files > 0 {
-		fmt.Fprintf(w, "Spared %s in the trash, for having gone there under %s ago.\n", amount(kept.Files, kept.Stored), max(ages["min-age"], ages["keep-trash"]))
+		flag := "min-age"
+		if ages["keep-trash"] > ages[flag] {
+			flag = "keep-trash"
+		}
+		fmt.Fprintf(w, "Spared %s in the trash, for having gone there under %s ago (--%s).\n", amount(kept.Files, kept.Stored), c.String(flag), flag)
 	}
 	listOtherCopies(w, st, sweep)
 	return err

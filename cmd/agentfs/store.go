@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"agentfs/core/maintenance"
 	"agentfs/core/store"
 	"agentfs/fs"
 )
@@ -65,7 +66,11 @@ func createStore(c *cli.Context) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(dir, store.Options{Log: warnings(c)})
+	st, err := store.Open(dir, store.Options{Log: warnings(c)})
+	if err == nil {
+		maintenance.NoteUse(st)
+	}
+	return st, err
 }
 
 // warnings logs to standard error.

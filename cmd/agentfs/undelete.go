@@ -95,10 +95,14 @@ func putBack(c *cli.Context, st *store.Store, at time.Time) error {
 		err := kept.Restore(c.Context, b, target.Path, c.Bool("force"))
 		if errors.As(err, new(*trash.Taken)) {
 			return fmt.Errorf("%w; nothing was changed. With --force, what is there goes to the trash", err)
-		} else if err == nil {
-			fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), b.Name)
+		} else if err != nil {
+			return fmt.Errorf("%w; what has not come back is still in the trash", err)
 		}
-		return err
+		fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), b.Name)
+		if more := kept.StillRemoved(target.Path); more > 0 {
+			fmt.Fprintf(c.App.Writer, "The trash also has %s of it from other removals; each further run puts back one of those.\n", english.Plural(more, "file", ""))
+		}
+		return nil
 	}
 	return err
 }

@@ -31,9 +31,9 @@ type File struct {
 	// output is its name if the trash keeps its old versions.
 	output string
 
-	mu      sync.Mutex // guards the rest
-	changed bool       // it has kept a version, or needs none
-	kept    discard.Version
+	mu         sync.Mutex // guards the rest
+	overwrites discard.Overwrites
+	kept       discard.Version
 }
 
 var _ transcript.Handle = (*File)(nil)
@@ -91,7 +91,7 @@ func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 		}
 		off = info.Size()
 	}
-	if err := f.keepVersion(off); err != nil {
+	if err := f.keepVersion(off, off+int64(len(p))); err != nil {
 		return 0, err
 	}
 	return f.stored.WriteAt(p, off)
@@ -102,7 +102,7 @@ func (f *File) Ftruncate(ctx context.Context, size int64) error {
 	if s := f.successor.Load(); s != nil && size != s.end.Swap(size) {
 		return s.Ftruncate(ctx, size)
 	}
-	if err := f.keepVersion(size); err != nil {
+	if err := f.keepVersion(size, 0); err != nil {
 		return err
 	}
 	return f.stored.Truncate(size)

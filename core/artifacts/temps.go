@@ -44,7 +44,7 @@ func (t Temps) RenameOver(ctx context.Context, name string, open []*File) error 
 		return err
 	}
 	target := t.session.Transcript()
-	if err := target.ReplaceContext(ctx, temp.stored); err != nil {
+	if err := target.Supersede(ctx, temp.stored); err != nil {
 		return err
 	}
 	// The content is in place, so the rename has succeeded whatever follows.

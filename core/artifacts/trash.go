@@ -40,17 +40,15 @@ func (f Folder) inShared(name string, do func(*store.Location) error) (bool, err
 	return true, do(l)
 }
 
-// keepVersion comes before a change of the file from the offset at on. One open
-// file keeps one version: what was there before it first changed anything.
-func (f *File) keepVersion(at int64) error {
+// keepVersion comes before a write from at to end or, if end is 0, a truncation to at.
+func (f *File) keepVersion(at, end int64) error {
 	if f.output == "" {
 		return nil
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	stamp, err := f.stored.Stamp()
-	if err != nil || f.changed || at >= stamp.Size {
-		f.changed = f.changed || stamp.Size == 0 // all that follows is its own
+	if err != nil || !f.overwrites.Loses(stamp.Size, at, end) {
 		return err
 	}
 	old, err := f.folder.Open(context.Background(), f.output, os.O_RDONLY)
@@ -61,8 +59,10 @@ func (f *File) keepVersion(at int64) error {
 	if named, err := old.stored.Stamp(); err != nil || named.Inode != stamp.Inode {
 		return err
 	}
-	f.kept, err = f.folder.item(f.output).Copy(f.folder.store, old.stored)
-	f.changed = err == nil
+	f.kept.Settle(f.kept.StartOf(old.stored))
+	if f.kept, err = f.folder.item(f.output).Copy(f.folder.store, old.stored); err == nil {
+		f.overwrites.Kept(stamp.Size, at, end)
+	}
 	return err
 }
 
@@ -74,7 +74,9 @@ func (f *File) settleVersion(final bool) {
 	if f.kept.Kept() {
 		if superseded := f.folder.startsWith(f.output, f.kept); superseded || final {
 			f.kept.Settle(superseded)
-			f.kept, f.changed = discard.Version{}, !superseded
+			if f.kept = (discard.Version{}); superseded {
+				f.overwrites = discard.Overwrites{}
+			}
 		}
 	}
 }

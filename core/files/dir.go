@@ -201,7 +201,8 @@ func (n *Node) Rename(ctx context.Context, name string, to *Node, newName string
 				return t.withNames(ctx, func() (err error) {
 					if mode == store.Replace && kindAt(src).inode != kindAt(dst).inode {
 						byImport := staging.Holds(path.Join(n.Path(), name)) // which never destroys a file of any kind
-						if kept, err = t.keepReplaced(ctx, dst, path.Join(to.Path(), newName), byImport); err != nil {
+						shown := path.Join(to.Path(), newName)
+						if kept, err = t.keepReplaced(ctx, dst, shown, byImport || t.inOrigin(shown)); err != nil {
 							return err
 						}
 					}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentfs/core/files/internal/journal"
+	"agentfs/core/internal/discard"
 	"agentfs/core/internal/extent"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -21,13 +22,12 @@ import (
 // all that was written before it, through any File in any process.
 type File struct {
 	*descriptor
-	flag    int
-	closed  atomic.Bool
-	blobs   extent.Reader // for writes
-	reader  extent.Reader
-	missing sync.Map // the blobs that reader has not found, as keys
-	// overwrote says that it has kept a version, or needs none. inode.mu guards it.
-	overwrote bool
+	flag       int
+	closed     atomic.Bool
+	blobs      extent.Reader // for writes
+	reader     extent.Reader
+	missing    sync.Map           // the blobs that reader has not found, as keys
+	overwrites discard.Overwrites // guarded by inode.mu
 }
 
 var _ transcript.Handle = (*File)(nil)
@@ -154,7 +154,7 @@ func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int,
 			if atEnd {
 				off, err = f.size(j)
 			} else {
-				err = f.keepVersion(j, off, false, w.Pinned)
+				err = f.keepVersion(j, off, off+int64(len(p)), w.Pinned)
 			}
 			if err != nil {
 				return err
@@ -204,7 +204,7 @@ func (f *File) Truncate(size int64) error { return f.Ftruncate(context.Backgroun
 func (f *File) Ftruncate(ctx context.Context, size int64) error {
 	try := func(pinned bool) error {
 		return f.changing(ctx, func(j *journal.Journal) error {
-			if err := f.keepVersion(j, size, true, pinned); err != nil {
+			if err := f.keepVersion(j, size, 0, pinned); err != nil {
 				return err
 			}
 			return f.resize(j, size)

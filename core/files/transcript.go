@@ -206,7 +206,7 @@ func (f *File) replace(j *journal.Journal, base transcript.Version, staged *File
 	if err := source.SyncBlobs(f.tree.blobs); err != nil {
 		return err
 	}
-	if err := f.keepVersion(j, 0, true, true); err != nil {
+	if err := f.keepVersion(j, 0, 0, true); err != nil {
 		return err
 	}
 	if j == nil {

@@ -31,6 +31,9 @@ func (t *Tree) inOrigin(shown string) bool {
 func (t *Tree) worthKeeping(l *store.Location, shown string, anyFile bool) bool {
 	st, err := l.Stat()
 	info := InfoOf(&st)
+	if err == nil && t.parked(info.Inode) {
+		info.Links--
+	}
 	if err != nil || info.Links != 1 || !info.regular() && info.Type() != unix.S_IFLNK || !strings.HasPrefix(shown, treeDir+"/") {
 		return false
 	}
@@ -121,15 +124,11 @@ func (t *Tree) openStored(ctx context.Context, name string) (*File, error) {
 }
 
 // keepVersion comes before a change from the offset at on, under the content lock.
-// It fails with journal.ErrPin if it has to keep one and pinned is false. Of
-// overwrites, one open file keeps only what was there before the first.
-func (f *File) keepVersion(j *journal.Journal, at int64, truncating, pinned bool) error {
-	if f.overwrote && !truncating {
-		return nil
-	}
+// The change is a truncation if end is 0, and else a write up to end. It fails with
+// journal.ErrPin if it has to keep a version and pinned is false.
+func (f *File) keepVersion(j *journal.Journal, at, end int64, pinned bool) error {
 	size, err := f.size(j)
-	if err != nil || at >= size {
-		f.overwrote = f.overwrote || size == 0 // all that follows is its own
+	if err != nil || !f.overwrites.Loses(size, at, end) {
 		return err
 	}
 	shown := f.node.Path()
@@ -144,7 +143,10 @@ func (f *File) keepVersion(j *journal.Journal, at int64, truncating, pinned bool
 		return err
 	}
 	kept, err := it.Copy(f.tree.store, f.stored)
-	if f.overwrote = err == nil; kept.Kept() {
+	if err == nil {
+		f.overwrites.Kept(size, at, end)
+	}
+	if kept.Kept() {
 		if earlier := f.node.unsettled.Swap(&kept); earlier != nil {
 			earlier.Settle(false)
 		}

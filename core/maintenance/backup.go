@@ -21,10 +21,10 @@ import (
 
 // BackupReport is the result of Backup.
 type BackupReport struct {
-	// Copied counts files and blobs, and Bytes is their size.
-	Copied    int
-	Bytes     int64
-	Unchanged int
+	// Copied counts files and links, and Blobs the blobs. Bytes is the size of both.
+	Copied, Blobs int
+	Bytes         int64
+	Unchanged     int
 	// Trashed counts the files that the original no longer has.
 	Trashed int
 	// Problems are the files that could not be copied. The rest were.
@@ -39,10 +39,15 @@ type backup struct {
 	progress func(done, total int64)
 
 	fromFiles, toFiles *files.Tree
-	manifest           *manifest
-	linked             map[uint64]string // the first name of each inode with several
-	dirty              map[storedFile]bool
-	report             BackupReport
+	catalog            *sessions.Catalog // the original's
+	// placed has each session's file in the backup, which stays the same for the
+	// whole run, however the original moves.
+	placed      map[*sessions.Session]string
+	manifest    *manifest
+	linked      map[uint64]string // the first name of each inode with several
+	dirty       map[storedFile]bool
+	report      BackupReport
+	done, total int64
 }
 
 // storedFile is a name in an area of either store.
@@ -81,14 +86,15 @@ func (f storedFile) at(st *store.Store, create bool, do func(*store.Location) er
 	return do(l)
 }
 
-// Backup makes or updates a second store in dir, while others write to st. If
+// Backup makes or updates a second store in dir, while others write to st. Only
+// with force does it update one that has been put to use since. If
 // progress is not nil, it is told now and then how many bytes of how many are done.
-func Backup(ctx context.Context, st *store.Store, dir string, progress func(done, total int64)) (BackupReport, error) {
+func Backup(ctx context.Context, st *store.Store, dir string, force bool, progress func(done, total int64)) (BackupReport, error) {
 	if err := checkLinks(st); err != nil {
 		return BackupReport{}, err
 	}
 	b := &backup{ctx: ctx, from: st, progress: progress, linked: map[uint64]string{}, dirty: map[storedFile]bool{}}
-	release, err := b.open(dir)
+	release, err := b.open(dir, force)
 	if err != nil {
 		return b.report, err
 	}
@@ -97,6 +103,9 @@ func Backup(ctx context.Context, st *store.Store, dir string, progress func(done
 	return b.report, errors.Join(err, b.finish())
 }
 
+// maxPasses bounds how often a run lists the original.
+const maxPasses = 5
+
 func (b *backup) run() (err error) {
 	if b.fromFiles, err = files.Open(b.from); err != nil {
 		return err
@@ -104,55 +113,103 @@ func (b *backup) run() (err error) {
 	if b.toFiles, err = files.Open(b.to); err != nil {
 		return err
 	}
+	b.catalog, b.placed = sessions.NewCatalog(b.from, blobstore.New(b.from)), map[*sessions.Session]string{}
 	if err := b.followMoves(); err != nil {
 		return err
 	}
-	old, err := listStored(b.to)
+	old, err := listStored(b.to, sessions.NewCatalog(b.to, blobstore.New(b.to)))
 	if err != nil {
 		return err
 	}
-	entries, err := listStored(b.from)
-	if err != nil {
+	if err := b.copyBlobs(); err != nil {
 		return err
 	}
-	blobs, err := listBlobs(b.from)
-	if err != nil {
-		return err
-	}
-	var done, total int64
-	for _, e := range entries {
-		total += e.Stamp.Size
-	}
-	for _, f := range blobs {
-		total += f.stamp.Size
-	}
-	step := func(name string, size int64, err error) error {
-		if done += size; b.progress != nil {
-			b.progress(done, total)
-		}
-		return b.note(name, err)
-	}
-	for _, f := range blobs {
-		if !f.twin {
-			err = b.copyBlob(f.id())
-		}
-		if err = step(f.path(), f.stamp.Size, err); err != nil {
-			return err
-		}
-	}
-	shown := map[string]string{}
+	shown, done := map[string]string{}, map[string]bool{}
 	for _, e := range old {
 		shown[e.StoredPath] = e.Path
 	}
-	for _, e := range entries {
-		if err := step(e.StoredPath, e.Stamp.Size, b.update(e, shown[e.StoredPath])); err != nil {
+	// A rename can take a file past one listing, or from its name before it is copied.
+	for pass := 1; ; pass++ {
+		entries, err := b.listOriginal()
+		if err != nil {
 			return err
 		}
+		fresh := slices.DeleteFunc(entries, func(e transcript.Entry) bool { return done[e.StoredPath] })
+		vanished, err := b.copyAll(fresh, shown, done)
+		switch {
+		case err != nil:
+			return err
+		case pass > 1 && !vanished:
+			if err := b.trashMissing(old, done); err != nil {
+				return err
+			}
+			return b.copyDirs(filesDir)
+		case pass == maxPasses: // so nothing counts as removed until the next run
+			return nil
+		}
 	}
-	if err := b.trashMissing(old, entries); err != nil {
-		return err
+}
+
+func (b *backup) copyBlobs() error {
+	blobs, err := listBlobs(b.from)
+	blobs = slices.DeleteFunc(blobs, func(f blobFile) bool { return f.twin })
+	for _, f := range blobs {
+		b.total += f.stamp.Size
 	}
-	return b.copyDirs(filesDir)
+	for _, f := range blobs {
+		if err == nil {
+			err = b.step(f.path(), f.stamp.Size, b.copyBlob(f.id()))
+		}
+	}
+	return err
+}
+
+// copyAll updates some files, and reports whether any had lost its name by then.
+func (b *backup) copyAll(entries []transcript.Entry, shown map[string]string, done map[string]bool) (vanished bool, _ error) {
+	for _, e := range entries {
+		b.total += e.Stamp.Size
+	}
+	for _, e := range entries {
+		err := b.update(e, shown[e.StoredPath])
+		done[e.StoredPath], vanished = !gone(err), vanished || gone(err)
+		if err := b.step(e.StoredPath, e.Stamp.Size, err); err != nil {
+			return vanished, err
+		}
+	}
+	return vanished, nil
+}
+
+func (b *backup) step(name string, size int64, err error) error {
+	if b.done += size; b.progress != nil {
+		b.progress(b.done, b.total)
+	}
+	return b.note(name, err)
+}
+
+// listOriginal is listStored, with each StoredPath as it is in the backup.
+func (b *backup) listOriginal() ([]transcript.Entry, error) {
+	entries, err := listStored(b.from, b.catalog)
+	for i, e := range entries {
+		if s, artifact := b.sessionOf(e); s != nil {
+			if b.placed[s] == "" {
+				b.placed[s] = s.File()
+			}
+			if entries[i].StoredPath = path.Join(sessionsDir, b.placed[s]); artifact != "" {
+				entries[i].StoredPath = path.Join(strings.TrimSuffix(entries[i].StoredPath, ".jsonl"), artifact)
+			}
+		}
+	}
+	return entries, err
+}
+
+// sessionOf returns the original's session that an entry belongs to, or nil, and
+// its name in the artifact directory if it is there.
+func (b *backup) sessionOf(e transcript.Entry) (s *sessions.Session, artifact string) {
+	parts := append(strings.SplitN(e.Path, "/", 4), "", "", "")
+	if parts[0] == sessionsDir {
+		s, _ = b.catalog.Get(parts[1])
+	}
+	return s, parts[3]
 }
 
 // note goes on after a file that has vanished or cannot be read, and not after a
@@ -169,13 +226,18 @@ func (b *backup) note(name string, err error) error {
 
 // listStored returns the regular files that a backup holds: those of both engines,
 // the outputs of no session, oh-my-pi's archive, and the marks of adopted directories.
-func listStored(st *store.Store) (entries []transcript.Entry, err error) {
-	err = eachFile(st, blobAreas, func(_ area, e transcript.Entry) error {
+func listStored(st *store.Store, catalog *sessions.Catalog) (entries []transcript.Entry, err error) {
+	add := func(e transcript.Entry) error {
 		if e.Path != "" && !isStaging(e.StoredPath) {
 			entries = append(entries, e)
 		}
 		return nil
-	})
+	}
+	tree, err := files.Open(st)
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(catalog.Walk(context.Background(), add), tree.WalkNames(context.Background(), add))
 	for _, top := range []string{outputsDir, archiveDir, originsDir} {
 		err = errors.Join(err, walk(st.Root(), top, func(name string, kind fs.FileMode, err error) error {
 			e := transcript.Entry{Path: name, StoredPath: name, Err: err}
@@ -223,7 +285,11 @@ func (b *backup) copyTo(f storedFile, content *store.File) error {
 }
 
 func (b *backup) copied(f storedFile, size int64) {
-	b.report.Copied, b.report.Bytes = b.report.Copied+1, b.report.Bytes+size
+	if b.report.Bytes += size; slices.Contains(blobAreas, f.area) {
+		b.report.Blobs++
+	} else {
+		b.report.Copied++
+	}
 	b.dirty[storedFile{f.area, path.Dir(f.name)}] = true
 }
 
@@ -242,7 +308,7 @@ func (b *backup) syncDirs(only ...area) error {
 
 // followMoves moves the backup's sessions to the projects that the original has them in.
 func (b *backup) followMoves() error {
-	now, err := sessions.NewCatalog(b.from, blobstore.New(b.from)).List()
+	now, err := b.catalog.List()
 	if err != nil {
 		return err
 	}
@@ -250,17 +316,19 @@ func (b *backup) followMoves() error {
 	if err != nil {
 		return err
 	}
-	byBase, dir := map[string]string{}, b.to.Sessions()
+	byBase, wanted, dir := map[string]string{}, map[string]bool{}, b.to.Sessions()
 	for _, e := range now {
+		b.placed[e.Session], wanted[e.File()] = e.File(), true
 		if _, err := dir.Stamp(e.File()); gone(err) {
 			byBase[path.Base(e.File())] = e.File()
 		}
 	}
 	for _, e := range then {
 		to := byBase[path.Base(e.File())]
-		if _, err := b.from.Sessions().Stamp(e.File()); to == "" || !gone(err) {
+		if to == "" || wanted[e.File()] {
 			continue
 		}
+		delete(byBase, path.Base(to))
 		if err := dir.MkdirAll(path.Dir(to)); err != nil {
 			return err
 		}

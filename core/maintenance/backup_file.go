@@ -139,12 +139,18 @@ func (b *backup) stage(e transcript.Entry, f storedFile, temp *store.File) error
 	} else if t, ok := e.Transcript.(*sessions.Transcript); ok {
 		return t.CopyStored(b.ctx, temp)
 	}
-	from, err := f.dir(b.from).Open(f.name)
-	if err != nil {
-		return err
+	copyOf := func(name string) error {
+		from, err := f.dir(b.from).Open(name)
+		if err != nil {
+			return err
+		}
+		defer from.Close()
+		return fill(from)
 	}
-	defer from.Close()
-	return fill(from)
+	if s, artifact := b.sessionOf(e); s != nil {
+		return s.InArtifactDir(func(dir string) error { return copyOf(path.Join(dir, artifact)) })
+	}
+	return copyOf(f.name)
 }
 
 func (b *backup) blobsOf(e transcript.Entry, temp *store.File) (blobs area, named []blobstore.Hash) {
@@ -228,20 +234,8 @@ func (b *backup) trashName(inStore string) error {
 }
 
 // trashMissing moves what the original no longer has to the backup's trash, as one batch.
-func (b *backup) trashMissing(old, entries []transcript.Entry) error {
-	has := map[string]bool{}
-	for _, e := range entries {
-		has[e.StoredPath] = true
-	}
-	original, catalog := sessions.NewCatalog(b.from, blobstore.New(b.from)), sessions.NewCatalog(b.to, blobstore.New(b.to))
-	list, err := original.List()
-	if err != nil {
-		return err
-	}
-	stillAt := map[string]string{}
-	for _, e := range list {
-		stillAt[path.Base(e.File())] = e.File()
-	}
+func (b *backup) trashMissing(old []transcript.Entry, has map[string]bool) error {
+	catalog := sessions.NewCatalog(b.to, blobstore.New(b.to))
 	known, err := catalog.List()
 	if err != nil {
 		return err
@@ -251,7 +245,7 @@ func (b *backup) trashMissing(old, entries []transcript.Entry) error {
 		byName[e.Name] = e.Session
 	}
 	for _, e := range old {
-		// A directory that could not be listed, or a rename during the walk, is no removal.
+		// A directory that could not be listed is no removal.
 		f := storedAt(e.StoredPath)
 		if _, err := f.dir(b.from).Stamp(f.name); has[e.StoredPath] || !gone(err) && !errors.Is(err, syscall.ENOTDIR) || within(f.name, originsDir) {
 			continue
@@ -260,25 +254,18 @@ func (b *backup) trashMissing(old, entries []transcript.Entry) error {
 		var err error
 		if parts := strings.SplitN(e.Path, "/", 4); f.area != sessionTree {
 			err = b.trashFile(e.StoredPath)
-		} else if s := byName[parts[1]]; s != nil && len(parts) == 3 && !hasMoved(s, stillAt, has) {
+		} else if s := byName[parts[1]]; s != nil && len(parts) == 3 {
 			b.report.Trashed++
 			err = s.RemoveContext(b.ctx)
-		} else if s != nil && len(parts) == 4 && stillAt[path.Base(s.File())] == s.File() {
+		} else if s != nil && len(parts) == 4 {
 			b.report.Trashed++
-			err = s.RemoveArtifact(b.ctx, parts[3])
+			err = s.RemoveArtifact(b.ctx, parts[3]) // it has gone already if its session has
 		}
 		if err := b.note(e.StoredPath, err); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// hasMoved reports whether the original has moved a session since it was listed,
-// so that the backup's only copy is the one in the old place.
-func hasMoved(s *sessions.Session, stillAt map[string]string, copied map[string]bool) bool {
-	now := stillAt[path.Base(s.File())]
-	return now != "" && !copied[path.Join(sessionsDir, now)]
 }
 
 func (b *backup) trashFile(inStore string) error {
@@ -311,10 +298,13 @@ func (b *backup) copyDirs(dir string) error {
 		if kind, has := kinds[e.Name]; has && kind == e.Type || e.Type.IsRegular() && !has {
 			continue
 		}
-		if !e.Type.IsDir() || holdsAnything(to, name) {
-			err = b.trashName(name)
-		} else {
+		switch {
+		case e.Type.IsDir() && holds(to, name, fs.FileMode.IsRegular): // it was renamed after the last listing
+			continue
+		case e.Type.IsDir() && !holds(to, name, func(kind fs.FileMode) bool { return !kind.IsDir() }):
 			err = to.RemoveAll(name)
+		default:
+			err = b.trashName(name)
 		}
 		if err := b.note(name, err); err != nil {
 			return err
@@ -337,9 +327,9 @@ func (b *backup) copyDirs(dir string) error {
 	return nil
 }
 
-func holdsAnything(dir *store.Dir, name string) bool {
+func holds(dir *store.Dir, name string, match func(fs.FileMode) bool) bool {
 	return walk(dir, name, func(_ string, kind fs.FileMode, err error) error {
-		if err != nil || !kind.IsDir() {
+		if err != nil || match(kind) {
 			return fs.ErrExist
 		}
 		return nil

@@ -21,10 +21,23 @@ const (
 	idFile       = "id"
 	backupMark   = "backup.lock"
 	manifestFile = "backup.json"
+	inUseMark    = "backup.in-use"
 )
 
+// ErrInUse is Backup's refusal to overwrite a store that was brought back from a backup.
+var ErrInUse = errors.New("it was a backup, but has been mounted for writing or added to since, so it may hold newer work")
+
+// NoteUse records that a store is being worked in, if it is a backup or a copy of one.
+func NoteUse(st *store.Store) {
+	if _, err := st.State().Stamp(backupMark); err == nil {
+		if mark, err := st.State().OpenFile(inUseMark, os.O_WRONLY|os.O_CREATE); err == nil { // not if it is read-only
+			_ = mark.Close()
+		}
+	}
+}
+
 // open prepares the second store, and keeps other backups out of it until release.
-func (b *backup) open(dir string) (release func(), err error) {
+func (b *backup) open(dir string, force bool) (release func(), err error) {
 	if err := checkApart(b.from.Path(), dir); err != nil {
 		return nil, err
 	}
@@ -34,6 +47,14 @@ func (b *backup) open(dir string) (release func(), err error) {
 	}
 	if err := checkTarget(dir, id, b.from.Path()); err != nil {
 		return nil, err
+	}
+	inUse := filepath.Join(dir, stateDir, inUseMark)
+	if _, err := os.Stat(inUse); err == nil && !force {
+		return nil, fmt.Errorf("%s: %w", dir, ErrInUse)
+	} else if err == nil {
+		if err := os.Remove(inUse); err != nil {
+			return nil, err
+		}
 	}
 	// The mark comes first, so that a run which is cut short leaves a backup.
 	if err := os.MkdirAll(filepath.Join(dir, stateDir), 0o700); err != nil {

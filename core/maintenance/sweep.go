@@ -12,6 +12,7 @@ import (
 
 	"agentfs/core/files"
 	"agentfs/core/internal/staging"
+	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/trash"
 )
@@ -128,6 +129,7 @@ func (s *Sweep) consider(files []blobFile, cutoff time.Time) {
 // that were named or stored again in the meantime. It returns the blobs that it
 // removed, also with an error. Last, it drops the text that overwrites have hidden in files/.
 func (s *Sweep) Apply(st *store.Store) (removed []Garbage, err error) {
+	sessions.RemoveExpired(st)
 	if err := s.emptyTrash(st); err != nil {
 		return nil, err
 	}

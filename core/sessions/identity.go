@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -198,16 +199,18 @@ func (t *Transcript) follow(taken bool) bool {
 			return true
 		}
 	}
-	removed := t.unlinked || wasRemoved(t.catalog.store, held)
-	switch {
-	case removed && n.subagent != "":
+	what := cmp.Or(t.noted, fateOf(t.catalog.store, held))
+	switch copyName, copied := strings.CutPrefix(string(what), string(copiedTo)); {
+	case copied:
+		t.rename(n.session, copyName)
+	case what == removed && n.subagent != "":
 		t.vacate()
 		n.removed = true
 		t.name.Store(&n)
 		return false
 	case !taken:
 		return false
-	case removed:
+	case what != "":
 		t.keepReaders()
 	}
 	t.closeFile()
@@ -215,7 +218,7 @@ func (t *Transcript) follow(taken bool) bool {
 }
 
 // keepReaders leaves the open file to the handles that only read, as
-// `(rm f; filter > f) < f` relies on. Writers go on in the session's new file.
+// `(rm f; filter > f) < f` relies on. Writers go on in the new file.
 func (t *Transcript) keepReaders() {
 	kept := &Transcript{catalog: t.catalog, handles: map[*Handle]struct{}{}}
 	for h := range t.handles {
@@ -227,14 +230,21 @@ func (t *Transcript) keepReaders() {
 	if len(kept.handles) == 0 {
 		return
 	}
-	kept.name.Store(&transcriptName{session: t.session(), removed: true})
+	kept.name.Store(&transcriptName{session: t.session(), subagent: t.name.Load().subagent, removed: true})
 	kept.file, kept.unmark, t.file = t.file, t.unmark, nil
 	kept.inode.Store(t.inode.Load())
 	for _, h := range slices.Collect(maps.Keys(kept.handles)) {
 		h.transcript.Store(kept)
 	}
 	// With the old label, grep would refuse to write to "its own input".
-	t.name.Store(&transcriptName{session: t.session(), label: t.vacate()})
+	n := *t.name.Load()
+	n.label = t.vacate()
+	t.name.Store(&n)
+	if n.subagent != "" {
+		n.session.mu.Lock()
+		defer n.session.mu.Unlock()
+		n.session.remember(n.subagent, t)
+	}
 }
 
 // findArtifact returns the name in the artifact directory that an inode has, or "".

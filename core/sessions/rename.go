@@ -72,13 +72,20 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 	replaces, _ := to.stampArtifact(newName)
 	replacesTranscript := replaces.Regular() && IsSubagent(newName)
 	switch {
-	case t == nil && replacesTranscript: // an edit, as by sed -i: open handles go on in the new file
+	case t == nil && replacesTranscript: // an edit, as by sed -i: writers go on in the new file
 		old := to.Subagent(newName)
-		if _, err := old.lock(ctx, forReading); err != nil {
+		stamp, err := old.lock(ctx, forReading)
+		if err != nil {
 			return err
 		}
 		defer old.unlock()
-		return rename(name)
+		if err = old.noteRemoval(stamp, superseded); err == nil {
+			err = rename(name)
+		}
+		if err != nil {
+			old.noted = ""
+		}
+		return err
 	case t == nil:
 		return rename(name)
 	}
@@ -99,7 +106,11 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 	case IsSubagent(newName) || !IsSubagent(name):
 		err = rename(name)
 	default:
-		err = t.expand(stamp, rename)
+		what := removed
+		if s == to {
+			what = copiedTo + fate(newName)
+		}
+		err = t.expand(stamp, what, rename)
 	}
 	if err == nil {
 		t.rename(to, newName)
@@ -136,7 +147,7 @@ func (s *Session) stampArtifact(name string) (stamp store.Stamp, err error) {
 
 // expand renames a subagent's locked transcript to an ordinary file. If it has
 // images, a copy with those in place gets the new name before the old one goes.
-func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) error {
+func (t *Transcript) expand(stamp store.Stamp, what fate, rename func(from string) error) error {
 	n, dir := t.name.Load(), t.catalog.dir
 	if err := t.updateIndex(stamp); err != nil {
 		return err
@@ -159,12 +170,12 @@ func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) e
 		return endIfShort(p)(blobs.ReadAt(p, off, &t.index.Index, t.file, stamp.Size))
 	}))
 	if err == nil {
-		err = t.noteRemoval(stamp) // for other processes
+		err = t.noteRemoval(stamp, what) // for other processes
 	}
 	if err == nil {
 		err = rename(path.Base(temp.Name()))
 	}
-	if t.unlinked = false; err != nil {
+	if t.noted = ""; err != nil {
 		return err
 	}
 	t.closeFile()

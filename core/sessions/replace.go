@@ -26,6 +26,16 @@ func (t *Transcript) ReplaceContext(ctx context.Context, content io.Reader) erro
 	return err
 }
 
+// Supersede is ReplaceContext as a rename over the transcript does it: those who
+// are reading it keep their content.
+func (t *Transcript) Supersede(ctx context.Context, content io.Reader) error {
+	_, err := t.replace(ctx, content, func(_ *store.File, _ checksums, old store.Stamp) error { return t.noteRemoval(old, superseded) })
+	if err == nil {
+		t.hiddenAt.Store(0)
+	}
+	return err
+}
+
 // Rewrite implements transcript.Transcript.
 func (t *Transcript) Rewrite(ctx context.Context, base transcript.Version, content io.Reader) (transcript.Version, error) {
 	written, err := t.replace(ctx, content, func(temp *store.File, written checksums, old store.Stamp) error {
@@ -86,7 +96,11 @@ func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare fun
 		}
 		return err
 	})
-	kept.Settle(err != nil)
+	if kept.Settle(err != nil); err != nil {
+		t.noted = ""
+	} else if t.noted != "" {
+		t.follow(true)
+	}
 	return written, err
 }
 

@@ -38,7 +38,7 @@ type Transcript struct {
 	unmark   func()      // undoes store.MarkOpen
 	writable bool
 	writing  bool // the lock is held for writing
-	unlinked bool // this process has removed file
+	noted    fate // what this process has noted of file
 	index    index
 	// cleanSize is a size at which file is known to end with an LF.
 	cleanSize int64
@@ -152,7 +152,7 @@ func (t *Transcript) closeFile() {
 		_ = t.file.Close()
 		t.unmark()
 	}
-	t.file, t.cleanSize, t.unlinked = nil, 0, false
+	t.file, t.cleanSize, t.noted = nil, 0, ""
 	t.inode.Store(0)
 }
 

@@ -90,23 +90,23 @@ func (c *Catalog) discard(ctx context.Context, it discard.Item, name string) err
 }
 
 // link keeps a name below sessions/ that is about to be renamed over.
-func (c *Catalog) link(ctx context.Context, it discard.Item, name string, removed bool) (kept discard.Version, err error) {
+func (c *Catalog) link(ctx context.Context, it discard.Item, name string, asRemoval bool) (kept discard.Version, err error) {
 	if stamp, err := c.dir.Stamp(name); err != nil || !stamp.Regular() || discard.Worthless(name, stamp.Size) {
 		return kept, nil
 	}
 	err = c.located(name, func(l *store.Location) error {
-		kept, err = it.Link(ctx, c.store, l, removed)
+		kept, err = it.Link(ctx, c.store, l, asRemoval)
 		return err
 	})
 	return kept, err
 }
 
 // keep links the locked file into the trash. The caller holds the pin.
-func (t *Transcript) keep(ctx context.Context, removed bool) (kept discard.Version, err error) {
+func (t *Transcript) keep(ctx context.Context, asRemoval bool) (kept discard.Version, err error) {
 	n := t.name.Load()
 	it := n.session.item(n.subagent, t.file)
 	err = t.atName(func(name string) error {
-		kept, err = t.catalog.link(ctx, it, name, removed)
+		kept, err = t.catalog.link(ctx, it, name, asRemoval)
 		return err
 	})
 	return kept, ignoreMissing(err)
@@ -200,7 +200,7 @@ func Trashed(st *store.Store, name string, blobs *blobstore.Store) *Transcript {
 
 // empty leaves the transcript with no content, and the old in the trash. With
 // unlink, those who are reading it keep that.
-func (t *Transcript) empty(ctx context.Context, unlink, removed bool) error {
+func (t *Transcript) empty(ctx context.Context, unlink, asRemoval bool) error {
 	if stamp, err := t.StatStored(); err != nil || stamp.Size == 0 && !unlink {
 		return err
 	}
@@ -214,13 +214,13 @@ func (t *Transcript) empty(ctx context.Context, unlink, removed bool) error {
 		return err
 	}
 	defer t.unlock()
-	kept, err := t.keep(ctx, removed)
+	kept, err := t.keep(ctx, asRemoval)
 	if err == nil && unlink {
-		err = t.noteRemoval(stamp)
+		err = t.noteRemoval(stamp, superseded)
 	}
-	if err == nil && (kept.Kept() || t.unlinked) {
+	if err == nil && (kept.Kept() || t.noted != "") {
 		if err = t.swapInEmpty(stamp); err == nil {
-			if !removed && kept.Kept() {
+			if !asRemoval && kept.Kept() {
 				if earlier := t.truncated.Swap(&kept); earlier != nil {
 					earlier.Settle(false)
 				}
@@ -230,7 +230,7 @@ func (t *Transcript) empty(ctx context.Context, unlink, removed bool) error {
 		}
 	}
 	kept.Drop()
-	t.unlinked = false
+	t.noted = ""
 	// ext4 would start to write out, at close, all that follows a needless truncation.
 	if err != nil && !errors.Is(err, syscall.ENOSPC) || stamp.Size == 0 {
 		return err

@@ -50,6 +50,17 @@ func (b Batch) Below(shown string) Batch {
 	return b
 }
 
+// StillRemoved counts the files at or below a path that the trash has from removals.
+func (t *Trash) StillRemoved(shown string) (count int) {
+	batches, _ := t.List() // those that it could read
+	for _, b := range batches {
+		if !b.Replaced {
+			count += len(b.Below(shown).Files)
+		}
+	}
+	return count
+}
+
 // Choose returns the newest version of a path that is not later than at, unless
 // that is zero. For a directory it prefers a removal to an old version of one of
 // its files, unless at is that version's own time.

@@ -13,6 +13,7 @@ import (
 	"agentfs/core/blobstore"
 	"agentfs/core/files"
 	"agentfs/core/history"
+	"agentfs/core/maintenance"
 	"agentfs/core/sessions"
 	"agentfs/core/sink"
 	"agentfs/core/store"
@@ -55,6 +56,7 @@ func newTree(cfg Config) (*tree, error) {
 	if t.store, err = store.Open(cfg.StoreDir, store.Options{ReadOnly: cfg.ReadOnly, Log: t.log}); err != nil {
 		return nil, err
 	}
+	maintenance.NoteUse(t.store)
 	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
 	t.catalog = sessions.NewCatalog(t.store, t.blobs)
 	t.outputs = artifacts.NewOutputIndex(t.store, t.catalog)

@@ -33,9 +33,11 @@ type Item struct {
 	Blobs []blobstore.Hash
 }
 
-// Worthless reports whether a file is one that the trash does not keep.
+// Worthless reports whether a file is one that the trash does not keep: an empty
+// one, a lock, or vim's swap file.
 func Worthless(name string, size int64) bool {
-	return size == 0 || slices.Contains([]string{".lock", ".lck"}, strings.ToLower(path.Ext(name)))
+	ext := strings.ToLower(path.Ext(name))
+	return size == 0 || ext == ".lock" || ext == ".lck" || path.Base(name)[0] == '.' && slices.Contains([]string{".swp", ".swo", ".swx"}, ext)
 }
 
 // Remove takes the name from a file, and moves the file to the trash. Where that
