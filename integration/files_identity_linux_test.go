@@ -99,7 +99,8 @@ func TestFilesWriterCanBeKilledWhileAnotherHoldsTheLock(t *testing.T) {
 	ended := make(chan error, 1)
 	go func() { ended <- writer.Wait() }()
 	select {
-	case <-ended:
+	case err := <-ended:
+		assert.ErrorContains(t, err, "killed")
 	case <-time.After(30 * time.Second):
 		t.Error("the writer outlives SIGKILL")
 	}
