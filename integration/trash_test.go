@@ -93,6 +93,9 @@ func TestOldVersionsAreKept(t *testing.T) {
 			`chmod 600 $F; touch $F`: false,
 		} {
 			m.Sh("F=" + path + "\nrm -f $F; cp $WORK/in $F; agentfs gc --apply --min-age 0\n" + change)
+			if change == overwrite {
+				assert.Equal(t, strings.Replace(content, "apple", "APPLE", 1), contentOf(t, m.Path(path)), path)
+			}
 			if kept {
 				assert.Equal(t, []string{content}, versionsOf(t, m, path), "%s: %s", path, change)
 			} else { // files/ learns of a close late

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -96,10 +97,17 @@ func (t *Tree) keepReplaced(ctx context.Context, l *store.Location, shown string
 
 // repeats reports whether the node's content starts with an old version's.
 func (n *Node) repeats(old discard.Version) bool {
-	ctx := context.Background()
 	if n == nil || !old.Kept() {
 		return false
 	}
+	// A sweep may empty the trash meanwhile. If the wait for one is long, the version stays.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	unpin, err := n.tree.store.PinContext(ctx)
+	if err != nil {
+		return false
+	}
+	defer unpin()
 	now, err := n.openStill(ctx, os.O_RDONLY)
 	if err != nil {
 		return false

@@ -117,7 +117,7 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 		return nil, nil, 0, n.errno("create", name, err)
 	}
 	c := n.newChild(ctx, f.Node(), info, out)
-	return &c.Inode, c.newHandle(f, flags), filesOpenFlags, 0
+	return &c.Inode, c.newHandle(f, flags), n.openFlags(), 0
 }
 
 func (n *filesNode) Unlink(ctx context.Context, name string) syscall.Errno {

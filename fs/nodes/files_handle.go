@@ -13,9 +13,15 @@ import (
 	"agentfs/core/transcript"
 )
 
-// Another mount's overwrite shows at once only without the page cache. Each
-// write is stored when it returns, so FLUSH has nothing to do.
-const filesOpenFlags = fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH
+// openFlags bypasses the page cache, so that another mount's overwrite shows at
+// once. Each write is stored when it returns, so FLUSH is needed only where it
+// ends a run of appends that are known by their offset.
+func (n *filesNode) openFlags() uint32 {
+	if n.tree.cfg.Portable {
+		return fuse.FOPEN_DIRECT_IO
+	}
+	return fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH
+}
 
 // filesHandle adds the requests that only files/ answers.
 type filesHandle struct {
@@ -47,7 +53,7 @@ func (n *filesNode) Open(ctx context.Context, flags uint32) (gofs.FileHandle, ui
 	if err != nil {
 		return nil, 0, n.errno("open", "", retryable(err))
 	}
-	return n.newHandle(f, flags), filesOpenFlags, 0
+	return n.newHandle(f, flags), n.openFlags(), 0
 }
 
 func (n *filesNode) Fsync(ctx context.Context, fh gofs.FileHandle, flags uint32) syscall.Errno {
