@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -63,6 +64,7 @@ func importSources(c *cli.Context, storeDir string) error {
 	// After Ctrl-C, what has been copied is remembered and nothing unfinished is left.
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
 	for _, source := range sources {
 		result, failure := adopt.Import(ctx, storeDir, source, opts)
 		if meter.end(); ctx.Err() != nil {

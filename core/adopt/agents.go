@@ -128,7 +128,7 @@ func Sources(args []string, warn func(message string)) (dirs []Dir, err error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			warn(err.Error())
 		}
-		if slices.ContainsFunc(found, func(d Dir) bool { return exists(d.Path) }) {
+		if slices.ContainsFunc(found, hasHistory) {
 			dirs = append(dirs, found...)
 		}
 	}
@@ -137,6 +137,9 @@ func Sources(args []string, warn func(message string)) (dirs []Dir, err error) {
 	}
 	return dirs, nil
 }
+
+// hasHistory does not look at an adopted directory, whose mount may be stuck.
+func hasHistory(d Dir) bool { return exists((&site{path: d.Path}).recordPath()) || exists(d.Path) }
 
 func foundDirs() (dirs []Dir) {
 	for _, a := range agents {

@@ -237,3 +237,21 @@ func TestImportDoesNotTakeAFallbackForHistory(t *testing.T) {
 	assert.Equal(t, "1\n", m.stored(name)["s.jsonl"])
 	assert.Equal(t, "1\n", m.stored(parent)["logs/s.jsonl"])
 }
+
+func TestImportReplacesAShortenedNoteAndADamagedCopy(t *testing.T) {
+	m := newMachine(t)
+	m.write(projects+"MEMORY.md", "keep\nremove\n")
+	m.write(projects+"s.jsonl", "1\n")
+	m.importClaude()
+	m.write(projects+"MEMORY.md", "keep\n")
+	stored, err := os.OpenFile(m.store+"/.agentfs/files/claude-projects/s.jsonl", os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = stored.WriteAt([]byte("!!"), 80)
+	require.NoError(t, err)
+	require.NoError(t, stored.Close())
+
+	again := m.options()
+	again.Again = true
+	assert.Equal(t, Tally{Updated: 2, Copied: 7}, m.importWith("claude", again).Tally)
+	assert.Equal(t, map[string]string{"MEMORY.md": "keep\n", "s.jsonl": "1\n"}, m.stored("claude-projects"))
+}

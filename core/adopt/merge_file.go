@@ -142,6 +142,7 @@ func (m *merger) mergeAt(ctx context.Context, in incoming, r *mergeResult) error
 	related, err := m.sameStart(in, r.path, stored)
 	switch {
 	case errors.Is(err, unix.EIO): // the stored one is damaged, and the source may be all that is left
+		own = r.Own != storedStamp{} && stored.Size <= in.Size
 	case err != nil:
 		return err
 	case related && stored.Size == in.Size:
@@ -154,7 +155,7 @@ func (m *merger) mergeAt(ctx context.Context, in incoming, r *mergeResult) error
 		}
 		r.from = 0 // a read-only file can still be replaced
 		return m.put(ctx, in, r, &stored)
-	case related && own && m.takeNames && !isLines(in.name): // an agent expects its notes as it shortened them
+	case related && own && !isLines(in.name): // to shorten a note is to rewrite it
 	case related:
 		return m.flush(r.path)
 	}
