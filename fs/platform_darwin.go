@@ -14,9 +14,9 @@ import (
 func (o Options) addPlatformOptions(m *fuse.MountOptions, mountpoint string) {
 	// A comma would end the option, and Finder shows a colon as a slash.
 	volume := strings.NewReplacer(",", "_", `\`, "_", ":", "_").Replace(filepath.Base(mountpoint))
-	// noappledouble keeps out .DS_Store and ._*. Without novncache the kernel
-	// keeps a name whatever its timeout, and a "+" name would be used twice.
-	m.Options = append(m.Options, "volname="+volume, "noappledouble", "novncache")
+	// Without novncache the kernel keeps a name whatever its timeout, and a "+" name
+	// would be used twice. noappledouble would fail any copy that has a .DS_Store.
+	m.Options = append(m.Options, "volname="+volume, "novncache")
 	if o.ReadOnly {
 		m.Options = append(m.Options, "rdonly")
 	}

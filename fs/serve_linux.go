@@ -56,7 +56,8 @@ func startServer(info Info, raw fuse.RawFileSystem, opts *fuse.MountOptions, roo
 	if err != nil {
 		return nil, err
 	}
-	l := &loop{fd: fd, protocol: fuse.NewProtocolServer(raw, opts), root: root, woken: make(chan struct{}, 1)}
+	l := &loop{fd: fd, root: root, woken: make(chan struct{}, 1)}
+	l.protocol = fuse.NewProtocolServer(nodes.Prune(raw, l.prune), opts)
 	l.spin.enabled = runtime.GOMAXPROCS(0) > 1
 	if err = unix.SetNonblock(fd, true); err != nil {
 		_ = unix.Close(fd)

@@ -38,7 +38,7 @@ func TestReadURLs(t *testing.T) {
 	} {
 		assert.Equal(t, want, m.Sh("agentfs read "+args), args)
 	}
-	assert.Equal(t, "a�[2Jb��\tc\r\n",
+	assert.Equal(t, "In session new; --session chooses another.\r\na�[2Jb��\tc\r\n",
 		m.Sh(`python3 -c 'import pty; pty.spawn(["agentfs", "read", "artifact://1"])'`), "on a terminal")
 	assert.Contains(t, m.ShFails(`agentfs read artifact://0 > /dev/full`), "/dev/")
 }

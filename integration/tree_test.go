@@ -196,11 +196,7 @@ func TestRefusalsChangeNothingAndSayWhy(t *testing.T) {
 		{command("fork s\n"), syscall.EEXIST},
 		{command("move relative\n"), syscall.EINVAL},
 		{mkdir("sessions/._s"), syscall.EINVAL},
-		{create("blobs/.DS_Store"), syscall.EPERM},
-		{create("agent/._O.md"), syscall.EPERM},
-		{create("sessions/s/.DS_Store"), syscall.EPERM},
-		{create("sessions/s/spill/._bash"), syscall.EPERM},
-		{create("sessions/s/artifacts/.DS_Store"), syscall.EPERM},
+		{mkdir("sessions/s/artifacts/._d"), syscall.EPERM},
 	} {
 		assert.ErrorIs(t, c.do(), c.want, "case %d", i)
 		harness.Eventually(t, fmt.Sprint("one line for case ", i), func() bool { return strings.Count(m.Log(), " refused") == i+1 })

@@ -9,7 +9,7 @@ import (
 func forkCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "fork",
-		Usage:     "copy a session and its artifacts, and print the new id",
+		Usage:     "copy a session with its artifacts and other files, and print the new id",
 		ArgsUsage: "ID [NEW]",
 		Description: describe("The two sessions share their images. The default for NEW is a new UUIDv7.\n"+idHelp,
 			"agentfs fork 7c1e second-try"),

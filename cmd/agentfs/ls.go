@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -82,7 +80,7 @@ func listConversations(c *cli.Context) ([]*history.Conversation, error) {
 }
 
 func printSessions(w io.Writer, rows []sessionRow, withAgent bool) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var table [][]string
 	line := func(id, agent string, rest ...string) {
 		cells := []string{id}
 		if withAgent {
@@ -92,16 +90,13 @@ func printSessions(w io.Writer, rows []sessionRow, withAgent bool) error {
 		for i, text := range cells {
 			cells[i] = cmp.Or(printable(text), "-")
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		table = append(table, cells)
 	}
 	line("ID", "AGENT", "TITLE", "CWD", "TIME", "SIZE", "PARENT")
 	for _, r := range rows {
 		// One long title must not widen every row.
-		title := r.Title
-		if runes := []rune(title); len(runes) > 60 {
-			title = string(runes[:59]) + "…"
-		}
+		title := fitColumns(printable(r.Title), 60)
 		line(r.ID, r.Agent, title, r.Cwd, r.Time.Local().Format("2006-01-02 15:04"), humanize.Bytes(uint64(r.Size)), r.Parent)
 	}
-	return table.Flush()
+	return printColumns(w, table)
 }

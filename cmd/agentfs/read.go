@@ -3,10 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"os"
 	"strconv"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
 
 	"agentfs/core/artifacts"
 )
@@ -17,8 +20,8 @@ func readCommand() *cli.Command {
 		Usage:     "print an artifact, an output or a value in one",
 		ArgsUsage: "URL",
 		Description: describe("URL is artifact://<n>, agent://<id>, agent://<id>/<path> or agent://<id>?q=<query>.\n"+
-			"Without --session, an artifact is the newest session's, and an output is found\n"+
-			"as in the mount's top-level agent/. "+idHelp,
+			"Without --session, an artifact is that of the session that came into the store last, and an\n"+
+			"output is found as in the mount's top-level agent/. A terminal is told which session that is.\n"+idHelp,
 			"agentfs read --offset 100 --limit 20 artifact://0",
 			"agentfs read 'agent://0-Reviewer?q=.findings[0]'"),
 		Flags: []cli.Flag{
@@ -50,8 +53,14 @@ func read(c *cli.Context) error {
 		}
 		opts.Session = entry.Session
 	}
+	index := artifacts.NewOutputIndex(st, catalog)
+	if opts.Session == nil && term.IsTerminal(int(os.Stderr.Fd())) {
+		if chosen, _ := index.SessionOf(c.Args().First()); chosen != nil { // Read reports any error
+			fmt.Fprintf(c.App.ErrWriter, "In session %s; --session chooses another.\n", printable(chosen.ID()))
+		}
+	}
 	out, flush := guardedStdout()
-	err = artifacts.NewOutputIndex(st, catalog).Read(out, c.Args().First(), opts)
+	err = index.Read(out, c.Args().First(), opts)
 	if errors.Is(err, syscall.EINVAL) {
 		return usageError{err}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"agentfs/core/adopt"
 	"agentfs/core/maintenance"
+	"agentfs/core/sessions"
 	"agentfs/fs/service"
 )
 
@@ -22,6 +23,8 @@ const shownWarnings = 5
 type statusReport struct {
 	service.Status
 	Trash maintenance.TrashUsage `json:"trash"`
+	// Links are the projects and sessions that are not shown, below the store's sessions/.
+	Links []string `json:"links,omitempty"`
 }
 
 func statusCommand() *cli.Command {
@@ -45,6 +48,9 @@ func statusCommand() *cli.Command {
 			if report.Trash, err = maintenance.MeasureTrash(st); err != nil {
 				st.Log().Warn("the trash may not be counted in full", "error", err)
 			}
+			if report.Links, err = sessions.Links(st); err != nil {
+				st.Log().Warn("cannot list the projects", "error", err)
+			}
 			if c.Bool("json") {
 				err = printJSON(c.App.Writer, report)
 			} else {
@@ -63,6 +69,9 @@ func printStatus(w io.Writer, s statusReport) error {
 	row := func(label, text string) { fmt.Fprintf(table, "%s\t%s\n", label, printable(text)) }
 	row("Store", s.Store)
 	row("Trash", amount(s.Trash.Files, s.Trash.Stored))
+	for _, link := range s.Links {
+		row("Warning", "sessions/"+link+": "+sessions.LinkAdvice)
+	}
 	if len(s.Mounts) == 0 {
 		row("Mount", "none")
 	}

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"syscall"
 	"time"
 
@@ -19,15 +18,16 @@ import (
 // ErrOtherFolder is a rename between folders that are not stored together.
 var ErrOtherFolder = store.Errorf(syscall.EXDEV, "it must be copied there")
 
-// IsFinders reports whether a name is one that macOS writes of its own accord.
-func IsFinders(name string) bool { return name == ".DS_Store" || strings.HasPrefix(name, "._") }
-
-// CheckName refuses a name that no new file or directory may have.
+// CheckName refuses a name that no new directory may have.
 func CheckName(name string) error {
-	switch {
-	case IsFinders(name):
-		return store.Errorf(syscall.EPERM, "Finder's own files are not stored")
-	case store.IsTemp(name):
+	if IsFinders(name) {
+		return store.Errorf(syscall.EPERM, "names like this are for Finder's own files")
+	}
+	return checkFileName(name)
+}
+
+func checkFileName(name string) error {
+	if store.IsTemp(name) {
 		return store.Errorf(syscall.EINVAL, "agentfs keeps names like this for itself")
 	}
 	return nil
@@ -44,6 +44,15 @@ func (f Folder) Stat(name string) (info fs.FileInfo, err error) {
 		return nil, syscall.ENOENT
 	}
 	return info, err
+}
+
+// Birth returns when a name's file was made, or zero if that is not known.
+func (f Folder) Birth(name string) (born time.Time) {
+	_ = f.at(name, func(stored string) error {
+		born = f.dir.Birth(stored)
+		return nil
+	})
+	return born
 }
 
 // Transcript returns the subagent's transcript with this name, or nil if that is
@@ -89,7 +98,7 @@ func (f Folder) Open(ctx context.Context, name string, flag int) (_ *File, err e
 
 // creating is at for a new name. It makes the folder if that is missing.
 func (f Folder) creating(ctx context.Context, name string, do func(stored string) error) error {
-	if err := CheckName(name); err != nil {
+	if err := checkFileName(name); err != nil {
 		return err
 	}
 	err := f.at(name, do)
@@ -103,6 +112,9 @@ func (f Folder) creating(ctx context.Context, name string, do func(stored string
 
 // Mkdir creates a subdirectory.
 func (f Folder) Mkdir(ctx context.Context, name string) error {
+	if err := CheckName(name); err != nil {
+		return err
+	}
 	return f.creating(ctx, name, f.dir.Mkdir)
 }
 
@@ -137,8 +149,13 @@ func (f Folder) Remove(ctx context.Context, name string) error {
 // Rename gives a file or a directory a name in the folder to. With exclusive it
 // fails if that name is taken.
 func (f Folder) Rename(ctx context.Context, name string, to Folder, newName string, exclusive bool) error {
-	if err := CheckName(newName); err != nil {
+	if err := checkFileName(newName); err != nil {
 		return err
+	}
+	if IsFinders(newName) { // a directory would be hidden with all that is in it
+		if info, err := f.Stat(name); err == nil && info.IsDir() {
+			return CheckName(newName)
+		}
 	}
 	if f.isArtifactDir() && to.isArtifactDir() {
 		from, err := f.below(name)

@@ -89,7 +89,7 @@ type Listing struct {
 }
 
 // List reads the folder. One that does not exist yet is empty. Links, special
-// files and agentfs's temporary files are left out.
+// files, Finder's files and agentfs's temporary files are left out.
 func (f Folder) List() (Listing, error) {
 	var l Listing
 	entries, err := f.Entries()
@@ -130,7 +130,7 @@ func (f Folder) entries() (entries []store.Entry, err error) {
 func Visible(dir *store.Dir, name string) ([]store.Entry, error) {
 	entries, err := dir.ReadDir(name)
 	entries = slices.DeleteFunc(entries, func(e store.Entry) bool {
-		return !e.Type.IsRegular() && !e.Type.IsDir() || store.IsTemp(e.Name)
+		return !e.Type.IsRegular() && !e.Type.IsDir() || store.IsTemp(e.Name) || IsFinders(e.Name)
 	})
 	slices.SortFunc(entries, func(a, b store.Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err

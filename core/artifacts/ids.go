@@ -43,16 +43,16 @@ func leadingNumber(name, sep string) (n int64, rest string, ok bool) {
 	return n, rest, err == nil
 }
 
-// artifactNumber reads the n of <n>.<tool>.log.
+// artifactNumber reads the n of <n>.<tool>.log, <n>.shot.png and the like.
 func artifactNumber(name string) (int64, bool) {
-	n, rest, ok := leadingNumber(name, ".")
-	return n, ok && strings.HasSuffix(rest, logSuffix)
+	n, _, ok := leadingNumber(name, ".")
+	return n, ok
 }
 
 // IsArtifact reports whether name has the form <n>.<tool>.log.
 func IsArtifact(name string) bool {
-	_, ok := artifactNumber(name)
-	return ok
+	_, rest, ok := leadingNumber(name, ".")
+	return ok && strings.HasSuffix(rest, logSuffix)
 }
 
 // Pattern is a file name with a number still to be filled in.
@@ -162,13 +162,19 @@ func allocateIn(ctx context.Context, dir *store.Dir, folder string, p Pattern, f
 	if err != nil {
 		return Allocation{}, err
 	}
-	next := int64(0)
+	next, used := int64(0), map[int64]bool{}
 	for _, e := range entries {
-		if n, ok := p.taken(e.Name); ok {
+		n, ok := p.taken(e.Name)
+		if ok && (p.output || IsArtifact(e.Name)) {
 			next = max(next, n+1)
+		} else if ok { // a name like 2024.csv uses its number, and does not move the count
+			used[n] = true
 		}
 	}
 	for ; ; next++ {
+		if used[next] {
+			continue
+		}
 		a := Allocation{Number: strconv.FormatInt(next, 10)}
 		a.Name = p.before + a.Number + p.after
 		if a.File, err = dir.OpenFile(path.Join(folder, a.Name), flag|os.O_CREATE|os.O_EXCL); !errors.Is(err, fs.ErrExist) {
@@ -190,13 +196,18 @@ func (f Folder) Artifact(id string) (string, error) {
 	}
 	want, err := strconv.ParseInt(id, 10, 64)
 	var numbers []int64
+	var found string
 	for _, e := range entries {
 		if n, ok := artifactNumber(e.Name); ok && e.Type.IsRegular() {
-			if err == nil && n == want {
-				return e.Name, nil
+			// Other programs count only logs, so a log may share its number, and then has it.
+			if err == nil && n == want && (found == "" || !IsArtifact(found) && IsArtifact(e.Name)) {
+				found = e.Name
 			}
 			numbers = append(numbers, n)
 		}
+	}
+	if found != "" {
+		return found, nil
 	}
 	slices.Sort(numbers)
 	var available []string

@@ -1,6 +1,7 @@
 package artifacts
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -32,6 +33,8 @@ type OutputIndex struct {
 type listedOutputs struct {
 	stamp store.Stamp
 	names []string
+	// started is the header's time, which a copy of the session keeps.
+	started time.Time
 }
 
 // NewOutputIndex returns the index of a store. It reads nothing until it is asked.
@@ -86,14 +89,17 @@ func (l *OutputIndex) index() (map[string]Folder, error) {
 		return nil, err
 	}
 	listed, owners := map[*sessions.Session]listedOutputs{}, map[string]Folder{}
-	for _, e := range entries {
+	entries = slices.DeleteFunc(entries, func(e sessions.Entry) bool {
 		outputs, ok := l.list(e.Session)
-		if !ok {
-			continue
+		if ok {
+			listed[e.Session] = outputs
 		}
-		listed[e.Session] = outputs
+		return !ok
+	})
+	slices.SortStableFunc(entries, func(a, b sessions.Entry) int { return listed[b.Session].started.Compare(listed[a.Session].started) })
+	for _, e := range entries {
 		f := Of(l.store, e.Session)
-		for _, name := range slices.Backward(outputs.names) { // x.md before x.json
+		for _, name := range slices.Backward(listed[e.Session].names) { // x.md before x.json
 			id, twin := strings.CutSuffix(name, twinSuffix)
 			if _, taken := owners[name]; !taken && (!twin || owners[id+outputSuffix] == f) {
 				owners[name] = f
@@ -114,7 +120,11 @@ func (l *OutputIndex) list(s *sessions.Session) (listedOutputs, bool) {
 	}
 	stamp = stamp.IfSettled()
 	listing, err := Of(l.store, s).List()
-	return listedOutputs{stamp, listing.Outputs}, err == nil
+	var header sessions.Header
+	if len(listing.Outputs) > 0 {
+		header, _ = s.Header()
+	}
+	return listedOutputs{stamp, listing.Outputs, cmp.Or(header.Time, s.Created())}, err == nil
 }
 
 // Deprecated: Use OutputIndex.

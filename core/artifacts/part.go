@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 
 	"agentfs/core/store"
@@ -54,6 +55,7 @@ func (f Folder) Find(p Part, name string) (target string, info fs.FileInfo, err 
 // pattern checks a new name, and reports whether it asks for a number.
 func (p Part) pattern(name string) (_ Pattern, numbered bool, err error) {
 	switch {
+	case IsFinders(name):
 	case p == ArtifactsPart && IsNumber(name):
 		err = store.Errorf(syscall.EINVAL, "an all-digit name stands for artifact://<n>; a new artifact is named like +.bash.log")
 	case p == ArtifactsPart:
@@ -79,7 +81,7 @@ func (p Part) CheckFixed(name string) error {
 // returns the name that the file has.
 func (f Folder) Create(ctx context.Context, p Part, name string, flag int) (*File, string, error) {
 	pattern, numbered, err := p.pattern(name)
-	if err = errors.Join(err, CheckName(name)); err != nil {
+	if err = errors.Join(err, checkFileName(name)); err != nil {
 		return nil, "", err
 	}
 	if !numbered {
@@ -91,4 +93,45 @@ func (f Folder) Create(ctx context.Context, p Part, name string, flag int) (*Fil
 		return nil, "", err
 	}
 	return &File{folder: f, stored: made.File, flag: flag}, made.Name, nil
+}
+
+// reservation reads a name like bash.log, Reviewer.md or 0-Plan.+Scout.md.
+func (p Part) reservation(name string) (Pattern, error) {
+	pattern, numbered, err := p.pattern(name)
+	switch {
+	case numbered:
+	case strings.HasPrefix(name, "."): // what file managers and version control look for
+		err = syscall.ENOENT
+	case p == ArtifactsPart:
+		pattern, _, err = ArtifactPattern("+." + name)
+	default:
+		pattern, _, err = OutputPattern("+" + name)
+	}
+	return pattern, err
+}
+
+// CheckReservable refuses a name that Folder.Reserve would refuse.
+func (p Part) CheckReservable(name string) error {
+	_, err := p.reservation(name)
+	return err
+}
+
+// Reserve makes an empty file with the next number, and returns its name: 3.bash.log
+// for bash.log among the artifacts, and 2-Reviewer.md for Reviewer.md among the outputs.
+func (f Folder) Reserve(ctx context.Context, p Part, name string) (string, error) {
+	pattern, err := p.reservation(name)
+	if err != nil {
+		return "", err
+	}
+	made, err := f.allocate(ctx, pattern, os.O_WRONLY)
+	if err != nil {
+		return "", err
+	}
+	return made.Name, made.File.Close()
+}
+
+// Numbers reports whether a new file with this name would get the next number.
+func (p Part) Numbers(name string) bool {
+	_, numbered, _ := p.pattern(name)
+	return numbered
 }

@@ -42,12 +42,7 @@ func (l *OutputIndex) Read(w io.Writer, url string, opts ReadOptions) error {
 	if a.extracts() && (opts.Offset != 0 || opts.Limit != 0) {
 		return store.Errorf(syscall.EINVAL, "an offset or a limit cannot be combined with JSON extraction")
 	}
-	var at located
-	if a.artifact {
-		at, err = l.locateArtifact(a.id, opts.Session)
-	} else {
-		at, err = eitherSpelling(a.id, func(id string) (located, error) { return l.locateOutput(id, opts.Session, a.extracts()) })
-	}
+	at, err := l.locate(a, opts.Session)
 	if err != nil {
 		return err
 	}
@@ -63,6 +58,24 @@ func (l *OutputIndex) Read(w io.Writer, url string, opts ReadOptions) error {
 		_, err = w.Write(content)
 	}
 	return err
+}
+
+// SessionOf returns the session in which Read finds a URL's content when it is
+// given none. That is nil for an output that belongs to no session.
+func (l *OutputIndex) SessionOf(url string) (*sessions.Session, error) {
+	a, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	at, err := l.locate(a, nil)
+	return at.folder.session, err
+}
+
+func (l *OutputIndex) locate(a address, s *sessions.Session) (located, error) {
+	if a.artifact {
+		return l.locateArtifact(a.id, s)
+	}
+	return eitherSpelling(a.id, func(id string) (located, error) { return l.locateOutput(id, s, a.extracts()) })
 }
 
 type located struct {

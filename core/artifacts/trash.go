@@ -22,14 +22,14 @@ func (f Folder) item(name string) discard.Item {
 // the trash when it is changed in place.
 func (f Folder) keepsVersions(name string) bool {
 	isOutput := strings.HasSuffix(name, outputSuffix) || strings.HasSuffix(name, twinSuffix) || IsTranscript(name)
-	return isOutput && f.sub == nil && (f.session == nil || f.isArtifactDir())
+	return isOutput && f.sub == nil && (f.fixed == sharedDir || f.isArtifactDir())
 }
 
 // inShared calls do with a file of the folder that belongs to no session, if the
 // trash would keep that file, and reports whether it would.
 func (f Folder) inShared(name string, do func(*store.Location) error) (bool, error) {
 	info, err := f.Stat(name)
-	if f.session != nil || err != nil || info.IsDir() || discard.Worthless(name, info.Size()) {
+	if f.fixed != sharedDir || err != nil || info.IsDir() || discard.Worthless(name, info.Size()) {
 		return false, nil
 	}
 	l, err := f.dir.Locate(path.Join(f.fixed, name))

@@ -48,6 +48,15 @@ func (i Info) mayBeJournal() bool {
 	return i.regular() && i.Size >= int64(len(journal.Magic)) && i.Mode&unix.S_IRUSR != 0
 }
 
+// Birth returns when the node was made, or zero if that is not known.
+func (n *Node) Birth(ctx context.Context) (born time.Time) {
+	_ = n.self(ctx, func(l *store.Location, _ Info) error {
+		born = l.Birth()
+		return nil
+	})
+	return born
+}
+
 // Stat describes the node. It reads no more of a long transcript than of a short one.
 func (n *Node) Stat(ctx context.Context) (info Info, err error) {
 	if f := n.borrow(os.O_RDONLY); f != nil {

@@ -115,11 +115,14 @@ func (n *Node) add(ctx context.Context, name string, create func(*store.Location
 	return made, info, err
 }
 
-// Mkdir creates a directory with exactly the given permissions.
+// Mkdir creates a directory with exactly the given permissions, and setgid if its parent is.
 func (n *Node) Mkdir(ctx context.Context, name string, mode uint32) (*Node, Info, error) {
 	return n.add(ctx, name, func(l *store.Location) error {
 		if err := l.Mkdir(); err != nil {
 			return err
+		}
+		if _, inherits := l.InheritedGroup(); inherits {
+			mode |= unix.S_ISGID
 		}
 		return l.Chmod(mode & permissionBits)
 	})

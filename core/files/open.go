@@ -169,6 +169,9 @@ func (t *Tree) createJournal(ctx context.Context, l *store.Location, at position
 	if _, err := temp.Write(journal.Empty(mode, false)); err != nil {
 		return nil, err
 	}
+	if gid, inherits := l.InheritedGroup(); inherits {
+		_ = temp.Chown(-1, gid) // only a member of the group may
+	}
 	from, err := t.dir.Locate(temp.Name())
 	if err != nil {
 		return nil, err

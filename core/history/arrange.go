@@ -83,6 +83,9 @@ func (p *Page) describe() *Conversation {
 		c.Title, c.slug = title, titleSlug(title)
 	}
 	if c.Session {
+		if stored := p.tree.created[session].stored; stored != nil && c.Started.IsZero() {
+			_, _ = stored.Header() // warns of a time that is not understood
+		}
 		c.ID, c.Started = session, cmp.Or(c.Started, p.tree.created[session].at)
 		c.resumeID = cmp.Or(c.resumeID, session)
 	} else if session != "" {

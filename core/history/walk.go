@@ -16,9 +16,10 @@ import (
 
 // sessionFacts are what the catalog knows of a session.
 type sessionFacts struct {
-	id    string
-	at    time.Time // of its creation
-	order int       // 0 for the oldest
+	id     string
+	at     time.Time         // of its creation
+	order  int               // 0 for the oldest
+	stored *sessions.Session // or nil
 }
 
 func sessionSource(shownAt, storedPath string, stored *sessions.Transcript) source {
@@ -37,7 +38,7 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 	}
 	t.created, t.others = make(map[string]sessionFacts, len(entries)), map[string]source{}
 	for i, e := range entries {
-		t.created[e.Name] = sessionFacts{e.ID(), e.Created(), len(entries) - 1 - i}
+		t.created[e.Name] = sessionFacts{e.ID(), e.Created(), len(entries) - 1 - i, e.Session}
 	}
 	sources := make([]source, 0, len(t.pages))
 	err = t.catalog.Walk(ctx, func(e transcript.Entry) error {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
 
@@ -29,6 +30,7 @@ const (
 	NoHeader  Kind = "no-header"
 	CutShort  Kind = "cut-short"
 	NoSession Kind = "no-session"
+	Linked    Kind = "linked"
 )
 
 // Finding is something that Check found.
@@ -106,6 +108,10 @@ func Check(st *store.Store, progress func(done, total int64)) (*Report, error) {
 	c.advance(0)
 	c.checkBlobs(blobs)
 	c.findLeftovers()
+	links, _ := sessions.Links(st) // listTranscripts has met any error
+	for _, link := range links {
+		c.report.Notes = append(c.report.Notes, Finding{Kind: Linked, Path: sessionsDir + "/" + link, Detail: sessions.LinkAdvice})
+	}
 	if err := c.confirmSuspects(); err != nil {
 		return nil, err
 	}

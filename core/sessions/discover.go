@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -153,6 +154,9 @@ func (c *Catalog) scanProject(name string, diff *changes) error {
 			if found[base] = true; p.sessions[base] == nil {
 				diff.added = append(diff.added, [2]string{name, base})
 			}
+		} else if hidesSessions(c.dir, name, e) {
+			link := c.dir.Path(path.Join(name, e.Name))
+			c.warned.warn(c.store.Log(), link, LinkAdvice, slog.String("path", link))
 		}
 	}
 	for base, s := range p.sessions {

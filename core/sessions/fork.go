@@ -5,13 +5,14 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"strings"
 	"time"
 
 	"agentfs/core/store"
 )
 
-// ForkContext makes a new session with the same entries and a copy of the artifacts.
-// An empty id stands for a new UUIDv7. No blob is read or copied.
+// ForkContext makes a new session with the same entries and a copy of the artifacts
+// and of the files beside the transcript. An empty id stands for a new UUIDv7. No blob is read or copied.
 func (s *Session) ForkContext(ctx context.Context, id string) (*Session, error) {
 	c := s.catalog
 	id, err := orNewID(id)
@@ -34,6 +35,8 @@ func (s *Session) ForkContext(ctx context.Context, id string) (*Session, error) 
 	}
 	defer file.Discard()
 	defer func() { _ = c.dir.RemoveAll(artifacts) }()
+	beside := s.copyBeside()
+	defer func() { _ = c.store.State().RemoveAll(beside) }()
 
 	// The file's name is what makes a session, so it comes last.
 	return c.publish(ctx, id, path.Dir(file.Name()), now, func(name string) error {
@@ -45,6 +48,9 @@ func (s *Session) ForkContext(ctx context.Context, id string) (*Session, error) 
 			return err
 		}
 		c.syncDirs(path.Dir(name))
+		if err := ignoreMissing(c.store.State().RenameNew(beside, path.Join(tempsDir, path.Base(artifactDir(name))))); err != nil {
+			c.store.Log().Warn("the fork has none of the files beside session.jsonl", "session", id, "error", err)
+		}
 		return nil
 	})
 }
@@ -69,8 +75,18 @@ func (s *Session) snapshot(ctx context.Context, fields ...field) (file *store.Fi
 		return nil, "", err
 	}
 	artifacts = path.Join(s.project(), store.TempName())
-	s.catalog.copyTree(artifactDir(s.File()), artifacts)
+	s.catalog.copyTree(s.catalog.dir, artifactDir(s.File()), artifacts, store.IsTemp)
 	return file, artifacts, nil
+}
+
+// copyBeside copies the files beside the transcript to a temporary name in the
+// state directory. An editor's swap file would make the fork seem to be in use.
+func (s *Session) copyBeside() (temp string) {
+	temp = path.Join(tempsDir, store.TempName())
+	s.catalog.copyTree(s.catalog.store.State(), s.TempDir(), temp, func(name string) bool {
+		return store.IsTemp(name) || strings.HasPrefix(name, "."+ownName+".sw")
+	})
+	return temp
 }
 
 // copyWith writes the locked transcript's stored bytes, with some fields of its
@@ -98,15 +114,15 @@ func (t *Transcript) copyWith(dir string, stamp store.Stamp, fields ...field) (*
 }
 
 // copyTree copies what it can, and warns of the rest.
-func (c *Catalog) copyTree(from, to string) {
+func (c *Catalog) copyTree(dir *store.Dir, from, to string, skip func(name string) bool) {
 	warn := func(name string, err error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			c.store.Log().Warn("an artifact was not copied to the fork", "path", name, "error", err)
+			c.store.Log().Warn("an artifact or another file was not copied to the fork", "path", name, "error", err)
 		}
 	}
-	entries, err := c.dir.ReadDir(from)
+	entries, err := dir.ReadDir(from)
 	if err == nil {
-		err = c.dir.Mkdir(to)
+		err = dir.Mkdir(to)
 	}
 	if err != nil {
 		warn(from, err)
@@ -115,16 +131,16 @@ func (c *Catalog) copyTree(from, to string) {
 	for _, e := range entries {
 		src, dst := path.Join(from, e.Name), path.Join(to, e.Name)
 		switch {
-		case store.IsTemp(e.Name):
+		case skip(e.Name):
 		case e.Type.IsDir():
-			c.copyTree(src, dst)
+			c.copyTree(dir, src, dst, skip)
 		case e.Type.IsRegular():
-			warn(src, c.dir.Clone(src, dst))
+			warn(src, dir.Clone(src, dst))
 		default:
 			warn(src, errors.New("it is not a regular file"))
 		}
 	}
-	warn(from, c.dir.Sync(to))
+	warn(from, dir.Sync(to))
 }
 
 // syncDirs makes renames last. They have happened, so a failure is only a warning.

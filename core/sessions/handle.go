@@ -233,6 +233,9 @@ func (h *Handle) commit(ctx context.Context, lines []byte, start int64) error {
 	if err != nil {
 		return err
 	}
+	if mayHoldHeader(lines) {
+		defer h.Transcript().joinProject(ctx)
+	}
 	b := h.Transcript().newBatch(ctx)
 	defer b.end()
 	b.guess = &h.line.guess
@@ -302,6 +305,9 @@ func (h *Handle) flushTail(ctx context.Context) error {
 	}
 	if err := cmp.Or(h.refused.err, h.checkStart(line)); err != nil {
 		return err // no part of a refused line is stored
+	}
+	if mayHoldHeader(line) {
+		defer h.Transcript().joinProject(ctx)
 	}
 	b := h.Transcript().newBatch(ctx)
 	defer b.end()

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"path"
 	"slices"
 	"strings"
@@ -43,20 +45,37 @@ func (s *Session) Header() (Header, error) {
 		h, err = readHead(file, headLimit)
 		return err
 	})
+	if h.badTime != "" {
+		s.catalog.warned.warn(s.catalog.store.Log(), "time "+s.base, "a header's time is not understood, so the session is dated by its file",
+			slog.String("session", s.id), slog.String("timestamp", fmt.Sprintf("%.60s", h.badTime)))
+	}
 	return h.Header, err
 }
 
 // ParseHeader reads a title line or a header, and reports whether line is either.
 // Only for a header is Found set.
 func ParseHeader(line []byte) (h Header, ok bool) {
-	var entry struct{ Type, Title, Cwd, ParentSession, BranchedFrom, Timestamp string }
+	h, _, ok = parseHeader(line)
+	return h, ok
+}
+
+// parseHeader also returns the header's time as written, if it is not understood.
+func parseHeader(line []byte) (h Header, badTime string, ok bool) {
+	var entry struct {
+		Type, Title, Cwd, ParentSession, BranchedFrom string
+		Timestamp                                     json.RawMessage
+	}
 	_ = json.Unmarshal(line, &entry) // a field of another type stays empty
 	if entry.Type != "session" {
-		return Header{Title: entry.Title}, entry.Type == "title"
+		return Header{Title: entry.Title}, "", entry.Type == "title"
 	}
 	h = Header{Found: true, Title: entry.Title, Cwd: entry.Cwd, Parent: cmp.Or(entry.ParentSession, entry.BranchedFrom)}
-	h.Time, _ = time.Parse(time.RFC3339, entry.Timestamp)
-	return h, true
+	written := string(entry.Timestamp)
+	_ = json.Unmarshal(entry.Timestamp, &written) // a number stays as its digits
+	if h.Time, ok = parseTime(written); !ok && written != "null" {
+		badTime = written
+	}
+	return h, badTime, true
 }
 
 // ParentID returns the id in a header's parent, which is an id or, as pi writes
@@ -73,8 +92,9 @@ func ParentID(parent string) string {
 // head is the start of a session's file.
 type head struct {
 	Header
-	before []byte // a BOM, the title line and empty lines
-	line   []byte // the header, if there is one
+	before  []byte // a BOM, the title line, empty lines and, before a header, damaged ones
+	line    []byte // the header, if there is one
+	badTime string
 }
 
 func (h head) size() int64 { return int64(len(h.before) + len(h.line)) }
@@ -86,22 +106,29 @@ func readHead(file io.ReaderAt, size int64) (head, error) {
 		h.before = []byte(bom)
 		_, _ = lines.Discard(len(bom))
 	}
+	// oh-my-pi passes over lines that are not JSON. If no header follows them, they
+	// are content, and a new header goes before them.
+	headless, damaged := h, false
 	for {
 		line, err := lines.ReadBytes('\n')
 		if err != nil && !errors.Is(err, io.EOF) || len(line) == 0 {
-			return h, ignoreEOF(err)
+			return headless, ignoreEOF(err)
 		}
-		switch entry, ok := ParseHeader(line); {
+		switch entry, badTime, ok := parseHeader(line); {
 		case entry.Found:
 			entry.Title = cmp.Or(h.Title, entry.Title)
-			h.line, h.Header = line, entry
+			h.line, h.Header, h.badTime = line, entry, badTime
 			return h, nil
 		case ok:
 			h.Title = entry.Title
+		case json.Valid(line):
+			return headless, nil
 		case !isBlank(line):
-			return h, nil
+			damaged = true
 		}
-		h.before = append(h.before, line...)
+		if h.before = append(h.before, line...); !damaged {
+			headless = h
+		}
 	}
 }
 

@@ -38,6 +38,8 @@ var sampleHeads = map[string]Header{
 	sampleTitleLine + "\n" + `{"type":"session","title":"old"}`:               {Found: true, Title: "Fix é"},
 	`{ "cwd" : 7, "t\u0079pe": "session", "timestamp": "soon" }`:              {Found: true},
 	`{"type":"message"}` + "\n" + sampleHeaderLine:                            {},
+	sampleTitleLine[:20] + "\n\x00\n" + sampleHeaderLine:                      sampleHeader,
+	"torn\n{}\n" + sampleHeaderLine:                                           {},
 	sampleHeaderLine[:40] + "\n":                                              {},
 }
 

@@ -25,7 +25,7 @@ type transcriptName struct {
 
 // IsSubagent reports whether a path in an artifact directory is a subagent's transcript.
 func IsSubagent(name string) bool {
-	return strings.HasSuffix(name, fileSuffix) && !strings.Contains(name, "/")
+	return strings.HasSuffix(name, fileSuffix) && !strings.Contains(name, "/") && !strings.HasPrefix(name, "._")
 }
 
 // verbatim reports whether the file was renamed to what is no transcript's name.
@@ -59,10 +59,19 @@ func (t *Transcript) ID(ctx context.Context) (string, error) {
 func (s *Session) Transcript() *Transcript {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.main == nil {
-		s.main = s.newTranscript("")
+	t := s.main.Value()
+	if t == nil {
+		t = s.newTranscript("")
+		s.main = weak.Make(t)
 	}
-	return s.main
+	return t
+}
+
+// retain has a session's own transcript last as long as the session.
+func (t *Transcript) retain() {
+	if n := t.name.Load(); n.subagent == "" && !n.removed {
+		n.session.retained.Store(t)
+	}
 }
 
 // Subagent returns the transcript that has this file name in the artifact directory.

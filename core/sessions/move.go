@@ -30,11 +30,16 @@ type move struct {
 // renames the file and the artifacts into that directory's project. It happens
 // whole or not at all, and those who have the session open follow it.
 func (s *Session) MoveContext(ctx context.Context, cwd string) error {
-	c, t := s.catalog, s.Transcript()
 	cwd, err := cleanCwd(cwd)
 	if err != nil {
 		return err
 	}
+	return s.moveTo(ctx, projectName(cwd), field{"cwd", cwd})
+}
+
+// moveTo takes the session to a project, and sets some fields of its header.
+func (s *Session) moveTo(ctx context.Context, project string, fields ...field) error {
+	c, t := s.catalog, s.Transcript()
 	unpin, err := c.store.PinContext(ctx)
 	if err != nil {
 		return err
@@ -49,11 +54,10 @@ func (s *Session) MoveContext(ctx context.Context, cwd string) error {
 	}
 	defer t.unlock()
 
-	project := projectName(cwd)
 	if err := c.dir.MkdirAll(project); err != nil {
 		return err
 	}
-	temp, err := t.copyWith(project, stamp, field{"cwd", cwd})
+	temp, err := t.copyWith(project, stamp, fields...)
 	if err != nil {
 		return err
 	}
@@ -97,9 +101,9 @@ func (c *Catalog) beginMove(m move, copied store.Stamp) error {
 	} else if now != copied {
 		return store.Errorf(syscall.EBUSY, "another program is writing %s", c.dir.Path(m.From))
 	}
-	for _, taken := range []string{m.To, artifactDir(m.To)} {
-		if _, err := c.dir.Lstat(taken); err == nil && m.From != m.To {
-			return store.Errorf(syscall.EEXIST, "%s exists already", c.dir.Path(taken))
+	if m.From != m.To {
+		if err := c.clearTarget(m); err != nil {
+			return err
 		}
 	}
 	journal, err := json.Marshal(m)
@@ -112,6 +116,22 @@ func (c *Catalog) beginMove(m move, copied store.Stamp) error {
 	}
 	c.announce()
 	return c.store.State().WriteNew(moveJournal, journal)
+}
+
+// clearTarget frees the names that a move needs. A writer that missed an earlier
+// move may have made the artifact directory again there. Its files join the
+// session's first, so they are whole wherever the move stops.
+func (c *Catalog) clearTarget(m move) error {
+	taken := m.To
+	if _, err := c.dir.Lstat(taken); err != nil {
+		taken = artifactDir(m.To)
+		if left, err := c.dir.Lstat(taken); err != nil {
+			return ignoreMissing(err)
+		} else if left.IsDir() {
+			return c.mergeArtifacts(taken, artifactDir(m.From))
+		}
+	}
+	return store.Errorf(syscall.EEXIST, "%s exists already", c.dir.Path(taken))
 }
 
 func (c *Catalog) runMove(m move) error {

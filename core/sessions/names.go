@@ -1,6 +1,8 @@
 package sessions
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,7 +19,8 @@ const (
 	defaultProject = "default"
 	timeLayout     = "2006-01-02T15:04:05.000Z"
 	// maxID leaves room in a file name for the time and for oh-my-pi's lock files.
-	maxID = 200
+	maxID   = 200
+	maxName = 255
 )
 
 var timeToName = strings.NewReplacer(":", "-", ".", "-")
@@ -64,8 +67,19 @@ func cleanCwd(cwd string) (string, error) {
 
 var cwdToName = strings.NewReplacer("/", "-", `\`, "-", ":", "-")
 
-// projectName returns the directory in which oh-my-pi looks for a cwd's sessions.
+// projectName returns the directory for a cwd's sessions. A name that no directory
+// can have is cut, and ends in a hash that keeps it apart from others.
 func projectName(cwd string) string {
+	name := encodeCwd(cwd)
+	if len(name) <= maxName {
+		return name
+	}
+	end := fmt.Sprintf("-%.8x--", sha256.Sum256([]byte(name)))
+	return strings.ToValidUTF8(name[:maxName-len(end)], "") + end
+}
+
+// encodeCwd returns the name under which oh-my-pi looks for a cwd's sessions.
+func encodeCwd(cwd string) string {
 	if cwd == "" {
 		return defaultProject
 	}

@@ -162,7 +162,10 @@ func (t *Transcript) Unlink(ctx context.Context) error {
 
 // Hide has Hidden report true in this process while the stored file has the given
 // size. It stands for removing the name, since the file is what makes the session.
-func (t *Transcript) Hide(size int64) { t.hiddenAt.Store(size + 1) }
+func (t *Transcript) Hide(size int64) {
+	t.retain()
+	t.hiddenAt.Store(size + 1)
+}
 
 // Hidden reports whether the transcript has not been written since Hide.
 func (t *Transcript) Hidden() bool {

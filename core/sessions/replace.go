@@ -56,6 +56,7 @@ func (t *Transcript) Rewrite(ctx context.Context, base transcript.Version, conte
 // replace persists content to a new file, and renames that over the transcript.
 // Just before, under the lock, prepare may add to the new file or refuse.
 func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare func(temp *store.File, written checksums, old store.Stamp) error) (checksums, error) {
+	defer t.joinProject(ctx)
 	b := t.newBatch(ctx)
 	defer b.end()
 	if err := b.pin(); err != nil {

@@ -26,9 +26,13 @@ type Session struct {
 	created time.Time
 	file    atomic.Pointer[string]
 
-	mu   sync.Mutex // guards the rest
-	main *Transcript
-	// subagents does not keep a transcript that nobody else has.
+	// retained keeps main once that knows something that is costly or impossible to
+	// learn again. Otherwise a pass over all sessions would keep every one's.
+	retained atomic.Pointer[Transcript]
+
+	mu sync.Mutex // guards the rest
+	// main and subagents do not keep a transcript that nobody else has.
+	main      weak.Pointer[Transcript]
 	subagents map[string]weak.Pointer[Transcript]
 	// vacated counts, by name, the transcripts that were known and have left it.
 	vacated map[string]int
@@ -125,7 +129,9 @@ func (s *Session) MakeArtifactDir(ctx context.Context) error {
 
 // TempDir returns the directory for editors' temporary files beside the
 // session, relative to the store's .agentfs/. It may not exist.
-func (s *Session) TempDir() string { return path.Join("temp", s.base) }
+func (s *Session) TempDir() string { return path.Join(tempsDir, s.base) }
+
+const tempsDir = "temp"
 
 // CreateContext makes a session whose file is empty.
 func (c *Catalog) CreateContext(ctx context.Context, id string) (*Session, error) {

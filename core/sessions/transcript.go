@@ -123,6 +123,7 @@ func (t *Transcript) open(want access) error {
 	flag := os.O_RDONLY
 	if want == forWriting {
 		flag = os.O_RDWR | os.O_APPEND
+		t.retain()
 	}
 	t.followIfLeft()
 	var f *store.File
@@ -269,6 +270,19 @@ func (t *Transcript) readAt(ctx context.Context, r *extent.Reader, p []byte, off
 		t.index.correct(stale)
 		t.mu.Unlock()
 	}
+}
+
+// Birth returns when the session or the subagent's file was made, or zero if that
+// is not known.
+func (t *Transcript) Birth() (born time.Time) {
+	if n := t.name.Load(); n.subagent == "" {
+		return n.session.created
+	}
+	_ = t.atName(func(name string) error {
+		born = t.catalog.dir.Birth(name)
+		return nil
+	})
+	return born
 }
 
 // Chmod sets the stored file's permissions.

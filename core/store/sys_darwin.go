@@ -2,6 +2,7 @@ package store
 
 import (
 	"path"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,3 +26,11 @@ func (d *Dir) cloneFile(src *File, to string) bool {
 
 // inodeGeneration is empty, since APFS uses an inode number only once.
 func inodeGeneration(int, string) []byte { return nil }
+
+func birth(dir int, name string) time.Time {
+	var st unix.Stat_t
+	if unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		return time.Time{}
+	}
+	return time.Unix(st.Btim.Unix())
+}

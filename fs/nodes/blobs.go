@@ -11,7 +11,6 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"agentfs/core/artifacts"
 	"agentfs/core/blobstore"
 	"agentfs/core/store"
 )
@@ -49,10 +48,13 @@ func (d *blobsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
 
 // Lookup also takes <sha256>.<ext>, since viewers go by the extension.
 func (d *blobsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.lookup(ctx, name, out)
+	}
 	digits, _, _ := strings.Cut(name, ".")
 	hash, ok := blobstore.ParseHash(digits)
 	if !ok {
-		return nil, syscall.ENOENT
+		return d.lookupCopied(ctx, name, out)
 	}
 	blobs := d.tree.blobs
 	info, err := blobs.Stat(hash)
@@ -60,7 +62,9 @@ func (d *blobsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) 
 		blobs = d.tree.fileBlobs
 		info, err = blobs.Stat(hash)
 	}
-	if err != nil {
+	if toErrno(err) == syscall.ENOENT {
+		return d.lookupCopied(ctx, name, out)
+	} else if err != nil {
 		return nil, d.errno("lookup", name, err)
 	}
 	f, ok := existing[*blobFile](&d.node, name)
@@ -72,9 +76,9 @@ func (d *blobsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) 
 
 func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
 
-func (d *blobsDir) Create(ctx context.Context, name string, _, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	if isFinders(name) {
-		return nil, nil, 0, d.errno("create", name, artifacts.CheckName(name))
+func (d *blobsDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.create(ctx, name, flags, out)
 	}
 	var want *blobstore.Hash
 	if hash, ok := blobstore.ParseHash(name); ok {
@@ -90,15 +94,37 @@ func (d *blobsDir) Create(ctx context.Context, name string, _, _ uint32, out *fu
 		_ = upload.Close()
 		return nil, nil, 0, errno
 	}
-	return inode, &uploadHandle{&f.node, d.tree.blobs, upload, nil}, fuse.FOPEN_DIRECT_IO, 0
+	h := &uploadHandle{node: &f.node, blobs: d.tree.blobs, upload: upload}
+	d.tree.copies.made(d.copyKey(ctx, name), h, flags&syscall.O_EXCL != 0 && name[0] == '.')
+	return inode, h, fuse.FOPEN_DIRECT_IO, 0
 }
 
-func (d *blobsDir) Unlink(_ context.Context, name string) syscall.Errno {
+func (d *blobsDir) Unlink(ctx context.Context, name string) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return v.unlink(ctx, name)
+	}
+	if _, ok := existing[*copiedFile](&d.node, name); ok {
+		d.tree.copies.forget(d.copyKey(ctx, name))
+		return 0
+	}
 	return d.errno("unlink", name, errBlobFixed)
 }
 
-func (d *blobsDir) Rename(_ context.Context, name string, _ gofs.InodeEmbedder, _ string, _ uint32) syscall.Errno {
-	return d.errno("rename", name, errBlobFixed)
+func (d *blobsDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
+	}
+	f, ok := existing[*copiedFile](&d.node, name)
+	if !ok || newParent.EmbeddedInode() != d.EmbeddedInode() {
+		return d.errno("rename", name, errBlobFixed)
+	}
+	// The content is stored already, so only a name that is a hash can be wrong.
+	stored := f.made.(*uploadHandle).stored.Load()
+	if want, ok := blobstore.ParseHash(newName); ok && (stored == nil || stored.hash != want) {
+		return d.errno("rename", name, store.Errorf(syscall.EINVAL, "the content's SHA-256 is not %s", want))
+	}
+	d.tree.copies.forget(d.copyKey(ctx, name))
+	return 0
 }
 
 // blobFile is a stored blob. It never changes, so the kernel may cache it; a
@@ -121,10 +147,11 @@ func (f *blobFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrO
 	return 0
 }
 
-// Setattr lets a program that is writing the blob again truncate it and set its
-// times, and does neither.
-func (f *blobFile) Setattr(ctx context.Context, fh gofs.FileHandle, _ *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
-	if len(f.uploads.list()) == 0 {
+// Setattr lets a program that is writing the blob truncate it, and one that has
+// just written it set its mode and times, and does none of that.
+func (f *blobFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	_, resize := in.GetSize()
+	if len(f.uploads.list()) == 0 && (resize || !f.tree.hasJustStored(ctx, f.hash)) {
 		return f.errno("setattr", "", errBlobFixed)
 	}
 	return f.Getattr(ctx, fh, out)
@@ -136,7 +163,7 @@ func (f *blobFile) Open(_ context.Context, flags uint32) (gofs.FileHandle, uint3
 		if err != nil {
 			return nil, 0, f.errno("open", "", err)
 		}
-		h := &uploadHandle{&f.node, f.blobs, upload, &f.uploads}
+		h := &uploadHandle{node: &f.node, blobs: f.blobs, upload: upload, among: &f.uploads}
 		f.uploads.add(h)
 		return h, fuse.FOPEN_DIRECT_IO, 0
 	}

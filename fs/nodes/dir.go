@@ -11,8 +11,8 @@ import (
 	"agentfs/core/store"
 )
 
-// dirNode is a directory that refuses every change. Each kind of directory embeds
-// it and overrides what it allows: in go-fuse, a missing Unlink or Rmdir succeeds.
+// dirNode is a directory that refuses every change but to Finder's files. Each kind
+// embeds it and overrides what it allows: in go-fuse, a missing Unlink or Rmdir succeeds.
 type dirNode struct {
 	node
 	readOnly bool
@@ -37,7 +37,10 @@ func (d *dirNode) refuse(op, name string) syscall.Errno {
 	return d.errno(op, name, errFixed)
 }
 
-func (d *dirNode) Create(_ context.Context, name string, _, _ uint32, _ *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+func (d *dirNode) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.create(ctx, name, flags, out)
+	}
 	return nil, nil, 0, d.refuse("create", name)
 }
 
@@ -57,12 +60,18 @@ func (d *dirNode) Link(_ context.Context, _ gofs.InodeEmbedder, name string, _ *
 	return nil, d.refuse("link", name)
 }
 
-func (d *dirNode) Unlink(_ context.Context, name string) syscall.Errno {
+func (d *dirNode) Unlink(ctx context.Context, name string) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return v.unlink(ctx, name)
+	}
 	return d.refuse("unlink", name)
 }
 func (d *dirNode) Rmdir(_ context.Context, name string) syscall.Errno { return d.refuse("rmdir", name) }
 
-func (d *dirNode) Rename(_ context.Context, name string, _ gofs.InodeEmbedder, _ string, _ uint32) syscall.Errno {
+func (d *dirNode) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
+	}
 	return d.refuse("rename", name)
 }
 

@@ -97,6 +97,7 @@ func (n *filesNode) show(info files.Info, out *fuse.Attr) {
 	out.Mode, out.Nlink, out.Owner = info.Mode, info.Links, fuse.Owner{Uid: info.UID, Gid: info.GID}
 	out.Size, out.Blocks, out.Blksize = uint64(info.Size), uint64(info.Blocks), 128<<10
 	out.SetTimes(&info.Atime, &info.Mtime, &info.Ctime)
+	setBirth(out)
 }
 
 func (n *filesNode) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {

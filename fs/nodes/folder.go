@@ -65,7 +65,12 @@ func (v folderView) listAll(l *listing) (gofs.DirStream, syscall.Errno) {
 
 func (v folderView) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	target, info, err := v.folder.Find(v.part, name)
-	if err != nil {
+	switch missing := toErrno(err) == syscall.ENOENT; {
+	case missing && name == reserveName && v.part != artifacts.Whole:
+		return v.attachReserveDir(ctx, out)
+	case missing && v.part.Numbers(name):
+		return v.dir.lookupCopied(ctx, name, out)
+	case err != nil:
 		return nil, v.dir.errno("lookup", name, err)
 	}
 	e := v.entry(target, info)
@@ -105,6 +110,9 @@ func (v folderView) create(ctx context.Context, name string, flags uint32, out *
 	if err != nil {
 		return nil, nil, 0, v.dir.errno("create", name, err)
 	}
+	if stored != name {
+		v.dir.tree.copies.made(v.dir.copyKey(ctx, name), folderEntry{v.folder, stored}, false)
+	}
 	if t := v.folder.Transcript(stored); t != nil {
 		_ = file.Close()
 		return v.dir.openNew(ctx, &transcriptFile{transcript: t}, v.dir.ino(t.Label(), 0), flags&^uint32(os.O_TRUNC), out)
@@ -140,16 +148,13 @@ func (v folderView) unlink(ctx context.Context, name string) syscall.Errno {
 
 func (v folderView) rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) error {
 	defer v.dir.tree.outputs.Changed()
-	target, ok := newParent.(renameTarget)
 	switch {
 	case v.isAlias(name):
 		return errReadOnly
-	case !ok:
-		return errOtherDir
 	case flags&^renameNoReplace != 0:
 		return errExchange
 	}
-	to, err := target.viewFor(newName)
+	to, err := targetView(newParent, newName)
 	if err == nil {
 		err = to.part.CheckFixed(newName)
 	}
@@ -211,6 +216,9 @@ func (d *folderDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
 }
 
 func (d *folderDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.lookup(ctx, name, out)
+	}
 	if inode, errno := d.lookup(ctx, name, out); errno != syscall.ENOENT || d.part != artifacts.OutputsPart {
 		return inode, errno
 	}
@@ -218,6 +226,9 @@ func (d *folderDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut)
 }
 
 func (d *folderDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.create(ctx, name, flags, out)
+	}
 	return d.create(ctx, name, flags, out)
 }
 
@@ -243,10 +254,16 @@ func (d *folderDir) Rmdir(_ context.Context, name string) syscall.Errno {
 }
 
 func (d *folderDir) Unlink(ctx context.Context, name string) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return v.unlink(ctx, name)
+	}
 	return d.unlink(ctx, name)
 }
 
 func (d *folderDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
+	}
 	return d.errno("rename", name, d.rename(ctx, name, newParent, newName, flags))
 }
 

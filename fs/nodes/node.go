@@ -53,8 +53,11 @@ func (n *node) ino(name string, number uint64) uint64 {
 	h := fnv.New64a()
 	_, _ = h.Write(numbers[:])
 	_, _ = h.Write([]byte(name))
-	return h.Sum64()>>1 | 2 // clear of the numbers that FUSE reserves
+	return h.Sum64()>>1 | derivedIno
 }
+
+// derivedIno is a bit that keeps those numbers clear of FUSE's own and of files/'s.
+const derivedIno = 2
 
 // existing returns the child that the kernel has under name, if it is a T.
 func existing[T child](n *node, name string) (found T, ok bool) {
@@ -105,6 +108,7 @@ func (n *node) fixed(ctx context.Context, name string, mode uint32, build func()
 func (n *node) describe(out *fuse.AttrOut, mode uint32, size int64, modified time.Time) {
 	out.Mode, out.Size, out.Owner, out.Nlink = mode&0o7777, uint64(size), n.tree.owner, 1
 	out.SetTimes(&modified, &modified, &modified)
+	setBirth(&out.Attr)
 	n.setBlocks(out)
 }
 
@@ -119,6 +123,7 @@ func (n *node) describeStamp(out *fuse.AttrOut, stamp store.Stamp) {
 func (n *node) describeInfo(out *fuse.AttrOut, info fs.FileInfo) {
 	out.FromStat(info.Sys().(*syscall.Stat_t))
 	out.Ino, out.Owner, out.Nlink = 0, n.tree.owner, 1
+	setBirth(&out.Attr)
 	n.setBlocks(out)
 }
 

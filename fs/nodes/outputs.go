@@ -17,7 +17,14 @@ var errSessionsOutput = store.Errorf(syscall.EROFS, "it is a session's output; c
 
 // allOutputsDir is the top-level agent/: the chosen session's outputs, or else
 // those of no session and then, read-only, every session's.
-type allOutputsDir struct{ dirNode }
+type allOutputsDir struct {
+	dirNode
+	// sharedOnly is set for its .shared/, which lists only the files that belong to
+	// no session, so that a copy of the mount can take each once.
+	sharedOnly bool
+}
+
+const sharedName = ".shared"
 
 var (
 	_ gofs.NodeLookuper  = (*allOutputsDir)(nil)
@@ -25,12 +32,12 @@ var (
 	_ renameTarget       = (*allOutputsDir)(nil)
 )
 
-func (d *allOutputsDir) spansSessions() bool { return d.tree.cfg.Session == "" }
+func (d *allOutputsDir) spansSessions() bool { return d.tree.cfg.Session == "" && !d.sharedOnly }
 
 // own returns the folder that takes new files.
 func (d *allOutputsDir) own() (folderView, error) {
 	t := d.tree
-	if d.spansSessions() {
+	if d.spansSessions() || d.sharedOnly {
 		return d.view(artifacts.Shared(t.store), artifacts.OutputsPart), nil
 	}
 	s, err := t.catalog.Get(t.cfg.Session)
@@ -76,7 +83,7 @@ func (d *allOutputsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno)
 	for _, name := range slices.Sorted(maps.Keys(holders)) {
 		folder := holders[name]
 		d.view(folder, artifacts.OutputsPart).list(l, name)
-		if id, ok := artifacts.OutputID(name); ok && folder.LooksLikeJSON(id) {
+		if id, ok := artifacts.OutputID(name); ok && !d.sharedOnly && folder.LooksLikeJSON(id) {
 			if _, taken := holders[id]; !taken {
 				l.add(id, fuse.S_IFDIR)
 			}
@@ -96,6 +103,8 @@ func (d *allOutputsDir) holders() (map[string]artifacts.Folder, error) {
 	listed, err := own.folder.List()
 	if err == nil && d.spansSessions() {
 		holders, err = d.tree.outputs.Outputs()
+	}
+	if own.folder.Session() == nil {
 		for _, e := range listed.Others { // no artifacts/ shows these
 			if e.Type.IsRegular() && !artifacts.IsArtifact(e.Name) {
 				listed.Outputs = append(listed.Outputs, e.Name)
@@ -112,10 +121,20 @@ func (d *allOutputsDir) holders() (map[string]artifacts.Folder, error) {
 }
 
 func (d *allOutputsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if v, err := d.holder(name, d.tree.outputs.Find); err == nil {
+	if v, ok := d.finderView(name); ok {
+		return v.lookup(ctx, name, out)
+	}
+	v, err := d.holder(name, d.tree.outputs.Find)
+	if err != nil {
+		v, err = d.own()
+	}
+	if err == nil {
 		if inode, errno := v.lookup(ctx, name, out); errno != syscall.ENOENT {
 			return inode, errno
 		}
+	}
+	if name == sharedName && !d.sharedOnly {
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &allOutputsDir{sharedOnly: true} }, out)
 	}
 	return d.attachDocument(ctx, name, func() (artifacts.Document, error) {
 		v, err := d.holder(name, d.tree.outputs.FindOutput)
@@ -127,6 +146,9 @@ func (d *allOutputsDir) Lookup(ctx context.Context, name string, out *fuse.Entry
 }
 
 func (d *allOutputsDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.create(ctx, name, flags, out)
+	}
 	v, err := d.own()
 	if err != nil {
 		return nil, nil, 0, d.errno("create", name, err)
@@ -135,6 +157,9 @@ func (d *allOutputsDir) Create(ctx context.Context, name string, flags, _ uint32
 }
 
 func (d *allOutputsDir) Unlink(ctx context.Context, name string) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return v.unlink(ctx, name)
+	}
 	v, err := d.viewFor(name)
 	if err != nil {
 		return d.errno("unlink", name, err)
@@ -143,6 +168,9 @@ func (d *allOutputsDir) Unlink(ctx context.Context, name string) syscall.Errno {
 }
 
 func (d *allOutputsDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
+	}
 	v, err := d.viewFor(name)
 	if err == nil {
 		err = v.rename(ctx, name, newParent, newName, flags)

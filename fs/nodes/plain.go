@@ -45,6 +45,14 @@ func (e folderEntry) Chtimes(atime, mtime time.Time) error {
 	return e.folder.Chtimes(e.name, atime, mtime)
 }
 
+func (e folderEntry) describeCopied(n *node, out *fuse.AttrOut) error {
+	info, err := e.Stat()
+	if err == nil {
+		n.describeInfo(out, info)
+	}
+	return err
+}
+
 // plainAttrs is a plain file, open or by name.
 type plainAttrs interface {
 	attrTarget

@@ -18,3 +18,9 @@ func processOf(thread int) int {
 	_, _ = fmt.Sscan(rest, &thread) // one that cannot be seen counts as a process
 	return thread
 }
+
+// programOf returns the name of the program that a thread runs, or "".
+func programOf(thread int) string {
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", thread))
+	return strings.TrimSuffix(string(name), "\n")
+}

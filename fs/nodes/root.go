@@ -107,6 +107,9 @@ func (d *topDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut
 }
 
 func (d *topDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.lookup(ctx, name, out)
+	}
 	if name == ".status" {
 		return d.attachSnapshot(ctx, name, d.tree.status, out)
 	}

@@ -27,6 +27,7 @@ const (
 type sessionDir struct {
 	dirNode
 	session *sessions.Session
+	copy    *sessionCopy // nil unless cp or mv made the directory
 }
 
 var (
@@ -71,9 +72,12 @@ func (d *sessionDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
 }
 
 func (d *sessionDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	t := d.session.Transcript()
+	if d.copy.awaits(ctx, name) {
+		return nil, syscall.ENOENT
+	}
 	switch name {
 	case transcriptName:
+		t := d.session.Transcript()
 		if t.Hidden() {
 			return nil, syscall.ENOENT
 		}
@@ -81,7 +85,7 @@ func (d *sessionDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut
 		return d.attachTranscript(ctx, name, &transcriptFile{transcript: t}, entry{fuse.S_IFREG, d.transcriptIno(), store.RecheckAfter}, out)
 	case storedName:
 		return d.fixed(ctx, name, fuse.S_IFREG, func() child {
-			return &transcriptFile{liveFile: liveFile{readOnly: true}, transcript: t, asStored: true}
+			return &transcriptFile{liveFile: liveFile{readOnly: true}, transcript: d.session.Transcript(), asStored: true}
 		}, out)
 	case ctlName:
 		return d.fixed(ctx, name, fuse.S_IFREG, func() child { return &ctlFile{session: d.session} }, out)
@@ -101,6 +105,7 @@ func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, o
 	}
 	t := d.session.Transcript()
 	switch {
+	case name == transcriptName && d.copy.makes(ctx, name):
 	case name == transcriptName && t.Hidden():
 		if err := t.Clear(ctx); err != nil {
 			return nil, nil, 0, d.errno("create", name, err)
@@ -109,6 +114,13 @@ func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, o
 		return nil, nil, 0, syscall.EEXIST
 	}
 	return d.openNew(ctx, &transcriptFile{transcript: t}, d.transcriptIno(), flags, out)
+}
+
+func (d *sessionDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if name == transcriptName || !d.copy.makes(ctx, name) {
+		return nil, d.refuse("mkdir", name)
+	}
+	return d.Lookup(ctx, name, out)
 }
 
 // Unlink moves the content to the trash, and takes its name away until it is created or

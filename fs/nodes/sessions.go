@@ -7,7 +7,6 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
 
@@ -33,18 +32,21 @@ func (d *sessionsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
 }
 
 func (d *sessionsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.lookup(ctx, name, out)
+	}
 	s, err := d.tree.catalog.Get(name)
 	if err != nil {
 		return nil, d.errno("lookup", name, err)
 	}
-	return d.attachSession(ctx, name, s, out)
-}
-
-func (d *sessionsDir) attachSession(ctx context.Context, name string, s *sessions.Session, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	dir, ok := existing[*sessionDir](&d.node, name)
 	if !ok || dir.session != s {
 		dir = &sessionDir{session: s}
 	}
+	return d.attachSession(ctx, name, dir, out)
+}
+
+func (d *sessionsDir) attachSession(ctx context.Context, name string, dir *sessionDir, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	return d.attach(ctx, dir, entry{fuse.S_IFDIR, d.ino(name, 0), store.RecheckAfter}, out)
 }
 
@@ -53,7 +55,7 @@ func (d *sessionsDir) Mkdir(ctx context.Context, name string, _ uint32, out *fus
 	if err != nil {
 		return nil, d.errno("mkdir", name, err)
 	}
-	return d.attachSession(ctx, name, s, out)
+	return d.attachSession(ctx, name, &sessionDir{session: s, copy: newSessionCopy(ctx)}, out)
 }
 
 func (d *sessionsDir) Rmdir(ctx context.Context, name string) syscall.Errno {
@@ -64,6 +66,9 @@ func (d *sessionsDir) Rmdir(ctx context.Context, name string) syscall.Errno {
 	return d.errno("rmdir", name, dir.temps().RemoveSession(d.tree.removing(ctx)))
 }
 
-func (d *sessionsDir) Rename(_ context.Context, name string, _ gofs.InodeEmbedder, _ string, _ uint32) syscall.Errno {
+func (d *sessionsDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
+	}
 	return d.errno("rename", name, store.Errorf(syscall.EPERM, "a session keeps its id; fork it to get another"))
 }

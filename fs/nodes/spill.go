@@ -69,6 +69,9 @@ func (d *spillDir) newFile(name string) *spillFile {
 }
 
 func (d *spillDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if v, ok := d.finderView(name); ok {
+		return v.lookup(ctx, name, out)
+	}
 	if run, ok := strings.CutSuffix(name, summarySuffix); ok {
 		return d.attachSnapshot(ctx, name, d.latest(run, sink.Summary.JSON), out)
 	}
@@ -80,8 +83,8 @@ func (d *spillDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) 
 }
 
 func (d *spillDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	if isFinders(name) {
-		return nil, nil, 0, d.errno("create", name, artifacts.CheckName(name))
+	if v, ok := d.finderView(name); ok {
+		return v.create(ctx, name, flags, out)
 	}
 	if strings.HasSuffix(name, summarySuffix) {
 		return nil, nil, 0, d.errno("create", name, store.Errorf(syscall.EINVAL, "a name that ends in .json is a run's summary"))
@@ -98,7 +101,10 @@ func (d *spillDir) Create(ctx context.Context, name string, flags, _ uint32, out
 }
 
 // Unlink forgets a result. Its artifact stays.
-func (d *spillDir) Unlink(_ context.Context, name string) syscall.Errno {
+func (d *spillDir) Unlink(ctx context.Context, name string) syscall.Errno {
+	if v, ok := d.finderView(name); ok {
+		return v.unlink(ctx, name)
+	}
 	if strings.HasSuffix(name, summarySuffix) {
 		return d.errno("unlink", name, errReadOnly)
 	}

@@ -41,6 +41,7 @@ type tree struct {
 	spills   sink.Runs
 	warnings *warnings
 	writers  set[*transcriptHandle]
+	copies   copies
 
 	lastRead atomic.Pointer[transcript.Handle]
 

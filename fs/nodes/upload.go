@@ -2,6 +2,8 @@ package nodes
 
 import (
 	"context"
+	"io/fs"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -48,7 +50,48 @@ type uploadHandle struct {
 	blobs  *blobstore.Store
 	upload *blobstore.Upload
 	among  *set[*uploadHandle] // nil for a new file
+	stored atomic.Pointer[storedUpload]
 }
+
+// storedUpload is what an upload published last.
+type storedUpload struct {
+	hash blobstore.Hash
+	size int64
+	at   time.Time
+}
+
+// hasJustStored reports whether the caller has written the blob a moment ago.
+func (t *tree) hasJustStored(ctx context.Context, hash blobstore.Hash) bool {
+	h, ok := t.copies.get(copyKey{thread: callerOf(ctx), name: hash.String()}).made.(*uploadHandle)
+	return ok && time.Since(h.stored.Load().at) < copiedFor
+}
+
+// openStored opens what the upload has published, for a reader of n.
+func (h *uploadHandle) openStored(n *node) (gofs.FileHandle, uint32, syscall.Errno) {
+	s := h.stored.Load()
+	if s == nil {
+		return nil, 0, syscall.ENOENT
+	}
+	file, err := h.blobs.Open(s.hash)
+	if err != nil {
+		return nil, 0, n.errno("open", "", err)
+	}
+	return &blobHandle{n, file}, fuse.FOPEN_DIRECT_IO, 0
+}
+
+func (h *uploadHandle) describeCopied(n *node, out *fuse.AttrOut) error {
+	s := h.stored.Load()
+	if s == nil { // it is still being written
+		size, _ := h.upload.Size()
+		s = &storedUpload{size: size, at: time.Now()}
+	}
+	n.describe(out, 0o600, s.size, s.at)
+	return nil
+}
+
+// A blob is shared, so it takes no one writer's mode or times.
+func (*uploadHandle) Chmod(fs.FileMode) error      { return nil }
+func (*uploadHandle) Chtimes(_, _ time.Time) error { return nil }
 
 func (h *uploadHandle) Read(_ context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
 	return h.node.read(h.upload, dest, off)
@@ -59,9 +102,14 @@ func (h *uploadHandle) Write(_ context.Context, data []byte, off int64) (uint32,
 }
 
 // Flush publishes, since it is the last request that close waits for.
-func (h *uploadHandle) Flush(context.Context) syscall.Errno {
-	_, err := h.upload.Publish()
-	if size, _ := h.upload.Size(); size == 0 && toErrno(err) == syscall.EINVAL {
+func (h *uploadHandle) Flush(ctx context.Context) syscall.Errno {
+	hash, err := h.upload.Publish()
+	size, _ := h.upload.Size()
+	if err == nil {
+		h.stored.Store(&storedUpload{hash, size, time.Now()})
+		h.node.tree.copies.set(copyKey{thread: callerOf(ctx), name: hash.String()}, copyState{made: h})
+	}
+	if size == 0 && toErrno(err) == syscall.EINVAL {
 		return syscall.EINVAL // a shell's redirection closes once before the content comes: not worth a line
 	}
 	return h.node.errno("close", "", err)

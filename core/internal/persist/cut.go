@@ -1,6 +1,8 @@
 package persist
 
 import (
+	"bytes"
+	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -47,3 +49,20 @@ func nextChar(raw []byte) (size, units int) {
 	}
 	return escape, 1
 }
+
+// imageStarts are the base64 forms of the first bytes of PNG, JPEG, GIF, WebP, TIFF
+// in both byte orders, BMP and SVG.
+var imageStarts = []string{"iVBORw0KGg", "/9j/", "_9j_", "R0lGOD", "UklGR", "SUkqA", "TU0AK", "Qk", "PHN2Zy"}
+
+// isImage reports whether a long text is an image, of which a part is worth
+// nothing: base64 in any alphabet or wrapping, that is declared to be one, starts as
+// one, or stands in an image's data URL.
+func isImage(text []byte, declared bool) bool {
+	if bytes.HasPrefix(text, []byte(urlPrefix)) {
+		_, text, declared = bytes.Cut(text, []byte(urlMarker))
+	}
+	starts := func(start string) bool { return bytes.HasPrefix(text, []byte(start)) }
+	return (declared || slices.ContainsFunc(imageStarts, starts)) && len(bytes.TrimLeft(text, base64Characters)) == 0
+}
+
+const base64Characters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_=\r\n"

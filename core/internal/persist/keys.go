@@ -18,6 +18,8 @@ const (
 	keyData
 	keyResult
 	keyMimeType
+	keyMediaType // the other spellings of mimeType
+	keyImage
 	keyImageURL
 	keyContent
 	keyImages // also "frames"
@@ -42,6 +44,10 @@ func classify(name []byte) key {
 		return keyResult
 	case "mimeType":
 		return keyMimeType
+	case "media_type", "mediaType", "mime_type":
+		return keyMediaType
+	case "image", "b64_json":
+		return keyImage
 	case "image_url":
 		return keyImageURL
 	case "content":

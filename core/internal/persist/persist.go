@@ -165,13 +165,16 @@ func (p *Persister) decide(st site) (e edit, ok bool) {
 	}
 	rest := st.inside()
 	keep, over := cutPoint(s.bytes(rest))
+	if over && isImage(s.text(st.span), st.kind == siteLongImage) {
+		return e, false
+	}
 	rest.start += int32(keep)
 	return edit{span: rest, text: cutSuffix, presented: len(cutSuffix)}, over
 }
 
 // storedLines counts the lines that a JSON string has once it is persisted.
 func storedLines(quoted []byte) int {
-	if keep, over := cutPoint(quoted[1 : len(quoted)-1]); over {
+	if keep, over := cutPoint(quoted[1 : len(quoted)-1]); over && !isImage(unquote(quoted), false) {
 		quoted = slices.Concat(quoted[:1+keep], []byte(cutSuffix+`"`))
 	}
 	return bytes.Count(unquote(quoted), []byte("\n")) + 1

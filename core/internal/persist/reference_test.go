@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,6 +112,11 @@ func (r *reference) image(raw string) (string, bool) {
 	return r.blob(string(data), text)
 }
 
+var (
+	anImage   = regexp.MustCompile(`^(data:image/[^,]*;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|Qk)[-\w+/=\r\n]*$`)
+	allBase64 = regexp.MustCompile(`^[-\w+/=\r\n]*$`)
+)
+
 func (r *reference) text(raw, under string) (string, bool) {
 	const suffix = "\n\n[Session persistence truncated large content]"
 	text, _ := textOf(raw)
@@ -122,6 +128,9 @@ func (r *reference) text(raw, under string) (string, bool) {
 	}
 	units := utf16.Encode([]rune(text))
 	if len(units) <= 500_000 || slices.Contains([]string{"thinkingSignature", "textSignature", "thoughtSignature"}, under) {
+		return raw, false
+	}
+	if anImage.MatchString(text) || (under == "image" || under == "b64_json") && allBase64.MatchString(text) {
 		return raw, false
 	}
 	r.cuts = append(r.cuts, text)
@@ -180,6 +189,8 @@ func (r *reference) object(raw, under, arrayUnder string) (stored string, change
 		case signed:
 		case hasData && e == last["data"], hasResult && e == last["result"]:
 			e.value, c = r.image(e.value)
+		case e == last["data"] && (kind == "image" || strings.HasPrefix(strings.ToLower(mime), "image/")) && e.value[0] == '"':
+			e.value, c = r.value(e.value, "image", "")
 		default:
 			e.value, c = r.value(e.value, e.key, "")
 		}

@@ -27,6 +27,7 @@ type siteKind uint8
 const (
 	siteDrop      siteKind = iota // a transient member, with one comma
 	siteLong                      // a string that may be over the limit
+	siteLongImage                 // such a string, in a place that says it is an image
 	siteImage                     // a string in a position for base64
 	siteImageURL                  // a string under image_url
 	siteLineCount                 // a number beside a string content
@@ -113,6 +114,8 @@ func (s *scanner) value(under, arrayUnder key) bool {
 		case under == keyImageURL:
 			s.add(site{span: text, kind: siteImageURL})
 		case under == keyThinkingSignature, under == keyTextSignature, under == keyThoughtSignature:
+		case text.len() > maxUnits && under == keyImage:
+			s.add(site{span: text, kind: siteLongImage})
 		case text.len() > maxUnits:
 			s.add(site{span: text, kind: siteLong})
 		}
@@ -226,6 +229,10 @@ func (s *scanner) judge(m *members, opened int32, first int, under, arrayUnder k
 	if arrayUnder == keyContent && string(kind) == "image" ||
 		arrayUnder == keyImages && (string(kind) == "image" || isImageType(s.text(m[keyMimeType]))) {
 		s.addImage(m[keyData], first)
+	} else if m[keyData].len() > maxUnits && (string(kind) == "image" || isImageType(s.text(m[keyMimeType])) || isImageType(s.text(m[keyMediaType]))) {
+		if i := slices.IndexFunc(s.sites[first:], func(st site) bool { return st.span == m[keyData] }); i >= 0 {
+			s.sites[first+i].kind = siteLongImage
+		}
 	}
 	if string(kind) == "image_generation_call" {
 		s.addImage(m[keyResult], first)
