@@ -235,6 +235,7 @@ func TestRarerRecords(t *testing.T) {
 		item   = `{"type":"response_item","payload":{"type":"message","role":"user","content":[{"text":$}]}}`
 	)
 	for stored, want := range map[string]string{
+		claude + `{"type":"user","message":{"con{"type":"user","message":{"content":"Next"}}` + "\n":                                                                                "## User\n\nNext\n\n*Line 2 of [a.jsonl](../../files/a.jsonl) is damaged*",
 		claude + `{"type":"user","origin":{"kind":"task-notification"},"message":{"content":"<task-notification><task-id>7</task-id><summary>Done</summary></task-notification>"}}`: "## Message: task-notification\n\nDone",
 		claude + `{"type":"user","message":{"content":"Stop hook feedback:\nRun the tests"}}`:                                                                                       "## Message: hook\n\nStop hook feedback:\nRun the tests",
 		claude + `{"type":"user","message":{"content":"<bash-input>ls</bash-input>"}}`:                                                                                              "## User ran a command\n\n```sh\nls\n```",

@@ -195,13 +195,13 @@ func (m *matcher) find(folded, runs []byte, word int, h *hits, each func(at int,
 		runEnd := len(folded)
 		for ; len(runs) >= 4; runs = runs[4:] {
 			run := binary.LittleEndian.Uint32(runs)
-			if start := int(run >> 2); start > at {
+			if start := int(run >> roleBits); start > at {
 				runEnd = start
 				break
 			}
-			whose = role(run & 3)
+			whose = role(run & (1<<roleBits - 1))
 		}
-		if m.role != noRole && whose != m.role || h.count >= enoughHits && whose <= h.best {
+		if whose == headingRole || m.role != noRole && whose != m.role || h.count >= enoughHits && whose <= h.best {
 			at = runEnd
 			continue
 		}

@@ -112,7 +112,7 @@ func TestOnlyAnEditStartsTheTextAgain(t *testing.T) {
 	doc, r := f.open()
 	before := readFrom(t, r, 0)
 	first := (*Page)(doc).body.Load().Chunks[0]
-	lost := filepath.Join(f.cacheDir, "v1", "text", fmt.Sprintf("%016x", first.Blob.ID))
+	lost := filepath.Join(f.cacheDir, fmt.Sprint("v", cacheVersion), "text", fmt.Sprintf("%016x", first.Blob.ID))
 	require.NoError(t, os.Remove(lost))
 	appendTo(t, file, said("user", "new"))
 	assert.Equal(t, "\n## User\n\nnew\n", readFrom(t, r, len(before)))

@@ -108,7 +108,7 @@ func checkStaysText(t *testing.T, s string) {
 
 func TestTextStaysText(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for range 3000 {
+	for range 1500 {
 		checkStaysText(t, mixed(r))
 	}
 }

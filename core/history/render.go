@@ -37,11 +37,16 @@ type totals struct {
 type role uint8
 
 const (
-	noRole role = iota // headings, notes and what the agent has injected
+	noRole role = iota // notes, and what the agent has injected
 	toolRole
 	assistantRole
 	userRole
+	// headingRole is never searched, or every page would match "user" and "UTC".
+	headingRole
 )
+
+// roleBits is how many bits a role takes in a run.
+const roleBits = 3
 
 var roleNames = [...]string{"", "tool", "assistant", "user"}
 
@@ -53,7 +58,7 @@ type renderer struct {
 	decoder format.Decoder
 	out     []byte
 	// runs has a little-endian uint32 for each change of role in out: the index, and
-	// in the two low bits the role.
+	// in the low bits the role.
 	runs []byte
 	role role
 
@@ -79,7 +84,7 @@ func (r *renderer) block(whose role, text string) {
 		return
 	}
 	if whose != r.role {
-		r.role, r.runs = whose, binary.LittleEndian.AppendUint32(r.runs, uint32(len(r.out))<<2|uint32(whose))
+		r.role, r.runs = whose, binary.LittleEndian.AppendUint32(r.runs, uint32(len(r.out))<<roleBits|uint32(whose))
 	}
 	r.out = append(append(r.out, '\n'), text...)
 }
@@ -124,7 +129,7 @@ func (r *renderer) event(e format.Event) {
 	case format.Result:
 		r.result(e)
 	case format.Attachment:
-		r.heading(toolRole, "### File: "+inline(e.Name))
+		r.block(toolRole, "### File: "+inline(e.Name)+"\n")
 	case format.Typed, format.Written:
 		if text := r.cleaned(e.Text); text != "" {
 			r.block(r.Part, prose(text, e.Kind == format.Typed))
@@ -184,7 +189,7 @@ func (r *renderer) note(text string, details ...string) {
 
 func (r *renderer) heading(part role, text string, details ...string) {
 	r.Part = part
-	r.block(noRole, dotted(text, details...)+"\n")
+	r.block(headingRole, dotted(text, details...)+"\n")
 }
 
 func dotted(text string, details ...string) string {

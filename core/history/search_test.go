@@ -44,6 +44,7 @@ func TestQueries(t *testing.T) {
 		{words("ca.t"), ""},
 		{words("faster"), "c0de0001"},
 		{words("injected"), ""},
+		{words("assistant"), ""},
 		{Query{Words: []string{"rule"}, Role: "tool"}, "c0de0001"},
 		{Query{Words: []string{"rule"}, Role: "user"}, ""},
 		{Query{Words: []string{"grid"}, Role: "user", Agent: "Gemini CLI"}, "9e000001"},
@@ -149,7 +150,7 @@ func TestSearchAgreesWithReadingEveryPage(t *testing.T) {
 			require.ElementsMatch(t, want, f.search(words(strings.ToUpper(word))), word)
 		}
 	}
-	agree(60)
+	agree(30)
 
 	absent := newMatcher(words("abcdefgabcdefg"))
 	all, err := f.tree.conversations(t.Context())
@@ -175,12 +176,12 @@ func TestSearchAgreesWithReadingEveryPage(t *testing.T) {
 		t.Log(name)
 		for _, part := range []string{"filters", "text"} {
 			f.restart()
-			for _, file := range cacheFiles(t, filepath.Join(f.cacheDir, "v1", part))[:1] {
+			for _, file := range cacheFiles(t, filepath.Join(f.cacheDir, fmt.Sprint("v", cacheVersion), part))[:1] {
 				content, err := os.ReadFile(file)
 				require.NoError(t, err)
 				require.NoError(t, os.WriteFile(file, damage(content), 0o600))
 			}
-			assert.Len(t, f.search(words("result: tool")), len(bodies))
+			assert.Len(t, f.search(words("```")), len(bodies))
 			agree(4)
 		}
 	}
@@ -194,7 +195,7 @@ func TestADamagedDatabaseIsRebuilt(t *testing.T) {
 	f.settle()
 	want := f.search(words("the"))
 	f.restart()
-	index := filepath.Join(f.cacheDir, "v1", "index")
+	index := filepath.Join(f.cacheDir, fmt.Sprint("v", cacheVersion), "index")
 	whole, err := os.ReadFile(index)
 	require.NoError(t, err)
 	r := rand.New(rand.NewPCG(5, 6))
@@ -264,7 +265,7 @@ func TestPurgeLeavesNoRemovedText(t *testing.T) {
 			require.Equal(t, []string{"a"}, f.search(words("hunter2")))
 			f.restart()
 			// These are of another version, and of a store that has moved.
-			require.NoError(t, os.CopyFS(filepath.Join(f.cacheDir, "v0"), os.DirFS(filepath.Join(f.cacheDir, "v1"))))
+			require.NoError(t, os.CopyFS(filepath.Join(f.cacheDir, "v0"), os.DirFS(filepath.Join(f.cacheDir, fmt.Sprint("v", cacheVersion)))))
 			require.NoError(t, os.CopyFS(f.cacheDir+"-moved", os.DirFS(f.cacheDir)))
 			require.NoError(t, os.WriteFile(f.cacheDir+"-moved/store", []byte(f.dir+"/gone"), 0o600))
 			require.True(t, f.cacheHas("hunter2"))

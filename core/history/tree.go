@@ -193,6 +193,10 @@ func (t *Tree) summarize(ctx context.Context, pages []*Page) error {
 			case errors.Is(err, syscall.EINTR):
 				return err
 			case !errors.Is(err, fs.ErrNotExist) && p.warned != p.source.stamp:
+				if old.Agent == "" { // the lines before the damage still name it
+					p.summary = now
+					p.summary.Origin, p.summary.Offset = origin{}, 0
+				}
 				p.warned = p.source.stamp
 				t.log.Warn("cannot read a transcript", "path", p.source.path, "cause", err)
 			}

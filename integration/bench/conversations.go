@@ -11,9 +11,9 @@ import (
 	"time"
 )
 
-// The shares in this file were fitted to 22 real transcripts of Claude Code, Codex and
-// pi, so that about 42% of the bytes show in the pages, which zstd makes 4.7 times
-// smaller. The mean size is that of 697.
+// The agents' shares are those of 22 real transcripts of Claude Code, Codex and pi. Of
+// their bytes 42% show in the pages, which zstd makes 4.7 times smaller; the text here is
+// roughly fitted to both. The mean size is that of 697 real transcripts.
 const meanConversation = 440_000
 
 // rareWord is in one conversation in 500, and is made of syllables that all of them have.

@@ -142,6 +142,13 @@ func (l *lab) browsing(c corpus, v *volume) error {
 			return err
 		}
 	}
+	if len(volumes) > 1 {
+		pages, err := diskUsageOf(volumes[1].seedPath("history"))
+		if err != nil {
+			return err
+		}
+		l.figures = append(l.figures, figure{label: "The pages of history/ as plain files", value: showSize(pages)})
+	}
 	newRow := func(name, label, prefix string, want int, argv ...string) *row {
 		do := func(v *volume) (time.Duration, error) {
 			cmd := l.command(argv[0], argv[1:]...)

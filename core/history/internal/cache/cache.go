@@ -3,9 +3,9 @@
 // time, and then reads as absent. Several processes may use it at once.
 //
 //	store      the path of the store
-//	v1/index   a bbolt database: a record for each transcript
-//	v1/text/   pieces of pages, each a zstd frame under the hash of its content
-//	v1/filters/ which of those pieces can have a word
+//	vN/index   a bbolt database: a record for each transcript
+//	vN/text/   pieces of pages, each a zstd frame under the hash of its content
+//	vN/filters/ which of those pieces can have a word
 package cache
 
 import (

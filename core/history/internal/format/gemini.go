@@ -79,7 +79,7 @@ func lastGeminiMessages(in io.Reader) ([]byte, error) {
 	// Lines keep their numbers, for the notes about damaged ones.
 	var ends []int
 	for l := range strings.Lines(text) {
-		if (Line{Text: []byte(l)}).records(record) && strings.HasSuffix(l, "\n") {
+		if ended := strings.HasSuffix(l, "\n"); (Line{Text: []byte(l), Ended: ended}).records(record) && ended {
 			out = append(out, "damaged")
 		}
 		ends = append(ends, len(out))

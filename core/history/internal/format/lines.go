@@ -153,12 +153,36 @@ func (l Line) records(each func(record string)) (damaged bool) {
 	}
 	dec := jsontext.NewDecoder(bytes.NewBuffer(l.Text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for {
+		rest := l.Text[dec.InputOffset():]
 		value, err := dec.ReadValue()
 		if err != nil || value.Kind() != '{' {
+			if record := lastRecord(rest); l.Ended && record != nil {
+				each(string(record))
+			}
 			return l.Clipped || !errors.Is(err, io.EOF)
 		}
 		each(string(value))
 	}
+}
+
+// lastRecord returns the record that damaged text ends with, or nil. An agent that was
+// killed in the middle of a line appends its next record to that line.
+func lastRecord(text []byte) []byte {
+	const maxTries = 100
+	for at, tries := 1, 0; at < len(text) && tries < maxTries; at++ {
+		next := bytes.Index(text[at:], []byte(`{"`))
+		if next < 0 {
+			break
+		}
+		at += next
+		if before := bytes.TrimRight(text[:at], " "); len(before) > 0 && bytes.IndexByte([]byte(":,["), before[len(before)-1]) >= 0 {
+			continue // a value within a record
+		}
+		if tries++; persist.IsObject(text[at:]) {
+			return text[at:]
+		}
+	}
+	return nil
 }
 
 // InBase64 holds both the standard and the URL-safe alphabet.
