@@ -168,7 +168,7 @@ func TestHistoryLinksForAnyName(t *testing.T) {
 		{ header /w/shop; say toolResult 'artifact://0 agent://0-Plan'; echo torn; } > "sessions/$id/session.jsonl"
 		echo log > "sessions/$id/artifacts/+.bash.log"
 		echo plan > "sessions/$id/agent/+Plan.md"
-		cp -R "$STORE/sessions/default" "$STORE/sessions/twin"
+		cp -R "$STORE/sessions/--w-shop--" "$STORE/sessions/twin"
 		await 'test $(ls history/shop | wc -l) = 2'
 		grep -qF '%2541~2/' history/shop/*~2.md`)
 	files, err := filepath.Glob(m.Path("history/shop/*"))
