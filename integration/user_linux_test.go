@@ -44,7 +44,7 @@ func TestOrdinaryUser(t *testing.T) {
 		fails agentfs mount "$m" | grep -qF "already mounted, with the store $AGENTFS_STORE"
 
 		kill -KILL $pid
-		while ls "$m" >/dev/null 2>&1; do sleep 0.02; done
+		while ls "$m/sessions" >/dev/null 2>&1; do sleep 0.02; done
 		start --read-only
 		cat "$m/sessions/a/session.jsonl"
 		fails mkdir "$m/sessions/b" | grep -o 'Read-only file system'

@@ -119,6 +119,7 @@ func (f *File) Stat() (Info, error) { return f.StatContext(context.Background())
 // StatContext describes the file. A transcript whose header is damaged shows its
 // stored size, so that it can be listed and removed; reading it fails.
 func (f *File) StatContext(ctx context.Context) (info Info, err error) {
+	parked := false
 	err = f.locked(ctx, unix.F_RDLCK, func() error {
 		st, err := f.fstat()
 		if info = InfoOf(&st); err != nil {
@@ -132,14 +133,17 @@ func (f *File) StatContext(ctx context.Context) (info Info, err error) {
 		}
 		info.Size, info.Mode = summary.Size, unix.S_IFREG|summary.Mode&permissionBits
 		info.Mtime = cmp.Or(summary.Mtime, info.Mtime)
-		if f.tree.parked(info.Inode) {
+		if parked = f.tree.parked(info.Inode); parked {
 			info.Links--
-		}
-		if f.node.at.Load() == nil { // its name in the trash does not count
-			info.Links = 0
 		}
 		return nil
 	})
+	if parked && info.Links > 0 { // another process may have removed it
+		_ = f.node.self(ctx, func(*store.Location, Info) error { return nil })
+	}
+	if f.node.at.Load() == nil { // its name in the trash does not count
+		info.Links = 0
+	}
 	return info, err
 }
 
