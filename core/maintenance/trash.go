@@ -2,9 +2,11 @@ package maintenance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
+	"syscall"
 	"time"
 
 	"agentfs/core/internal/discard"
@@ -56,7 +58,8 @@ func (s *Sweep) planTrash(st *store.Store, age time.Duration) error {
 func (s *Sweep) emptyTrash(st *store.Store) error {
 	for _, b := range s.Trash {
 		name := path.Join(trashDir, b.Name)
-		if err := st.Root().RemoveAll(name); err != nil {
+		// It is not empty if a removal that is under way has just added to it.
+		if err := st.Root().RemoveAll(name); err != nil && !errors.Is(err, syscall.ENOTEMPTY) {
 			return fmt.Errorf("cannot remove %s: %w", st.Root().Path(name), cause(err))
 		}
 	}

@@ -84,19 +84,22 @@ func NoteDir(ctx context.Context, st *store.Store, shown string, mode uint32) {
 
 // put has place store the item in the removal's batch or, with none, as a version.
 func (it Item) put(st *store.Store, r *Removal, place func(to *store.Location) error) (Version, error) {
-	var b Batch
-	var err error
-	if r == nil {
-		b, err = newBatch(st, true)
-	} else {
+	if r != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		b, err = r.open(st, it.Path)
 	}
-	v := Version{st, b, it.Path}
-	if err == nil {
-		if err = it.putIn(st, b, place); err != nil {
-			v.Drop()
+	v, err := Version{store: st, path: it.Path}, fs.ErrNotExist
+	// A sweep with no minimum age may take the batch away at any moment.
+	for try := 0; try < 5 && errors.Is(err, fs.ErrNotExist); try++ {
+		if r == nil {
+			v.batch, err = newBatch(st, true)
+		} else {
+			v.batch, err = r.open(st, it.Path)
+		}
+		if err == nil {
+			if err = it.putIn(st, v.batch, place); err != nil {
+				v.Drop()
+			}
 		}
 	}
 	if (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && (r == nil || !r.lossless) {
