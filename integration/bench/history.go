@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -132,7 +131,7 @@ func diskUsageOf(dir string) (sum int, err error) {
 }
 
 func (l *lab) browsing(c corpus, v *volume) error {
-	volumes := slices.DeleteFunc(l.keepers(), func(v *volume) bool { return v.who == gocryptfs })
+	volumes := l.browsable()
 	err := os.MkdirAll(v.root, 0o700)
 	if err = errors.Join(err, v.remount()); err != nil {
 		return err

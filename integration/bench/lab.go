@@ -85,6 +85,12 @@ func (l *lab) keepers() []*volume {
 	return slices.DeleteFunc(slices.Clone(l.volumes), func(v *volume) bool { return v.who == idle })
 }
 
+// browsable are the keepers for rows of many files. gocryptfs would add minutes,
+// and no target there names it.
+func (l *lab) browsable() []*volume {
+	return slices.DeleteFunc(l.keepers(), func(v *volume) bool { return v.who == gocryptfs })
+}
+
 // A trial does a row's work once, checks the result, and returns the time of
 // the work alone.
 type trial func() (time.Duration, error)

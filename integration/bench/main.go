@@ -52,6 +52,7 @@ var experiments = []experiment{
 	jsonValues,
 	mounting,
 	filesTranscript,
+	smallFiles,
 	compression,
 	manyReaders,
 	overwrites,

@@ -78,8 +78,7 @@ func (v *volume) tool(want []string, name string, args ...string) (time.Duration
 }
 
 var manySessions = experiment{[]string{"ls", "grep"}, func(l *lab) error {
-	// gocryptfs would add over a minute, and no target here names it.
-	volumes := slices.DeleteFunc(l.keepers(), func(v *volume) bool { return v.who == gocryptfs })
+	volumes := l.browsable()
 	p, err := l.populate(volumes, l.scaled(10000))
 	if err != nil {
 		return err
