@@ -50,9 +50,11 @@ func TestBackupRefusesOtherDirectories(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(`mkdir $WORK/full; touch $WORK/full/x; agentfs --store $WORK/other new; agentfs --store $WORK/other backup $WORK/others`)
 	m.Sh(`agentfs backup $WORK/used; agentfs --store $WORK/used new`)
+	m.Sh(`agentfs backup $WORK/imported; agentfs --store $WORK/imported import $WORK/full`)
 	before := m.Sh(`find $WORK -ls`)
 	for dir, cause := range map[string]string{
-		"$WORK/used": "newer work", "$WORK/full": "something else", "$WORK/other": "something else", "$WORK/others": "another store", "$STORE/b": "store itself", "$MNT/files/b": "in a mount",
+		"$WORK/used": "newer work", "$WORK/imported": "newer work",
+		"$WORK/full": "something else", "$WORK/other": "something else", "$WORK/others": "another store", "$STORE/b": "store itself", "$MNT/files/b": "in a mount",
 	} {
 		assert.Contains(t, m.ShFails(`agentfs backup `+dir), cause)
 	}
