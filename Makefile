@@ -1,4 +1,6 @@
 PREFIX ?= /usr/local
+# zsh and sh leave the tilde in `make PREFIX=~/.local` as it is.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 DIST ?= dist
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)

@@ -43,5 +43,5 @@ func TestPackagedBinariesMount(t *testing.T) {
 		assertMounted(t, m.Dir, m.Store)
 		m.Sh(binary + ` unmount "$MNT"`)
 	}
-	assert.Empty(t, m.Sh(`make uninstall DESTDIR="$WORK/stage dir" PREFIX=/opt/x >/dev/null; find "stage dir" -type f`))
+	assert.Empty(t, m.Sh(`HOME=/opt make uninstall DESTDIR="$WORK/stage dir" PREFIX='~/x' >/dev/null; find "stage dir" -type f`))
 }
