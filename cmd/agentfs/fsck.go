@@ -21,7 +21,7 @@ func fsckCommand() *cli.Command {
 			"agentfs fsck", "agentfs fsck --repair"),
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "json", Usage: "print a JSON object"},
-			&cli.BoolFlag{Name: "repair", Usage: "move bad blobs and leftovers aside, and recover damaged transcripts in files/; nothing is deleted"},
+			&cli.BoolFlag{Name: "repair", Usage: "move bad blobs and leftovers aside, and recover damaged transcripts in files/; no content is lost"},
 		},
 		Action: func(c *cli.Context) error {
 			report, err := checkStore(c)

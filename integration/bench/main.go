@@ -100,8 +100,8 @@ func run() error {
 	})
 	flag.Func("peers", fmt.Sprintf("a comma-separated `list` from %v, or none (default all)", everyone[1:]), b.setPeers)
 	flag.IntVar(&b.rounds, "rounds", 3, "timed rounds, after one that warms up")
-	flag.Float64Var(&b.scale, "scale", 1, "multiply the sizes by this; 0.1 gives a quick look")
-	flag.BoolVar(&b.growth, "growth", false, "compare agentfs, and the disk, with itself at ten times the size; needs 25 GB of disk")
+	flag.Float64Var(&b.scale, "scale", 0.2, "multiply the sizes by this; the targets are set for 1")
+	flag.BoolVar(&b.growth, "growth", false, "compare agentfs, and the disk, with itself at ten times the size; with -scale 1 it needs 25 GB of disk")
 	flag.BoolVar(&b.install, "install", false, "install oh-my-pi and bun from npm into the user's cache directory (1.5 GB)")
 	// Not the temporary directory, which is often in memory.
 	parent := flag.String("dir", filepath.Join(cache, "agentfs"), "a `directory` on the disk to measure")
