@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -249,4 +250,21 @@ func TestRarerRecords(t *testing.T) {
 		page := renderAt(t, "files/a.jsonl", strings.NewReader(stored), int64(len(stored)))
 		assert.True(t, strings.HasSuffix(page, "\n"+want+"\n"), "%s\ngives\n%s", stored, body(page))
 	}
+}
+
+func TestEverySpellingOfATimeIsShown(t *testing.T) {
+	for _, written := range []string{`"2020-02-03T11:00:00+0100"`, `"2020-02-03 10:00:00Z"`, `1580724000`, `1580724000000`} {
+		line := `{"type":"message","timestamp":` + written + `,"message":{"role":"user","content":"hi"}}` + "\n"
+		assert.Contains(t, turns(t, line), "## User · 2020-02-03 10:00:00 UTC\n", written)
+	}
+}
+
+func TestAGeminiDocumentWithSortedKeys(t *testing.T) {
+	long := strings.Repeat("word ", 2000)
+	document, err := json.MarshalIndent(map[string]json.RawMessage{
+		"sessionId": []byte(`"s"`), "projectHash": []byte(`"h"`), "lastUpdated": []byte(`"2020-02-03T10:00:00Z"`),
+		"messages": []byte(`[{"id":"1","type":"user","content":"` + long + `end"}]`),
+	}, "", "  ")
+	require.NoError(t, err)
+	assert.Contains(t, renderAt(t, "files/session-1.json", bytes.NewReader(document), int64(len(document))), long+"end")
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"agentfs/core/internal/timestamp"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -72,7 +73,7 @@ func parseHeader(line []byte) (h Header, badTime string, ok bool) {
 	h = Header{Found: true, Title: entry.Title, Cwd: entry.Cwd, Parent: cmp.Or(entry.ParentSession, entry.BranchedFrom)}
 	written := string(entry.Timestamp)
 	_ = json.Unmarshal(entry.Timestamp, &written) // a number stays as its digits
-	if h.Time, ok = parseTime(written); !ok && written != "null" {
+	if h.Time, ok = timestamp.Parse(written); !ok && written != "null" {
 		badTime = written
 	}
 	return h, badTime, true

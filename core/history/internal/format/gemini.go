@@ -31,7 +31,9 @@ func startsGeminiDocument(first Line, text io.ReaderAt) bool {
 	}
 	start := make([]byte, 4096)
 	n, _ := text.ReadAt(start, 0) // a failure leaves too little to match
-	return bytes.Contains(start[:n], []byte(`"sessionId"`)) && bytes.Contains(start[:n], []byte(`"projectHash"`))
+	has := func(key string) bool { return bytes.Contains(start[:n], []byte(`"`+key+`"`)) }
+	// The second pair is what comes first once a tool has sorted the keys.
+	return has("sessionId") && has("projectHash") || has("lastUpdated") && has("messages")
 }
 
 // lastGeminiMessages returns lines in which each message stands once: in its last

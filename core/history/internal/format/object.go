@@ -6,6 +6,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
+
+	"agentfs/core/internal/timestamp"
 )
 
 // maxMembers bounds what is held of an object. No known record comes near it.
@@ -58,16 +60,12 @@ func (o object) str(keys ...string) string {
 	return ""
 }
 
-// time returns the timestamp, which is RFC 3339 or Unix milliseconds.
-func (o object) time() time.Time {
-	v := o.get("timestamp")
-	if v.Type != gjson.Number {
-		return v.Time().UTC()
+// time returns the timestamp, or zero.
+func (o object) time() (t time.Time) {
+	if v := o.get("timestamp"); v.Exists() {
+		t, _ = timestamp.Parse(v.String())
 	}
-	if t := time.UnixMilli(v.Int()).UTC(); t.Year() > 0 && t.Year() < 10000 {
-		return t
-	}
-	return time.Time{}
+	return t.UTC()
 }
 
 // elements calls each for an array's elements, or for any other value itself.

@@ -1,4 +1,5 @@
-package sessions
+// Package timestamp reads the times that transcripts have.
+package timestamp
 
 import (
 	"strconv"
@@ -6,28 +7,28 @@ import (
 	"time"
 )
 
-// timeLayouts are ISO 8601 as programs write it, and the date of mail and HTTP.
+// layouts are ISO 8601 as programs write it, and the date of mail and HTTP.
 // Parsing takes a fraction after the seconds of any.
-var timeLayouts = func() []string {
-	layouts := []string{time.RFC3339}
+var layouts = func() []string {
+	all := []string{time.RFC3339}
 	for _, moment := range []string{"2006-01-02T15:04:05", "2006-01-02 15:04:05", "2006-01-02T15:04", "2006-01-02 15:04", "20060102T150405"} {
 		for _, zone := range []string{"Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " -0700 MST", ""} {
-			layouts = append(layouts, moment+zone)
+			all = append(all, moment+zone)
 		}
 	}
-	return append(layouts, time.RFC1123Z)
+	return append(all, time.RFC1123Z)
 }()
 
-// parseTime reads a header's time. As in JavaScript, a time with no zone is local
+// Parse reads a time. As in JavaScript, a time with no zone is local
 // and a bare date is UTC.
-func parseTime(text string) (time.Time, bool) {
+func Parse(text string) (time.Time, bool) {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	for _, zone := range []string{" UTC", " GMT"} {
 		if rest, ok := strings.CutSuffix(text, zone); ok && !strings.Contains(rest, "+") {
 			text = rest + " +0000"
 		}
 	}
-	for _, layout := range timeLayouts {
+	for _, layout := range layouts {
 		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
 			return t, true
 		}
