@@ -14,8 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"agentfs/core/internal/timestamp"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agentfs/core/internal/timestamp"
 )
 
 // headLimit is how far into a file its title and header are looked for.

@@ -62,7 +62,10 @@ func (o object) str(keys ...string) string {
 
 // time returns the timestamp, or zero.
 func (o object) time() (t time.Time) {
-	if v := o.get("timestamp"); v.Exists() {
+	switch v := o.get("timestamp"); {
+	case v.Type == gjson.Number && v.Num < 1e8: // too early for seconds
+		t = time.UnixMilli(max(0, v.Int()))
+	case v.Exists():
 		t, _ = timestamp.Parse(v.String())
 	}
 	return t.UTC()
