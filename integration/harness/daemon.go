@@ -98,7 +98,7 @@ func (m *FS) Stop() {
 // the dead mounts.
 func (m *FS) Kill() {
 	m.t.Helper()
-	children := m.children()
+	children := childrenOf(m.daemon.pid)
 	m.daemon.signal(syscall.SIGKILL)
 	m.Wait()
 	Eventually(m.t, "the watcher has ended", func() bool { return !slices.ContainsFunc(children, IsRunning) })
@@ -107,19 +107,10 @@ func (m *FS) Kill() {
 // KillWithWatcher ends both with SIGKILL, which leaves the mounts dead.
 func (m *FS) KillWithWatcher() {
 	m.t.Helper()
-	for _, pid := range m.children() {
+	for _, pid := range childrenOf(m.daemon.pid) {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 	m.Kill()
-}
-
-func (m *FS) children() (pids []int) {
-	out, _ := exec.Command("pgrep", "-P", strconv.Itoa(m.daemon.pid)).Output()
-	for _, word := range strings.Fields(string(out)) {
-		pid, _ := strconv.Atoi(word)
-		pids = append(pids, pid)
-	}
-	return pids
 }
 
 // IsRunning is false for a process that has exited, reaped or not.
