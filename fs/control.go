@@ -42,6 +42,8 @@ type Report struct {
 	Served map[string]adopt.Backlog
 	// Following says that it keeps the followed directories current.
 	Following bool
+	// StoreReplaced says that its store has been moved or removed since it was mounted.
+	StoreReplaced bool
 	// Warnings are the latest records of its log, oldest first.
 	Warnings []json.RawMessage
 }
@@ -87,7 +89,7 @@ func (s *Server) answer(req request) (r reply) {
 	if req.Op == opReport {
 		return reply{Report: Report{
 			Pid: os.Getpid(), Version: s.opts.Version, Served: s.sites.waiting(),
-			Following: s.sites.following.Load() != nil, Warnings: s.root.Warnings(),
+			Following: s.sites.following.Load() != nil, StoreReplaced: s.root.StoreReplaced(), Warnings: s.root.Warnings(),
 		}}
 	}
 	if err := s.change(req); err != nil {

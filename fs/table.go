@@ -68,6 +68,13 @@ func Mounts(store string) ([]Info, error) {
 	return mounts, err
 }
 
+// Shows reports whether path, which need not exist, is in any mount of the store.
+func Shows(store, path string) bool {
+	mounts, _ := mountsOf(store)
+	path, err := Resolve(path)
+	return err == nil && slices.ContainsFunc(mounts, func(m Info) bool { return strings.HasPrefix(path+"/", m.Mountpoint+"/") })
+}
+
 // OnlyMount returns the main mount of a store that has exactly one. If it has
 // none, the error is an ErrNotMounted.
 func OnlyMount(store string) (Info, error) {

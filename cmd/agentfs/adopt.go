@@ -83,6 +83,8 @@ func mountToAdoptInto(c *cli.Context) (mount fs.Info, err error) {
 		err = fmt.Errorf("%s is %w any more: its process has died", mount.Mountpoint, fs.ErrNotMounted)
 	}
 	switch {
+	case errors.Is(err, fs.ErrNotMounted) && adopt.IsAgent(c.Args().Get(1)):
+		return mount, misuse(c, "adopt takes one agent at a time")
 	case errors.Is(err, fs.ErrNotMounted):
 		return mount, fmt.Errorf("%w\nMount it first, with 'agentfs service install ~/agentfs' or 'agentfs mount --daemon ~/agentfs'", err)
 	case err != nil:
@@ -163,8 +165,12 @@ func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
 		MayCompress: func(storeDir string) bool { return fs.CheckCompressible(storeDir) == nil },
 		Reload:      reloadMounts,
 		Progress:    meter.show,
-		Warn:        func(message string) { fmt.Fprintln(c.App.ErrWriter, "agentfs: warning:", printable(message)) },
+		Warn:        func(message string) { warn(c, message) },
 	}
+}
+
+func warn(c *cli.Context, message string) {
+	fmt.Fprintln(c.App.ErrWriter, "agentfs: warning:", printable(message))
 }
 
 // reloadMounts tells a store's mounts that its adopted or followed directories have changed.

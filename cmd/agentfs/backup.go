@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"agentfs/core/adopt"
 	"agentfs/core/maintenance"
 	"agentfs/fs"
 )
@@ -34,11 +34,8 @@ func backupCommand() *cli.Command {
 				return err
 			}
 			defer st.Close()
-			mounts, _ := fs.Mounts(st.Path()) // without the table, the backup is still sound
-			for _, m := range mounts {
-				if dir, err := fs.Resolve(c.Args().First()); err == nil && strings.HasPrefix(dir+"/", m.Mountpoint+"/") {
-					return fmt.Errorf("%s is in a mount of the store itself", dir)
-				}
+			if fs.Shows(st.Path(), c.Args().First()) {
+				return fmt.Errorf("%s is in a mount of the store itself", c.Args().First())
 			}
 			ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 			defer stop()
@@ -48,17 +45,37 @@ func backupCommand() *cli.Command {
 			for _, problem := range r.Problems {
 				fmt.Fprintln(c.App.ErrWriter, "agentfs:", printable(problem.Error()))
 			}
-			if errors.Is(err, maintenance.ErrInUse) {
+			if ctx.Err() != nil {
+				return errInterrupted
+			} else if errors.Is(err, maintenance.ErrInUse) {
 				return fmt.Errorf("%w; to overwrite it, add --force", err)
 			} else if err != nil {
 				return err
 			}
 			fmt.Fprintf(c.App.Writer, "Copied %s and %s (%s); %d unchanged; %d moved to the backup's trash.\n",
 				english.Plural(r.Copied, "file", ""), english.Plural(r.Blobs, "blob", ""), humanize.Bytes(uint64(r.Bytes)), r.Unchanged, r.Trashed)
+			warnOfUnstored(c, st.Path())
 			if len(r.Problems) > 0 {
 				return errReported
 			}
 			return nil
 		},
+	}
+}
+
+// warnOfUnstored names what adopted agents have that is not in the store yet.
+func warnOfUnstored(c *cli.Context, storeDir string) {
+	sites, _ := adopt.Sites(storeDir) // status reports an error
+	for _, site := range sites {
+		if aside := site.Unmoved(); aside != "" {
+			warn(c, "the backup lacks what is still in "+aside+": run 'agentfs adopt --delete' again")
+		}
+		if site.Kind == adopt.Followed || fs.Shows(storeDir, site.FallbackDir()) {
+			continue
+		}
+		if waiting, _ := adopt.Waiting(site); waiting.Files > 0 {
+			warn(c, fmt.Sprintf("the backup lacks %s written to %s while the mount was down: mount, and back up again",
+				amount(waiting.Files, waiting.Bytes), site.Path))
+		}
 	}
 }

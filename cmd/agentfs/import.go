@@ -16,6 +16,8 @@ import (
 	"agentfs/fs"
 )
 
+var errInterrupted = errors.New("interrupted: run it again to go on")
+
 func importCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "import",
@@ -68,7 +70,7 @@ func importSources(c *cli.Context, storeDir string) error {
 	for _, source := range sources {
 		result, failure := adopt.Import(ctx, storeDir, source, opts)
 		if meter.end(); ctx.Err() != nil {
-			return errors.New("interrupted: run it again to go on")
+			return errInterrupted
 		}
 		if failure == nil && (!result.Absent || len(sources) == 1) || result.Added+result.Updated+result.Unchanged > 0 {
 			printImport(c, source, result)

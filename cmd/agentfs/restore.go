@@ -45,6 +45,10 @@ func restoreDirs(c *cli.Context) error {
 			continue
 		}
 		fmt.Fprintf(c.App.Writer, "Restored %s: %s.\n", printable(dir.Path), amount(result.Files, result.Bytes))
+		if result.SharedWith != "" {
+			fmt.Fprintf(c.App.Writer, "  %s is still adopted as files/%s.\n", printable(result.SharedWith), printable(result.Name))
+			continue
+		}
 		fmt.Fprintf(c.App.Writer, "  The store keeps its copy. To free it, remove files/%s in the mount and run 'agentfs gc --apply'.\n",
 			printable(result.Name))
 	}

@@ -31,7 +31,7 @@ func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "status",
 		Usage: "show the mounts, and the adopted and followed directories",
-		Description: describe("Exits with 1, and says what to run, if an adopted directory is not being served.\n"+
+		Description: describe("Exits with 1, and says what to run, if an adopted directory is not being served whole.\n"+
 			"It waits two seconds at most for a mount that is stuck.",
 			"agentfs status", "agentfs status --json | jq .directories"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object"}},

@@ -51,7 +51,7 @@ func openStore(c *cli.Context, readOnly bool) (*store.Store, error) {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return nil, fmt.Errorf("no store: %w", err)
+		return nil, fmt.Errorf("no store: %w\n'agentfs import' or 'agentfs mount' makes one, and --store names another", err)
 	}
 	isPart := func(e os.DirEntry) bool { return slices.Contains([]string{".agentfs", "blobs", "sessions"}, e.Name()) }
 	if len(entries) > 0 && !slices.ContainsFunc(entries, isPart) {

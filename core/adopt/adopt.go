@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -75,6 +76,8 @@ type Result struct {
 	Diverged []string
 	// Incomplete are the files that Restore has written without some of their images.
 	Incomplete []string
+	// SharedWith is a directory that Restore has left adopted under the same Name, or "".
+	SharedWith string
 	// Note is what the user should know of the directory's agent, or "".
 	Note string
 }
@@ -130,10 +133,20 @@ func Check(dir Dir, opts Options) error {
 		return fmt.Errorf("%s cannot be adopted in place: %s", dir.Path, a.needsLink)
 	}
 	s, err := opts.findSite(dir)
-	if err == nil && s.holdsOriginal() {
-		_, err = survey(s.path, opts.InPlace)
+	if err != nil || !s.holdsOriginal() {
+		return err
 	}
-	return err
+	all, err := survey(s.path, opts.InPlace)
+	if err != nil {
+		return err
+	}
+	for _, it := range all.files {
+		if slices.Contains(credentials, filepath.Base(it.names[0])) {
+			opts.Warn(filepath.Join(s.path, it.names[0]) + " may hold credentials, and will be in the store and its backups: " +
+				"give an agent's name to adopt only its transcripts")
+		}
+	}
+	return nil
 }
 
 // holdsOriginal reports whether the directory is a plain one, and no fallback.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/tidwall/gjson"
 )
@@ -55,6 +56,12 @@ func agentNamed(name string) (agent, bool) {
 		return agents[i], true
 	}
 	return agent{}, false
+}
+
+// IsAgent reports whether an argument stands for an agent's directories.
+func IsAgent(arg string) bool {
+	_, known := agentNamed(arg)
+	return known
 }
 
 // Dir is a directory to import, adopt or restore.
@@ -114,6 +121,9 @@ func Sources(args []string, warn func(message string)) (dirs []Dir, err error) {
 		found, err := resolve(arg)
 		if err != nil {
 			return nil, err
+		}
+		if found[0].agent == "" && !strings.Contains(arg, "/") && !hasHistory(found[0]) {
+			return nil, fmt.Errorf("%s is not claude, codex, pi, gemini or copilot, and as a directory: %w", arg, syscall.ENOENT)
 		}
 		if a, isHome := agentAt(found[0].Path); isHome && found[0].agent == "" && exists(found[0].Path) {
 			found = a.dirsIn(found[0].Path)
@@ -185,7 +195,7 @@ func (a agent) find() ([]Dir, error) {
 		}
 	}
 	if _, err := os.Stat(home); err != nil {
-		return nil, fmt.Errorf("cannot find %s's directory (set %s if it is elsewhere): %w", a.name, a.variable, err)
+		return nil, fmt.Errorf("cannot find %s's directory (create it, or set %s if it is elsewhere): %w", a.name, a.variable, err)
 	}
 	return dirs, nil
 }
@@ -241,13 +251,21 @@ func (d Dir) leftOut(dir string, siblings []string) func(name string) string {
 		switch {
 		case slices.Contains(credentials, name), (hasCredentials || isHome) && slices.Contains(settings, name):
 			return "it may hold credentials"
-		case slices.Contains(records, "."+name+recordSuffix):
+		case slices.Contains(records, "."+name+recordSuffix) && hasRecord(filepath.Join(dir, name)):
 			return "it is adopted"
+		case slices.Contains(records, name) && slices.Contains(siblings, strings.TrimPrefix(strings.TrimSuffix(name, recordSuffix), ".")):
+			return notHistory
 		case isHome && dir != d.Path && !slices.Contains(other.dirs, name), dir == d.Path && slices.Contains(own.notHistory, name):
 			return notHistory
 		}
 		return ""
 	}
+}
+
+// hasRecord reports whether an adoption of the directory has begun, or that cannot be told.
+func hasRecord(path string) bool {
+	s := site{path: path}
+	return s.load() != nil || s.record.Phase != ""
 }
 
 // notHistory is the one reason that is not worth a warning.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 )
@@ -35,6 +36,9 @@ type record struct {
 	Version int    `json:"version"`
 	Phase   phase  `json:"phase"`
 	Store   string `json:"store"`
+	// Path, and the inode number of its Parent, tell a copy of the record from one that has moved.
+	Path   string `json:"path,omitempty"`
+	Parent uint64 `json:"parent,omitempty"`
 	// Name is in files/, and Origin the ID of its store.Origin, which tells the store if it moves.
 	Name   string `json:"name,omitempty"`
 	Origin string `json:"origin,omitempty"`
@@ -113,11 +117,37 @@ func (s *site) load() error {
 	if (r.Phase == copying || r.Phase == moving) && r.Aside == "" {
 		return fmt.Errorf("%s is damaged: it lacks a directory's name", s.recordPath())
 	}
+	if s.hasCopiedRecord() {
+		s.record = record{}
+	}
 	return nil
 }
 
+// hasCopiedRecord reports whether the record came with a copy of the directory's
+// parent, such as `cp -a ~/.claude` makes. Such a directory is not adopted.
+func (s *site) hasCopiedRecord() bool {
+	r := s.record
+	if r.Path == "" || r.Path == s.path || r.Parent == s.parentInode() {
+		return false
+	}
+	// An agent's own directory may have moved to another disk with its home.
+	return exists((&site{path: r.Path}).recordPath()) ||
+		!slices.ContainsFunc(foundDirs(), func(d Dir) bool { return s.is(d.Path) })
+}
+
+// is reports whether path is the site's, without looking at the directory itself.
+func (s *site) is(path string) bool {
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path)) == s.path
+}
+
+func (s *site) parentInode() uint64 {
+	var st syscall.Stat_t
+	_ = syscall.Stat(filepath.Dir(s.path), &st) // 0 is no inode's number
+	return st.Ino
+}
+
 func (s *site) save(p phase) error {
-	s.record.Version, s.record.Phase = recordVersion, p
+	s.record.Version, s.record.Phase, s.record.Path, s.record.Parent = recordVersion, p, s.path, s.parentInode()
 	data, err := json.MarshalIndent(s.record, "", "  ")
 	if err != nil {
 		return err

@@ -63,6 +63,10 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 	if err == nil {
 		all, _ := scan(plainDir(s.path))
 		result.Files, result.Bytes = len(all.files), all.bytes
+		sites, _ := Sites(cmp.Or(job.store, r.Store))
+		if i := slices.IndexFunc(sites, func(other Site) bool { return other.Name == r.Name && other.Kind != Followed }); i >= 0 {
+			result.SharedWith = sites[i].Path
+		}
 		for _, name := range slices.Sorted(maps.Keys(job.incomplete)) {
 			path := filepath.Join(s.path, name)
 			result.Incomplete = append(result.Incomplete, path)

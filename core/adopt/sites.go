@@ -38,6 +38,22 @@ func (s Site) FallbackDir() string {
 	return s.Path
 }
 
+// Unmoved returns the directory with the files that an unfinished adopt --delete
+// has yet to move, or "".
+func (s Site) Unmoved() string {
+	if at := (site{path: s.Path}); at.load() == nil && at.record.Phase == moving {
+		return at.aside()
+	}
+	return ""
+}
+
+// MissingFrom reports whether the store is another than the one that the directory
+// was adopted into, as when a mount has made a new one in the place of that.
+func (s Site) MissingFrom(storeDir string) bool {
+	at := site{path: s.Path}
+	return at.load() == nil && at.record.Origin != "" && !at.hasOriginIn(storeDir)
+}
+
 // Sites returns this machine's adopted and followed directories of a store, by
 // path. It sends no request to any mount. With an error, there may be more.
 func Sites(storeDir string) ([]Site, error) {
@@ -92,13 +108,17 @@ func (s *site) belongsTo(storeDir string) bool {
 	if r.Store == storeDir || exists(r.Store) {
 		return realPath(r.Store) == storeDir
 	}
+	return s.hasOriginIn(storeDir)
+}
+
+func (s *site) hasOriginIn(storeDir string) bool {
 	st, err := store.Open(storeDir, store.Options{ReadOnly: true})
 	if err != nil {
 		return false
 	}
 	defer st.Close()
-	origin, err := st.Origin(r.Name)
-	return err == nil && origin.ID == r.Origin
+	origin, err := st.Origin(s.record.Name)
+	return err == nil && origin.ID == s.record.Origin
 }
 
 // entryFor returns the entry under which the directory at path, which dir stands

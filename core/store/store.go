@@ -141,3 +141,10 @@ func (s *Store) Scratch() (*File, error) {
 	}
 	return f, nil
 }
+
+// Replaced reports whether the store's path no longer leads to the directory that is open.
+func (s *Store) Replaced() bool {
+	open, err := s.root.Stat(".")
+	now, nowErr := os.Stat(s.path)
+	return err == nil && (nowErr != nil || !os.SameFile(open, now))
+}

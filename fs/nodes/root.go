@@ -131,3 +131,6 @@ func (d *topDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
 	}
 	return l.end(nil)
 }
+
+// StoreReplaced reports whether the store's directory has been moved or removed.
+func (r *Root) StoreReplaced() bool { return r.tree.store.Replaced() }

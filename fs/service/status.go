@@ -19,7 +19,8 @@ type Status struct {
 	Store       string            `json:"store"`
 	Mounts      []MountStatus     `json:"mounts"`
 	Directories []DirectoryStatus `json:"directories"`
-	// Problems has an entry for each adopted directory that is not being served.
+	// Problems has an entry for each adopted directory that is not being served, or not
+	// whole, and for each mount whose store has been replaced.
 	Problems []Problem `json:"problems"`
 }
 
@@ -76,6 +77,11 @@ func ReadStatus(storeDir string) (s Status, err error) {
 	sites, listErr := adopt.Sites(s.Store)
 	if err := s.readMounts(); err != nil {
 		return s, err
+	}
+	for _, m := range s.Mounts {
+		if m.report.StoreReplaced {
+			s.Problems = append(s.Problems, Problem{"the store has been replaced since " + m.Mountpoint + " was mounted", s.command("restart", m.Mountpoint)})
+		}
 	}
 	for _, site := range sites {
 		s.addDirectory(site)
@@ -162,6 +168,13 @@ func (s *Status) addDirectory(site adopt.Site) {
 			d.Served, s.Problems = false, append(s.Problems, *problem)
 		} else {
 			d.Served = true
+		}
+		if aside := site.Unmoved(); aside != "" {
+			s.Problems = append(s.Problems, Problem{
+				fmt.Sprintf("adopting %s has not finished: some of its files are still in %s", site.Path, aside), s.command("adopt", "--delete", site.Path)})
+		} else if site.MissingFrom(s.Store) {
+			s.Problems = append(s.Problems, Problem{
+				site.Path + " was adopted into an earlier store at this path: put that back, or go on without its history", s.command("adopt", site.Path)})
 		}
 	}
 	d.WaitingFiles, d.WaitingBytes = waiting.Files, waiting.Bytes
