@@ -37,9 +37,9 @@ const (
 var everyone = []contestant{agentfs, disk, bindfs, gocryptfs, idle, ohMyPi}
 
 var experiments = []experiment{
-	writeSession("write-text", textKind, 3),
-	writeSession("write-images", imageKind, 1.2),
-	writeSession("write-repeats", repeatsKind, 2),
+	writeSession("write-text", textKind, speedOf(ohMyPi, 3), speedOf(idle, 0.4)),
+	writeSession("write-images", imageKind, speedOf(ohMyPi, 1.3)),
+	writeSession("write-repeats", repeatsKind, speedOf(ohMyPi, 2)),
 	readSession("read-text", textKind, 5),
 	readSession("read-images", imageKind, 1.1),
 	rereadBlobs("blob-large", false),

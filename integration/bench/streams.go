@@ -58,7 +58,7 @@ var (
 	repeatsKind = sessionKind{"%s of images, 20 copies of each", func(size int) func(*recorder) { return imageSession(size, 20) }}
 )
 
-func writeSession(name string, kind sessionKind, factor float64) experiment {
+func writeSession(name string, kind sessionKind, goals ...goal) experiment {
 	return experiment{[]string{name}, func(l *lab) error {
 		size := l.scaled(streamSize)
 		in, err := l.generate(kind.fill(size))
@@ -67,7 +67,7 @@ func writeSession(name string, kind sessionKind, factor float64) experiment {
 		}
 		r := &row{
 			name: name, label: "Write " + fmt.Sprintf(kind.label, showSize(size)), work: len(in.bytes),
-			trials: l.writing(sessionFile, in, sessionFile, in.kept()), goals: []goal{speedOf(ohMyPi, factor)},
+			trials: l.writing(sessionFile, in, sessionFile, in.kept()), goals: goals,
 		}
 		if _, err := l.enterOmp(r, func(o *ompProcess) (time.Duration, error) { return o.persist(in) }); err != nil {
 			return err
