@@ -116,7 +116,7 @@ func (s *Server) mountMain(info Info, mounted func()) (err error) {
 	}
 	s.root, err = nodes.NewRoot(nodes.Config{
 		StoreDir: info.Store, Session: s.opts.Session, ReadOnly: info.ReadOnly, Portable: s.opts.Portable,
-		Version: s.opts.Version, Log: s.opts.Log, OnDirChange: s.sites.mirror, OnHistory: s.sites.refresh,
+		Version: s.opts.Version, Log: s.opts.Log, Observer: &s.sites,
 		CacheDir: history.CacheDir(info.Store),
 	})
 	if err != nil {

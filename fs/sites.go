@@ -61,9 +61,9 @@ func (s *sites) set(site adopt.Site, served *servedSite) {
 	}
 }
 
-// mirror repeats a change to a directory of files/ in the covered directory, so
+// DirChanged repeats a change to a directory of files/ in the covered directory, so
 // that an agent finds it there after a crash.
-func (s *sites) mirror(dir string) {
+func (s *sites) DirChanged(dir string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	name, below, _ := strings.Cut(dir, "/")
@@ -74,7 +74,7 @@ func (s *sites) mirror(dir string) {
 	}
 }
 
-func (s *sites) refresh(ctx context.Context) {
+func (s *sites) HistoryUsed(ctx context.Context) {
 	if f := s.following.Load(); f != nil {
 		ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 		defer cancel()

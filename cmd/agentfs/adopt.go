@@ -141,7 +141,7 @@ func printAdoption(c *cli.Context, dir adopt.Dir, mount fs.Info, result adopt.Re
 			fmt.Fprintf(out, "  %s stored in %s.\n", amount(result.Files, result.Bytes), saving(result.Bytes, disk))
 		}
 	}
-	printDiverged(out, result.Diverged)
+	printDiverged(out, result.Diverged())
 	if result.Original != "" {
 		fmt.Fprintf(out, "  The original is kept in %s. Remove it to free its disk.\n", printable(result.Original))
 	}

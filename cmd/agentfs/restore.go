@@ -36,7 +36,7 @@ func restoreDirs(c *cli.Context) error {
 	var incomplete error
 	for _, dir := range dirs {
 		result, err := adopt.Restore(dir, c.String("store"), adoptOptions(c, &meter))
-		if meter.end(); err != nil && result.Incomplete == nil {
+		if meter.end(); err != nil && result.Incomplete() == nil {
 			return errors.Join(incomplete, err)
 		}
 		incomplete = errors.Join(incomplete, err)

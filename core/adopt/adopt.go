@@ -72,15 +72,20 @@ type Result struct {
 	Original string
 	// InPlace says that the directory is a mount, and not a link.
 	InPlace bool
-	// Diverged are the second names, in files/, of versions that were kept beside another.
-	Diverged []string
-	// Incomplete are the files that Restore has written without some of their images.
-	Incomplete []string
 	// SharedWith is a directory that Restore has left adopted under the same Name, or "".
 	SharedWith string
 	// Note is what the user should know of the directory's agent, or "".
 	Note string
+
+	// These are pointers so that Results can be compared.
+	diverged, incomplete *[]string
 }
+
+// Diverged returns the second names, in files/, of versions that were kept beside another.
+func (r Result) Diverged() []string { return *cmp.Or(r.diverged, new([]string)) }
+
+// Incomplete returns the files that Restore has written without some of their images.
+func (r Result) Incomplete() []string { return *cmp.Or(r.incomplete, new([]string)) }
 
 // Adoption is a directory that has been checked and can be adopted.
 type Adoption struct {
@@ -295,7 +300,10 @@ func (a *Adoption) Run() (Result, error) {
 		return Result{}, err
 	}
 	r := a.record
-	result := Result{Name: r.Name, Already: already, InPlace: r.InPlace, Diverged: a.diverged}
+	result := Result{Name: r.Name, Already: already, InPlace: r.InPlace}
+	if len(a.diverged) > 0 {
+		result.diverged = &a.diverged
+	}
 	if r.Aside != "" && exists(a.aside()) {
 		result.Original = a.aside()
 	}

@@ -69,7 +69,8 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 		}
 		for _, name := range slices.Sorted(maps.Keys(job.incomplete)) {
 			path := filepath.Join(s.path, name)
-			result.Incomplete = append(result.Incomplete, path)
+			incomplete := append(result.Incomplete(), path)
+			result.incomplete = &incomplete
 			err = errors.Join(err, store.Errorf(syscall.EIO, "%s has a reference in the place of an image whose blob is missing or damaged", path))
 		}
 	}

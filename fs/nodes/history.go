@@ -15,8 +15,8 @@ import (
 
 // pages returns the conversations, once followed directories have had a chance to be imported.
 func (t *tree) pages(ctx context.Context) *history.Tree {
-	if t.cfg.OnHistory != nil {
-		t.cfg.OnHistory(ctx)
+	if t.cfg.Observer != nil {
+		t.cfg.Observer.HistoryUsed(ctx)
 	}
 	return t.history
 }

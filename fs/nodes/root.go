@@ -23,11 +23,16 @@ type Config struct {
 	Log      *slog.Logger
 	// CacheDir is for the text of history/. With "" that is kept in memory.
 	CacheDir string
-	// OnDirChange, if set, is given the path in files/ of each directory that a
-	// request has made, removed or renamed, before the request is answered.
-	OnDirChange func(path string)
-	// OnHistory, if set, is called before a request in history/ or search/ is answered.
-	OnHistory func(context.Context)
+	// Observer may be nil.
+	Observer Observer
+}
+
+// Observer is told of some requests before they are answered.
+type Observer interface {
+	// DirChanged is given the path in files/ of a directory that was made, removed or renamed.
+	DirChanged(path string)
+	// HistoryUsed is called for a request in history/ or search/.
+	HistoryUsed(context.Context)
 }
 
 // Root is the top of the mounted tree.

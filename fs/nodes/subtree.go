@@ -50,12 +50,12 @@ func subtreeTop(t *files.Tree, name string) (*files.Node, error) {
 
 // dirChanged ends a request that has made, removed or renamed the directory name in n.
 func (n *filesNode) dirChanged(name string, errno syscall.Errno) syscall.Errno {
-	if errno == 0 && n.tree.cfg.OnDirChange != nil {
+	if errno == 0 && n.tree.cfg.Observer != nil {
 		dir := n.subtree
 		if n.stored != nil {
 			dir = strings.TrimPrefix(n.stored.Path(), "files/")
 		}
-		n.tree.cfg.OnDirChange(path.Join(dir, name))
+		n.tree.cfg.Observer.DirChanged(path.Join(dir, name))
 	}
 	return errno
 }
