@@ -52,6 +52,7 @@ func TestHistoryLinksTheBlobsOfFiles(t *testing.T) {
 }
 
 func TestHistoryOfOhMyPisSubagents(t *testing.T) {
+	harness.AlsoPortable(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(historyShell + `
 		s=sessions/demo
@@ -64,10 +65,14 @@ func TestHistoryOfOhMyPisSubagents(t *testing.T) {
 		grep -qF '(2026-03-04_plan_demo/2026-03-04_scout_0-Scout.md)' history/shop/*_demo.md
 		grep -qF '(../2026-03-04_plan_demo.md)' history/shop/*_demo/*_0-Scout.md
 
-		# The top has grown, and a follower sees no text twice.
 		say assistant Done >> $s/session.jsonl
-		await 'grep -q Done "$WORK/seen"'
-		diff <(grep -v '^- Subagent' history/shop/*_demo.md) "$WORK/seen"`)
+		await 'grep -q Done "$WORK/seen"'`)
+	// The top has grown. A follower misses no text, and sees none twice unless it reads through the page cache.
+	changes := m.Try(`diff <(grep -v '^- Subagent' history/shop/*_demo.md) "$WORK/seen"`)
+	assert.Empty(t, changes.Stderr)
+	if assert.NotContains(t, changes.Stdout, "\n< "); !harness.Portable() {
+		assert.Equal(t, harness.Result{}, changes)
+	}
 }
 
 func TestShowAndListEveryAgent(t *testing.T) {
