@@ -193,7 +193,11 @@ func TestTheMountFollowsOhMyPi(t *testing.T) {
 			info, err := os.Stat(path)
 			return err == nil && string(data) == shown && info.Size() == int64(len(shown))
 		})
-		assert.Contains(t, s.ls(), listed{session.ID, session.Title, session.Cwd, session.Parent, len(stored)}, job.Job)
+		title := session.Title
+		if title == "" && strings.Contains(shown, `"One."`) { // the first prompt stands in
+			title = "One."
+		}
+		assert.Contains(t, s.ls(), listed{session.ID, title, session.Cwd, session.Parent, len(stored)}, job.Job)
 		pageName, page = s.page(session.ID)
 		return session, shown
 	}
