@@ -72,7 +72,8 @@ func (p *Page) describe() *Conversation {
 	if as == nil || s.Agent == "" && !isSession(src.path) {
 		return nil
 	}
-	stem := strings.TrimSuffix(path.Base(src.path), path.Ext(src.path))
+	name := uncompressedName(path.Base(src.path))
+	stem := strings.TrimSuffix(name, path.Ext(name))
 	c := Conversation{
 		ID: cmp.Or(s.ID, stem), Session: isSession(src.path), Agent: as.Agent, Title: s.Title, slug: s.Slug,
 		Cwd: cmp.Or(p.sidecar.Cwd, s.Cwd), Branch: s.Branch, Parent: s.Parent, Started: s.Started,
@@ -127,7 +128,8 @@ func (t *Tree) arrangeIfStale() {
 		return age(a) - age(b)
 	})
 	findCwds(all)
-	all = findParents(all)
+	all = dropOlderForms(all)
+	findParents(all)
 	t.names, t.stale = nameAll(all, t.created), false
 	for _, c := range all {
 		c.Page.placed.Store(c)
@@ -153,9 +155,33 @@ func findCwds(all []*Conversation) {
 	}
 }
 
-// findParents links subagents and forks to their parents. It leaves out a document
-// that Gemini CLI has copied into lines.
-func findParents(all []*Conversation) []*Conversation {
+// dropOlderForms leaves one page for a transcript that its agent has stored again under
+// another name, where an import has kept both: Gemini CLI copies a document into lines,
+// and Codex compresses a rollout and unpacks it to go on.
+func dropOlderForms(all []*Conversation) []*Conversation {
+	byPath := byTranscript(all)
+	for _, c := range all {
+		c.Page.outdated = strings.HasSuffix(c.Transcript, ".json") && byPath[c.Transcript+"l"] != nil
+	}
+	for _, c := range all {
+		if plain := byPath[uncompressedName(c.Transcript)]; plain != nil && plain != c {
+			plain.Page.outdated = c.Modified.After(plain.Modified)
+			c.Page.outdated = !plain.Page.outdated
+		}
+	}
+	return slices.DeleteFunc(all, func(c *Conversation) bool { return c.Page.outdated })
+}
+
+func byTranscript(all []*Conversation) map[string]*Conversation {
+	byPath := make(map[string]*Conversation, len(all))
+	for _, c := range all {
+		byPath[c.Transcript] = c
+	}
+	return byPath
+}
+
+// findParents links subagents and forks to their parents.
+func findParents(all []*Conversation) {
 	type name struct {
 		format *format.Format
 		id     string
@@ -166,13 +192,7 @@ func findParents(all []*Conversation) []*Conversation {
 		}
 		return name{c.setting.format, id}
 	}
-	byID, byPath := make(map[name]*Conversation, len(all)), make(map[string]*Conversation, len(all))
-	for _, c := range all {
-		byPath[c.Transcript] = c
-	}
-	all = slices.DeleteFunc(all, func(c *Conversation) bool {
-		return strings.HasSuffix(c.Transcript, ".json") && byPath[c.Transcript+"l"] != nil
-	})
+	byID, byPath := make(map[name]*Conversation, len(all)), byTranscript(all)
 	for _, c := range slices.Backward(all) {
 		byID[nameOf(c, c.resumeID)], byID[nameOf(c, c.ID)] = c, c
 	}
@@ -199,7 +219,6 @@ func findParents(all []*Conversation) []*Conversation {
 			}
 		}
 	}
-	return all
 }
 
 // nameAll gives out the names, to conversations in the order in which they choose.

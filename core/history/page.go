@@ -40,6 +40,8 @@ type Page struct {
 	summary summary
 	sidecar sidecar
 	warned  store.Stamp // of the file when it could not be read
+	// outdated says that another file has the same conversation in a later form.
+	outdated bool
 
 	placed atomic.Pointer[Conversation]
 	mu     wait.Mutex // held while body is being brought up to date

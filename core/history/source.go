@@ -66,10 +66,12 @@ type openSource struct {
 	transcript transcript.Transcript
 	handle     transcript.Handle
 	plain      *os.File
+	// compressed says that the file is zstd, whose sizes and offsets are not those of its text.
+	compressed bool
 }
 
 func (s source) open(ctx context.Context) (f openSource, err error) {
-	if s.find == nil {
+	if f.compressed = isCompressed(s.path); s.find == nil {
 		f.plain, err = os.Open(s.path)
 	} else if f.transcript, err = s.find(s); err == nil {
 		f.handle, err = f.transcript.OpenHandle(ctx, os.O_RDONLY)
@@ -85,7 +87,7 @@ func (f openSource) Close() error {
 }
 
 // since returns the file's present origin, less its State, and whether it has only
-// grown since an earlier one. Of a plain file that cannot be known.
+// grown since an earlier one. Of a plain or a compressed file that cannot be known.
 func (f openSource) since(ctx context.Context, old origin) (now origin, grew bool, err error) {
 	if f.plain != nil {
 		info, err := f.plain.Stat()
@@ -99,7 +101,7 @@ func (f openSource) since(ctx context.Context, old origin) (now origin, grew boo
 		now.File = format.Hash(id)
 		now.Version, err = f.transcript.Version(ctx)
 	}
-	if err == nil && now.File == old.File {
+	if err == nil && now.File == old.File && !f.compressed {
 		grew, err = f.transcript.OnlyGrew(ctx, old.Version)
 	}
 	return now, grew, err
@@ -110,8 +112,13 @@ const unknownSize = math.MaxInt64
 // text returns the lines to decode in the file's first size bytes, and their size.
 func (f openSource) text(ctx context.Context, as *format.Format, size int64) (io.ReaderAt, int64, error) {
 	var text io.ReaderAt = f.plain
-	if f.plain == nil {
+	if f.plain == nil && f.compressed {
+		text = transcript.ReaderAt(ctx, f.handle.Pread)
+	} else if f.plain == nil {
 		text = transcript.ReaderAt(ctx, f.handle.PreadText)
+	}
+	if f.compressed {
+		text, size = &decompressed{file: text}, unknownSize
 	}
 	if as == nil || as.Normalize == nil {
 		return text, size, nil

@@ -170,6 +170,9 @@ func (p *Page) setSource(src source) bool {
 	if c := p.conversation(); c != nil && (src.stamp != c.source.stamp || src.state != c.source.state || src.storedPath != c.source.storedPath) {
 		p.placed.Store(c.withSource(src))
 	}
+	if p.outdated && src.stamp != p.source.stamp { // it may be the later form now
+		p.tree.stale = true
+	}
 	p.source = src
 	return !p.summary.Origin.current(src)
 }

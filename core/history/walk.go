@@ -62,7 +62,7 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 			return nil
 		}
 		inFiles.path, inFiles.storedPath = e.Path, e.StoredPath
-		if extension := path.Ext(e.Path); extension == ".jsonl" || extension == ".json" && !strings.HasSuffix(e.Path, ".meta.json") {
+		if mayBeConversation(e.Path) {
 			if sources = append(sources, inFiles.withStamp(e.Stamp)); e.Stamp.Links > 1 {
 				linked[e.Stamp.Inode] = true
 			}
@@ -72,6 +72,11 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 		return nil
 	})
 	return sources, err
+}
+
+func mayBeConversation(name string) bool {
+	extension := path.Ext(name)
+	return extension == ".jsonl" || extension == ".json" && !strings.HasSuffix(name, ".meta.json") || isCompressed(name)
 }
 
 // sidecar is a small file beside a transcript that says more about it.
