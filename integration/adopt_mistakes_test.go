@@ -87,3 +87,33 @@ func TestStatusNamesAReplacedStore(t *testing.T) {
 	assert.Contains(t, status.Stdout, "was adopted into an earlier store")
 	m.Sh(`agentfs adopt claude; agentfs status`)
 }
+
+func TestStatusNamesALostLink(t *testing.T) {
+	const reappeared = `rm logs; mkdir logs; echo 2 > logs/new.jsonl`
+	for name, c := range map[string]struct{ mistake, remedy, holds string }{
+		"removed, adopted":      {`rm logs`, `adopt`, "1\n"},
+		"removed, restored":     {`rm logs`, `restore`, "1\n"},
+		"redirected, adopted":   {`mkdir other; ln -sfn other logs`, `adopt`, "1\n"},
+		"a directory, adopted":  {reappeared, `adopt`, "2\n1\n"},
+		"a directory, restored": {reappeared, `restore`, "2\n"},
+		"a directory, followed": {reappeared, `import --follow`, "2\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := harness.Mount(t, harness.Options{})
+			m.Sh(`cd; mkdir logs; echo 1 > logs/s.jsonl; agentfs adopt ~/logs; agentfs status; ` + c.mistake)
+			status := m.Try(`agentfs status`)
+			assert.Equal(t, 1, status.Code)
+			assert.Regexp(t, `logs is not being served: its link .*\nRun: agentfs adopt .*/logs`, status.Stdout)
+			assert.Equal(t, c.holds, m.Sh(`agentfs `+c.remedy+` ~/logs >/dev/null; agentfs status >/dev/null; cat ~/logs/*`))
+		})
+	}
+}
+
+func TestAnInterruptedCommandSaysToRunItAgain(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	for _, command := range []string{"adopt", "restore"} {
+		// The command waits for its record, which is a pipe.
+		assert.Contains(t, m.Sh(`cd; mkdir `+command+`; mkfifo .`+command+`.agentfs; agentfs `+command+` ~/`+command+` 2>&1 &
+			exec 3> .`+command+`.agentfs; kill $!; wait $! || echo "exit $?"`), "interrupted: run it again to go on\nexit 1\n")
+	}
+}

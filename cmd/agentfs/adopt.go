@@ -47,6 +47,7 @@ func adoptCommand() *cli.Command {
 			if c.Bool("dry-run") {
 				return estimateAdoption(c, dirs, opts)
 			}
+			exitOnInterrupt()
 			err = adoptDirs(c, dirs, opts, &meter)
 			if errors.Is(err, syscall.ENOSPC) && !c.Bool("delete") {
 				return fmt.Errorf("%w\nWith --delete, adopt needs room for only one file at a time", err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -59,7 +58,7 @@ func compact(c *cli.Context) error {
 		fmt.Fprintln(c.App.Writer, "Nothing to compress.")
 	}
 	if ctx.Err() != nil {
-		return errors.New("interrupted: run it again to go on")
+		return errInterrupted
 	} else if err != nil {
 		return err
 	}

@@ -16,8 +16,6 @@ import (
 	"agentfs/fs"
 )
 
-var errInterrupted = errors.New("interrupted: run it again to go on")
-
 func importCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "import",

@@ -42,10 +42,12 @@ func commands() []*cli.Command {
 }
 
 func main() {
-	err := run(os.Args[1:])
-	if err == nil {
-		return
+	if err := run(os.Args[1:]); err != nil {
+		exitWith(err)
 	}
+}
+
+func exitWith(err error) {
 	if !errors.Is(err, errReported) {
 		fmt.Fprintln(os.Stderr, "agentfs:", printableLines(err.Error()))
 	}

@@ -32,6 +32,7 @@ func restoreDirs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	exitOnInterrupt()
 	meter := byteMeter{label: "restoring"}
 	var incomplete error
 	for _, dir := range dirs {

@@ -357,7 +357,7 @@ func (a *Adoption) begin(ctx context.Context) error {
 	}
 	r, e := &a.record, a.entry()
 	if r.Phase == adopted {
-		a.opts.Warn(fmt.Sprintf("%s was adopted before, and its link is gone: what it held then is in files/%s of the store %s", a.path, r.Name, r.Store))
+		a.opts.Warn(a.lostLinkNote())
 	}
 	*r = record{Store: a.store, Name: e.Name}
 	next, suffix := copying, ".before-agentfs"

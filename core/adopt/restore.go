@@ -44,7 +44,10 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 	case isDir(s.path) && r.Phase == moving && exists(s.aside()):
 		err = s.save(restored) // created anew while the original was aside: they are merged below
 	case isDir(s.path), r.Phase == "" && dir.optional && !exists(s.path):
-		if r.Phase == copying && !exists(s.aside()) { // adopt had only begun to copy
+		if s.hasLostLink() {
+			opts.Warn(s.lostLinkNote())
+		}
+		if s.hasLostLink() || r.Phase == copying && !exists(s.aside()) { // or adopt had only begun to copy
 			err = os.Remove(s.recordPath())
 		}
 		return Result{Already: true}, err

@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,13 +59,7 @@ func (s Site) MissingFrom(storeDir string) bool {
 // path. It sends no request to any mount. With an error, there may be more.
 func Sites(storeDir string) ([]Site, error) {
 	storeDir = realPath(storeDir)
-	all, err := entries()
-	// The first release made no entries, and these may also have been lost.
-	for _, dir := range foundDirs() {
-		if s, err := findSite(dir.Path, func(string) bool { return false }); err == nil {
-			all = append(all, entry{Path: s.path, Agent: dir.agent})
-		}
-	}
+	all, err := possibleSites()
 	var sites []Site
 	for _, e := range all {
 		if adopted, ok := e.adoptedInto(storeDir); ok {
@@ -77,6 +72,42 @@ func Sites(storeDir string) ([]Site, error) {
 	}
 	slices.SortFunc(sites, func(a, b Site) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name)) })
 	return sites, err
+}
+
+// possibleSites returns this machine's entries, and one for each agent's directory:
+// the first release made no entries, and they may also have been lost.
+func possibleSites() ([]entry, error) {
+	all, err := entries()
+	for _, dir := range foundDirs() {
+		if s, err := findSite(dir.Path, func(string) bool { return false }); err == nil {
+			all = append(all, entry{Path: s.path, Agent: dir.agent})
+		}
+	}
+	return all, err
+}
+
+// LostLinks returns the paths that were adopted into a store behind a link which has
+// been removed or replaced since. One that is followed now is not among them.
+func LostLinks(storeDir string) (paths []string) {
+	storeDir = realPath(storeDir)
+	all, _ := possibleSites() // Sites reports the same errors
+	for _, e := range all {
+		followed := slices.ContainsFunc(all, func(other entry) bool { return other.Path == e.Path && other.Followed })
+		if s := (site{path: e.Path}); !followed && s.load() == nil && s.hasLostLink() && s.belongsTo(storeDir) {
+			paths = append(paths, e.Path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+func (s *site) hasLostLink() bool {
+	_, leadsToStore := s.adopted("")
+	return s.record.Phase == adopted && !leadsToStore
+}
+
+func (s *site) lostLinkNote() string {
+	return fmt.Sprintf("%s was adopted before, and its link is gone: what it held then is in files/%s of the store %s", s.path, s.record.Name, s.record.Store)
 }
 
 func (e entry) adoptedInto(storeDir string) (Site, bool) {

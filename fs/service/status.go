@@ -86,6 +86,10 @@ func ReadStatus(storeDir string) (s Status, err error) {
 	for _, site := range sites {
 		s.addDirectory(site)
 	}
+	for _, path := range adopt.LostLinks(s.Store) {
+		s.Problems = append(s.Problems, Problem{
+			path + " is not being served: its link has been removed or replaced. Adopt it again, or end that with 'agentfs restore'", s.command("adopt", path)})
+	}
 	return s, listErr
 }
 
