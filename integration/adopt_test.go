@@ -261,7 +261,7 @@ func requireEveryFileWhole(t *testing.T, dir string, original map[string][]byte)
 			whole = whole || err == nil && bytes.Equal(got, want)
 			require.False(t, place == dir && err == nil && !bytes.Equal(got, want), "the agent would see a part of %s", name)
 		}
-		require.True(t, whole, "%s is nowhere", name)
+		require.True(t, whole, "%s is in none of %v", name, places)
 	}
 }
 

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -153,9 +154,24 @@ func (c *copier) mirrorFile(it *item) error {
 		err = c.create(it, first)
 	}
 	for i := 1; err == nil && i < len(it.names); i++ {
-		err = link(first, c.path(it.names[i]))
+		err = relink(first, c.path(it.names[i]))
 	}
 	return err
+}
+
+// relink makes to a hard link to from, and leaves it alone if it is one.
+func relink(from, to string) error {
+	want, err := os.Lstat(from)
+	if err != nil {
+		return err
+	}
+	if have, err := os.Lstat(to); err == nil && os.SameFile(want, have) {
+		return nil
+	}
+	if err := os.RemoveAll(to); err != nil {
+		return err
+	}
+	return link(from, to)
 }
 
 // link makes a hard link, also to a symbolic link.
@@ -166,22 +182,35 @@ func link(from, to string) error {
 	return nil
 }
 
-// prune leaves in c.to only the source's directories, writable, and the first
-// names of its files.
+// prune leaves in c.to only the source's directories, writable, and the names of its
+// files. Two names stay hard links to each other only if the source's are.
 func (c *copier) prune() error {
-	wantDir := map[string]bool{}
+	wanted := map[string]*item{}
 	for _, it := range slices.Concat(c.all.dirs, c.all.files) {
-		wantDir[c.path(it.names[0])] = it.Type() == unix.S_IFDIR
+		for _, name := range it.names {
+			wanted[c.path(name)] = it
+		}
 	}
+	copyOf := map[uint64]*item{} // by inode
 	var unwanted []string
 	err := filepath.WalkDir(c.to, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() {
 			err = os.Chmod(path, 0o700)
 		}
-		if want, known := wantDir[path]; err == nil && (!known || want != d.IsDir()) {
-			unwanted = append(unwanted, path)
+		if err != nil {
+			return err
 		}
-		return err
+		var st unix.Stat_t
+		if err := unix.Lstat(path, &st); err != nil {
+			return &fs.PathError{Op: "lstat", Path: path, Err: err}
+		}
+		it := wanted[path]
+		if it == nil || d.IsDir() != (it.Type() == unix.S_IFDIR) || cmp.Or(copyOf[st.Ino], it) != it {
+			unwanted = append(unwanted, path)
+		} else {
+			copyOf[st.Ino] = it
+		}
+		return nil
 	})
 	if errors.Is(err, fs.ErrNotExist) && !exists(c.to) {
 		return nil
