@@ -94,3 +94,13 @@ func TestRestoreAfterAnAbortedMountInPlace(t *testing.T) {
 	harness.Eventually(t, "it is mounted again", func() bool { return m.Try(`cat "$WORK/logs/a.jsonl"`).Code == 0 })
 	assert.Contains(t, m.CLI("restore", "logs"), "2 files")
 }
+
+// Until adopt has saved its record, nothing beside the directory names the store.
+func TestRestoreClearsAfterAnAdoptKilledWhileTestingTheMount(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	dir := agentDir(t, m, "logs")
+	r := m.Try(`strace -f -o /dev/null -e inject=/^rename:signal=KILL agentfs adopt "$WORK/logs"; true`)
+	require.Contains(t, m.Sh(`ls -A "$STORE/.agentfs/files"`), ".adopting-", r.Stderr)
+	assert.Contains(t, m.CLI("restore", dir), "nothing to restore")
+	assert.Empty(t, m.Sh(`ls -A "$STORE/.agentfs/files"`))
+}

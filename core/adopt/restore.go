@@ -36,7 +36,7 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 	r := &s.record
 	job := restoration{site: s, dir: dir, store: storeDir, opts: opts}
 	job.target, _ = os.Readlink(s.path)
-	defer func() { clearStaging(cmp.Or(job.store, r.Store)) }()
+	defer func() { clearStaging(cmp.Or(job.store, r.Store, defaultStore())) }()
 	switch {
 	case job.target != "", s.isInPlace(), r.InPlace && exists(s.restoring()):
 		err = job.copyBack()
@@ -80,6 +80,12 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 	return result, err
 }
 
+// defaultStore is "" for a user without a home.
+func defaultStore() string {
+	dir, _ := store.DefaultDir()
+	return dir
+}
+
 // clearStaging opens the store for writing only if there is something to remove.
 func clearStaging(storeDir string) {
 	st, err := store.Open(storeDir, store.Options{ReadOnly: true})
@@ -118,8 +124,7 @@ func (j *restoration) locate() (Site, error) {
 		}
 		r.Name, r.Mountpoint, r.InPlace, mounted = name, mountpoint, false, mountpoint
 	}
-	fallback, _ := store.DefaultDir()
-	j.store = realPath(cmp.Or(j.store, j.opts.StoreAt(mounted), r.Store, fallback))
+	j.store = realPath(cmp.Or(j.store, j.opts.StoreAt(mounted), r.Store, defaultStore()))
 	if r.InPlace {
 		return Site{Path: j.path, Name: r.Name, Kind: InPlace}, nil
 	}
