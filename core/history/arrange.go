@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -128,8 +129,12 @@ func (t *Tree) arrangeIfStale() {
 		return age(a) - age(b)
 	})
 	findCwds(all)
-	all = dropOlderForms(all)
-	findParents(all)
+	byPath := make(map[string]*Conversation, len(all))
+	for _, c := range all {
+		byPath[c.Transcript] = c
+	}
+	all = dropOlderForms(all, byPath)
+	findParents(all, byPath)
 	t.names, t.stale = nameAll(all, t.created), false
 	for _, c := range all {
 		c.Page.placed.Store(c)
@@ -157,9 +162,8 @@ func findCwds(all []*Conversation) {
 
 // dropOlderForms leaves one page for a transcript that its agent has stored again under
 // another name, where an import has kept both: Gemini CLI copies a document into lines,
-// and Codex compresses a rollout and unpacks it to go on.
-func dropOlderForms(all []*Conversation) []*Conversation {
-	byPath := byTranscript(all)
+// and Codex compresses a rollout and unpacks it to go on. The others leave byPath too.
+func dropOlderForms(all []*Conversation, byPath map[string]*Conversation) []*Conversation {
 	for _, c := range all {
 		c.Page.outdated = strings.HasSuffix(c.Transcript, ".json") && byPath[c.Transcript+"l"] != nil
 	}
@@ -169,19 +173,12 @@ func dropOlderForms(all []*Conversation) []*Conversation {
 			c.Page.outdated = !plain.Page.outdated
 		}
 	}
+	maps.DeleteFunc(byPath, func(_ string, c *Conversation) bool { return c.Page.outdated })
 	return slices.DeleteFunc(all, func(c *Conversation) bool { return c.Page.outdated })
 }
 
-func byTranscript(all []*Conversation) map[string]*Conversation {
-	byPath := make(map[string]*Conversation, len(all))
-	for _, c := range all {
-		byPath[c.Transcript] = c
-	}
-	return byPath
-}
-
 // findParents links subagents and forks to their parents.
-func findParents(all []*Conversation) {
+func findParents(all []*Conversation, byPath map[string]*Conversation) {
 	type name struct {
 		format *format.Format
 		id     string
@@ -192,7 +189,7 @@ func findParents(all []*Conversation) {
 		}
 		return name{c.setting.format, id}
 	}
-	byID, byPath := make(map[name]*Conversation, len(all)), byTranscript(all)
+	byID := make(map[name]*Conversation, len(all))
 	for _, c := range slices.Backward(all) {
 		byID[nameOf(c, c.resumeID)], byID[nameOf(c, c.ID)] = c, c
 	}
