@@ -44,10 +44,11 @@ func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
 	case isDir(s.path) && r.Phase == moving && exists(s.aside()):
 		err = s.save(restored) // created anew while the original was aside: they are merged below
 	case isDir(s.path), r.Phase == "" && dir.optional && !exists(s.path):
-		if s.hasLostLink() {
+		lost := s.hasLostLink()
+		if lost {
 			opts.Warn(s.lostLinkNote())
 		}
-		if s.hasLostLink() || r.Phase == copying && !exists(s.aside()) { // or adopt had only begun to copy
+		if lost || r.Phase == copying && !exists(s.aside()) { // or adopt had only begun to copy
 			err = os.Remove(s.recordPath())
 		}
 		return Result{Already: true}, err
