@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 )
 
 // Conversation is what is known of one without rendering it. It does not change.
@@ -40,7 +40,7 @@ type Conversation struct {
 
 // Agents returns the names of the agents whose formats are known.
 func Agents() (names []string) {
-	for _, f := range format.Formats {
+	for _, f := range conversation.Formats {
 		names = append(names, f.Agent)
 	}
 	return names
@@ -66,10 +66,10 @@ func (p *Page) describe() *Conversation {
 	s, src := &p.summary, p.source
 	session := strings.TrimSuffix(strings.TrimPrefix(sessionDir(src.path), "sessions/"), "/")
 	agent := s.Agent
-	if session != "" && (agent == "" || agent == format.Pi.Agent) {
-		agent = format.OhMyPi.Agent
+	if session != "" && (agent == "" || agent == conversation.Pi.Agent) {
+		agent = conversation.OhMyPi.Agent
 	}
-	as := format.Named(cmp.Or(s.Writer, agent))
+	as := conversation.Named(cmp.Or(s.Writer, agent))
 	if as == nil || s.Agent == "" && !isSession(src.path) {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (p *Page) describe() *Conversation {
 	} else if session != "" {
 		c.ID, c.Parent, c.setting.subagent = stem, session, true
 	}
-	if c.setting.subagent && as != format.Codex { // the others resume only its parent
+	if c.setting.subagent && as != conversation.Codex { // the others resume only its parent
 		c.resumeID = ""
 	}
 	c.Started = cmp.Or(c.Started, time.Unix(0, src.stamp.Modified)).UTC()
@@ -180,12 +180,12 @@ func dropOlderForms(all []*Conversation, byPath map[string]*Conversation) []*Con
 // findParents links subagents and forks to their parents.
 func findParents(all []*Conversation, byPath map[string]*Conversation) {
 	type name struct {
-		format *format.Format
+		format *conversation.Format
 		id     string
 	}
 	nameOf := func(c *Conversation, id string) name {
-		if c.setting.format == format.OhMyPi {
-			return name{format.Pi, id}
+		if c.setting.format == conversation.OhMyPi {
+			return name{conversation.Pi, id}
 		}
 		return name{c.setting.format, id}
 	}
@@ -198,7 +198,7 @@ func findParents(all []*Conversation, byPath map[string]*Conversation) {
 		// oh-my-pi keeps a subagent's transcript in a directory named like its parent's.
 		if dir := sessionDir(c.Transcript); dir != "" && !c.Session {
 			parent = byPath[dir+sessionFile]
-		} else if above := byPath[c.Transcript[:strings.LastIndexByte(c.Transcript, '/')]+".jsonl"]; above != nil && nameOf(c, "").format == format.Pi {
+		} else if above := byPath[c.Transcript[:strings.LastIndexByte(c.Transcript, '/')]+".jsonl"]; above != nil && nameOf(c, "").format == conversation.Pi {
 			parent, c.setting.subagent, c.Parent = above, true, above.ID
 		} else if c.Parent != "" {
 			parent = byID[nameOf(c, c.Parent)]
@@ -210,7 +210,7 @@ func findParents(all []*Conversation, byPath map[string]*Conversation) {
 			}
 		}
 		if c.parent = parent; parent != nil {
-			c.setting.skipCopied = c.setting.format == format.Codex
+			c.setting.skipCopied = c.setting.format == conversation.Codex
 			if c.setting.subagent {
 				parent.subagents = append(parent.subagents, c)
 			}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/segmentio/asm/ascii"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 	"agentfs/core/sink"
 )
 
@@ -39,7 +39,7 @@ func withoutBase64(text string) string {
 	var out strings.Builder
 	copied := 0
 	for at := 0; at < len(text); at++ {
-		if !format.InBase64[text[at]] {
+		if !conversation.InBase64[text[at]] {
 			continue
 		}
 		start, end := at, runEnd(text, at)
@@ -61,7 +61,7 @@ func withoutBase64(text string) string {
 }
 
 func runEnd(text string, at int) int {
-	for at < len(text) && format.InBase64[text[at]] {
+	for at < len(text) && conversation.InBase64[text[at]] {
 		at++
 	}
 	return at

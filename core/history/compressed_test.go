@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agentfs/core/conversation"
 	"agentfs/core/files"
-	"agentfs/core/history/internal/format"
 )
 
 func zstdOf(t *testing.T, text string) string {
@@ -93,7 +93,7 @@ func TestDecompressedReadsAnyRange(t *testing.T) {
 	_, err := d.ReadAt(make([]byte, 1), maxDecompressed+1)
 	require.ErrorIs(t, err, syscall.EFBIG)
 
-	_, err = format.Recognize(&decompressed{file: unreadable{}})
+	_, err = conversation.Recognize(&decompressed{file: unreadable{}})
 	assert.ErrorIs(t, err, syscall.EIO, "which is no damage in the text")
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 )
 
 var update = flag.Bool("update", false, "write testdata/pages.md anew")
@@ -220,13 +220,13 @@ func TestInlineImagesOpen(t *testing.T) {
 
 func TestResumeSurvivesAShell(t *testing.T) {
 	for _, text := range []string{"plain", "a  b", "it's", `a\'b\`, "$(x) `y` *;&", "界", `"~"`} {
-		c := Conversation{Cwd: "/" + text, resumeID: text, setting: setting{format: format.Claude}}
+		c := Conversation{Cwd: "/" + text, resumeID: text, setting: setting{format: conversation.Claude}}
 		out, err := exec.Command("sh", "-c", `cd() { printf '%s|' "$@"; }; claude() { cd "$@"; }; `+c.Resume()).Output()
 		require.NoError(t, err)
 		assert.Equal(t, "/"+text+"|--resume|"+text+"|", string(out))
 	}
-	assert.Empty(t, (&Conversation{resumeID: "--yolo", setting: setting{format: format.Claude}}).Resume())
-	assert.Equal(t, "copilot --resume=a", (&Conversation{Cwd: "/a\nb", resumeID: "a", setting: setting{format: format.Copilot}}).Resume())
+	assert.Empty(t, (&Conversation{resumeID: "--yolo", setting: setting{format: conversation.Claude}}).Resume())
+	assert.Equal(t, "copilot --resume=a", (&Conversation{Cwd: "/a\nb", resumeID: "a", setting: setting{format: conversation.Copilot}}).Resume())
 }
 
 func TestRarerRecords(t *testing.T) {

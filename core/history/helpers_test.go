@@ -102,7 +102,6 @@ type fixture struct {
 	catalog       *sessions.Catalog
 	files         *files.Tree
 	tree          *Tree
-	*Library
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -127,7 +126,6 @@ func (f *fixture) restart() {
 		f.tree.Close()
 	}
 	f.tree = Open(Options{Store: f.store, Sessions: f.catalog, CacheDir: f.cacheDir, Files: func() (*files.Tree, error) { return f.files, nil }})
-	f.Library = (*Library)(f.tree)
 }
 
 // put writes a file in files/, with os.O_TRUNC or os.O_APPEND.
@@ -174,29 +172,51 @@ func (f *fixture) add(id, stored string) string {
 	return file
 }
 
-func (f *fixture) names() (names []string) {
-	projects, err := f.Projects()
+func (f *fixture) list(dir string) []Entry {
+	entries, err := f.tree.List(f.t.Context(), filepath.Join(topDir, dir))
 	require.NoError(f.t, err)
-	for _, p := range projects {
-		files, err := f.Files(p.Name)
-		require.NoError(f.t, err)
-		for _, file := range files {
-			names = append(names, p.Name+"/"+file.Name)
+	return entries
+}
+
+func (f *fixture) lookup(name string) (*Page, error) {
+	e, err := f.tree.Find(f.t.Context(), topDir+"/"+name)
+	return e.Page, err
+}
+
+// names lists the pages that lie directly in a project.
+func (f *fixture) names() (names []string) {
+	for _, project := range f.list("") {
+		for _, e := range f.list(project.Name) {
+			if e.Page != nil {
+				names = append(names, project.Name+"/"+e.Name)
+			}
 		}
 	}
 	return names
 }
 
+// reader is a Handle as an io.ReaderAt.
+type reader struct{ *Handle }
+
+func (r reader) ReadAt(p []byte, off int64) (int, error) {
+	return r.Pread(context.Background(), p, off)
+}
+
+func openPage(p *Page) (reader, error) {
+	h, err := p.Open(context.Background())
+	return reader{h}, err
+}
+
 // open opens the only session.
-func (f *fixture) open() (*Document, *Reader) {
+func (f *fixture) open() (*Page, reader) {
 	names := f.names()
 	require.Len(f.t, names, 1)
-	doc, err := f.Lookup(filepath.Dir(names[0]), filepath.Base(names[0]))
+	page, err := f.lookup(names[0])
 	require.NoError(f.t, err)
-	r, err := doc.Open()
+	r, err := openPage(page)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = r.Close() })
-	return doc, r
+	return page, r
 }
 
 func readFrom(t *testing.T, r io.ReaderAt, off int) string {

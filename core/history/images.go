@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 	"agentfs/core/internal/persist"
 	"agentfs/core/store"
 )
@@ -30,7 +30,7 @@ var extensions = map[string]string{
 	"image/svg+xml": "svg", "image/bmp": "bmp", "image/avif": "avif", "application/pdf": "pdf",
 }
 
-func (r *renderer) image(e format.Event) {
+func (r *renderer) image(e conversation.Event) {
 	mediaType, data := splitDataURL(e.Value.Str)
 	// Viewers go by a picture's content once its name says that it is one.
 	extension := "." + cmp.Or(extensions[strings.ToLower(cmp.Or(mediaType, e.Name))], "png")
@@ -84,7 +84,7 @@ func blobOf(reference string) (blobstore.Hash, bool) {
 }
 
 func isBase64(data string) bool {
-	if start, cut := strings.CutSuffix(data, format.CutNotice); cut {
+	if start, cut := strings.CutSuffix(data, conversation.CutNotice); cut {
 		data = start[:len(start)/4*4]
 	}
 	image, err := decodeBase64(data)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 	"agentfs/core/internal/persist"
 )
 
@@ -23,7 +23,7 @@ var (
 
 // setting is all that the body of a page depends on, besides its transcript's text.
 type setting struct {
-	format *format.Format
+	format *conversation.Format
 	// transcript is its path in a mount or, if it is outside the store, its absolute path.
 	transcript string
 	// depth is the number of pages above this one.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"agentfs/core/conversation"
 	"agentfs/core/history/internal/cache"
-	"agentfs/core/history/internal/format"
 	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 )
@@ -93,7 +93,7 @@ func (l *layout) describes(c *Conversation) bool {
 }
 
 func (s setting) hash() uint64 {
-	hash := format.Hash(s.format.Agent) + uint64(s.depth)<<2
+	hash := conversation.Hash(s.format.Agent) + uint64(s.depth)<<2
 	for i, set := range [...]bool{s.subagent, s.skipCopied} {
 		if set {
 			hash ^= 1 << i
@@ -249,8 +249,8 @@ func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end 
 		r.out, r.runs, r.role = r.out[:0], r.runs[:0], noRole
 	}
 	checkpoint, final, began := r.position, l.Final, time.Now()
-	for lines := format.NewLines(text, r.Offset, end, readBuffer); err == nil; {
-		var line format.Line
+	for lines := conversation.NewLines(text, r.Offset, end, readBuffer); err == nil; {
+		var line conversation.Line
 		if line, err = lines.Next(); err != nil || line.Size == 0 {
 			break
 		}

@@ -43,7 +43,7 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 		start := len(titleLine("T") + header)
 		file := f.add("s", stored[:start])
 		doc, reader := f.open()
-		follower, err := doc.Open()
+		follower, err := openPage(doc)
 		require.NoError(t, err)
 		followed := 0
 		for at := start; at < len(stored); {
@@ -54,7 +54,7 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 			appendTo(t, file, stored[at:at+step])
 			at += step
 
-			stamp, err := doc.Stat()
+			stamp, err := doc.Stat(t.Context())
 			require.NoError(t, err)
 			size := int(stamp.Size)
 			now := render(t, stored[:at])
@@ -69,7 +69,7 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 			require.Equal(t, n < len(buf), err != nil)
 		}
 		assert.Equal(t, len(whole), followed)
-		assert.NotEmpty(t, (*Page)(doc).body.Load().Final)
+		assert.NotEmpty(t, doc.body.Load().Final)
 		require.NoError(t, follower.Close())
 	}
 }
@@ -111,7 +111,7 @@ func TestOnlyAnEditStartsTheTextAgain(t *testing.T) {
 	file := f.add("s", header+filler+said("user", "aaaa")+filler)
 	doc, r := f.open()
 	before := readFrom(t, r, 0)
-	first := (*Page)(doc).body.Load().Chunks[0]
+	first := doc.body.Load().Chunks[0]
 	lost := filepath.Join(f.cacheDir, fmt.Sprint("v", cacheVersion), "text", fmt.Sprintf("%016x", first.Blob.ID))
 	require.NoError(t, os.Remove(lost))
 	appendTo(t, file, said("user", "new"))
@@ -137,7 +137,7 @@ func TestRewritesAreSeen(t *testing.T) {
 		titleLine("Another") + header + said("user", "x"),
 	} {
 		require.NoError(t, os.WriteFile(file, []byte(stored), 0o600))
-		stamp, err := doc.Stat()
+		stamp, err := doc.Stat(t.Context())
 		require.NoError(t, err)
 		assert.EqualValues(t, len(render(t, stored)), stamp.Size)
 		assert.Equal(t, render(t, stored), readFrom(t, r, 0))
@@ -155,7 +155,7 @@ func TestReadersRaceAWriter(t *testing.T) {
 	written := make(chan struct{})
 	for range 3 {
 		readers.Go(func() {
-			r, err := doc.Open()
+			r, err := openPage(doc)
 			if !assert.NoError(t, err) {
 				return
 			}

@@ -10,7 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 	"agentfs/core/store"
 )
 
@@ -81,8 +81,8 @@ func (q *Query) Check() error {
 }
 
 // format also takes an agent's full name, such as claude-code.
-func (q *Query) format() *format.Format {
-	for _, f := range format.Formats {
+func (q *Query) format() *conversation.Format {
+	for _, f := range conversation.Formats {
 		if name := titleSlug(q.Agent); name == f.Agent || name == titleSlug(f.Label) {
 			return f
 		}

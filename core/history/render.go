@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 )
 
 // maxLineText bounds the text of one line of a transcript, which many tiny blocks
@@ -19,7 +19,7 @@ const maxLineText = 8 << 20
 // on. A copy is a checkpoint, and can be saved.
 type position struct {
 	Offset, Lines int64 // in the transcript
-	Decoder       format.State
+	Decoder       conversation.State
 	Totals        totals
 	Part          role   // whose the current part is
 	Calls         []call // the latest; never changed in place
@@ -55,14 +55,14 @@ var roleNames = [...]string{"", "tool", "assistant", "user"}
 type renderer struct {
 	position
 	setting
-	decoder format.Decoder
+	decoder conversation.Decoder
 	out     []byte
 	// runs has a little-endian uint32 for each change of role in out: the index, and
 	// in the low bits the role.
 	runs []byte
 	role role
 
-	line     format.Line
+	line     conversation.Line
 	imageEnd int      // where in line the last inline image ended
 	limit    int      // the length of out at which line is cut
 	links    []string // that the current record names
@@ -71,7 +71,7 @@ type renderer struct {
 
 func newRenderer(s setting, from position) *renderer {
 	r := &renderer{position: from, setting: s}
-	r.decoder = format.Decoder{State: from.Decoder, Format: s.format, Path: s.transcript, SkipCopied: s.skipCopied, Emit: r.event}
+	r.decoder = conversation.Decoder{State: from.Decoder, Format: s.format, Path: s.transcript, SkipCopied: s.skipCopied, Emit: r.event}
 	r.decoder.Subagent = r.decoder.Subagent || s.subagent
 	return r
 }
@@ -91,7 +91,7 @@ func (r *renderer) block(whose role, text string) {
 
 // add renders a line. Of one with no LF yet it shows only whole records, so that
 // nothing has to be taken back.
-func (r *renderer) add(l format.Line) {
+func (r *renderer) add(l conversation.Line) {
 	r.line, r.imageEnd, r.limit = l, 0, len(r.out)+maxLineText
 	r.Lines++
 	damaged := r.decoder.Decode(l)
@@ -106,8 +106,8 @@ func (r *renderer) add(l format.Line) {
 	r.Offset, r.Decoder = r.Offset+l.Size, r.decoder.State
 }
 
-func (r *renderer) event(e format.Event) {
-	if e.Kind <= format.Result || e.Kind == format.End {
+func (r *renderer) event(e conversation.Event) {
+	if e.Kind <= conversation.Result || e.Kind == conversation.End {
 		r.endPart()
 	}
 	if e.Time.After(r.Totals.Latest) {
@@ -117,50 +117,50 @@ func (r *renderer) event(e format.Event) {
 		return
 	}
 	switch e.Kind {
-	case format.Prompt:
+	case conversation.Prompt:
 		r.heading(userRole, strings.TrimSpace("## User "+e.Name), formatTime(e.Time), inline(e.ID))
-	case format.Task:
+	case conversation.Task:
 		r.heading(assistantRole, "## Task", formatTime(e.Time), inline(e.Text), inline(e.ID))
-	case format.Reply:
+	case conversation.Reply:
 		r.settleCalls("")
 		r.heading(assistantRole, "## "+e.Text, formatTime(e.Time), inline(e.Name), inline(e.ID))
-	case format.Section:
+	case conversation.Section:
 		r.heading(noRole, "## "+labelled(e.Name), formatTime(e.Time), inline(e.Text), inline(e.ID))
-	case format.Result:
+	case conversation.Result:
 		r.result(e)
-	case format.Attachment:
+	case conversation.Attachment:
 		r.block(toolRole, "### File: "+inline(e.Name)+"\n")
-	case format.Typed, format.Written:
+	case conversation.Typed, conversation.Written:
 		if text := r.cleaned(e.Text); text != "" {
-			r.block(r.Part, prose(text, e.Kind == format.Typed))
+			r.block(r.Part, prose(text, e.Kind == conversation.Typed))
 		}
-	case format.Thinking:
+	case conversation.Thinking:
 		if text := r.cleaned(e.Text); text != "" {
 			r.block(assistantRole, quoted("*Thinking*\n\n"+prose(text, false)))
 		}
-	case format.Code:
+	case conversation.Code:
 		if e.Name != "" { // what the user ran
 			r.code(r.Part, e.Text, e.Name)
 		} else {
 			r.code(toolRole, e.Text, "")
 		}
-	case format.Call:
+	case conversation.Call:
 		r.call(e)
-	case format.Image:
+	case conversation.Image:
 		r.image(e)
-	case format.Note:
+	case conversation.Note:
 		r.note(strings.TrimSuffix(inline(e.Name)+": "+inline(e.Text), ": "), formatTime(e.Time), inline(e.ID))
-	case format.Remark:
+	case conversation.Remark:
 		r.note(e.Name, inline(e.Text))
-	case format.Spill:
+	case conversation.Spill:
 		r.spill(e.Text)
-	case format.Artifact:
+	case conversation.Artifact:
 		r.findLinks(e.Text)
-	case format.Model:
+	case conversation.Model:
 		r.Totals.addModel(e.Name)
-	case format.Effort:
+	case conversation.Effort:
 		r.Totals.Effort = cmp.Or(inline(e.Name), r.Totals.Effort)
-	case format.End, format.Title:
+	case conversation.End, conversation.Title:
 	}
 }
 

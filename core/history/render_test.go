@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 )
 
 const (
@@ -134,7 +134,7 @@ func TestLongLineKeepsItsWords(t *testing.T) {
 	text := turns(t, message("user", `[`+strings.Repeat(image, 4)+`{"type":"text","text":"after \"them\""},`+quote(strings.Repeat("é\x00 ", 1<<18))+`]`))
 	assert.Equal(t, 4, strings.Count(text, "![image](../../history/.images/"))
 	assert.Contains(t, text, "\nafter \"them\"\n")
-	assert.True(t, strings.HasSuffix(text, format.CutNotice+"\n"))
+	assert.True(t, strings.HasSuffix(text, conversation.CutNotice+"\n"))
 	assert.NotContains(t, text, "\ufffd")
 
 	text = turns(t, `{"a":[`+strings.Repeat("1,", 8<<20)+"1]}\n"+said("user", "next"))
@@ -165,5 +165,5 @@ func TestLongLineNeedsLittleMemory(t *testing.T) {
 	text := renderAt(t, "sessions/s/session.jsonl", file, file.size)
 	runtime.ReadMemStats(&after)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(96<<20))
-	assert.True(t, strings.HasSuffix(text, format.CutNotice+"\n\n## User\n\nnext\n"))
+	assert.True(t, strings.HasSuffix(text, conversation.CutNotice+"\n\n## User\n\nnext\n"))
 }

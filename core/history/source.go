@@ -11,7 +11,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
@@ -98,7 +98,7 @@ func (f openSource) since(ctx context.Context, old origin) (now origin, grew boo
 	}
 	id, err := f.transcript.ID(ctx)
 	if err == nil {
-		now.File = format.Hash(id)
+		now.File = conversation.Hash(id)
 		now.Version, err = f.transcript.Version(ctx)
 	}
 	if err == nil && now.File == old.File && !f.compressed {
@@ -110,7 +110,7 @@ func (f openSource) since(ctx context.Context, old origin) (now origin, grew boo
 const unknownSize = math.MaxInt64
 
 // text returns the lines to decode in the file's first size bytes, and their size.
-func (f openSource) text(ctx context.Context, as *format.Format, size int64) (io.ReaderAt, int64, error) {
+func (f openSource) text(ctx context.Context, as *conversation.Format, size int64) (io.ReaderAt, int64, error) {
 	var text io.ReaderAt = f.plain
 	if f.plain == nil && f.compressed {
 		text = transcript.ReaderAt(ctx, f.handle.Pread)

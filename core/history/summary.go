@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 )
 
 const (
@@ -32,10 +32,10 @@ type summary struct {
 	Origin origin
 	// Agent is "" for a file that is no conversation.
 	Agent string
-	format.Facts
+	conversation.Facts
 	// Slug is the title as it is in the page's name.
 	Title, Slug         string
-	TitleRank, SlugRank format.Rank
+	TitleRank, SlugRank conversation.Rank
 	// Offset is where to go on if the transcript grows, or 0 to start again.
 	Offset int64
 }
@@ -78,22 +78,22 @@ type scan struct {
 	// final says that no later line can change anything.
 	final bool
 	// leaves are the titles that hold only if the record with their ID is in the file.
-	leaves []format.Event
+	leaves []conversation.Event
 }
 
 // start reads from the first line, with headOnly no further than to a title line or the format.
 func (s *scan) start(ctx context.Context, f openSource, size int64, headOnly bool) error {
 	*s = scan{source: s.source}
 	text, _, _ := f.text(ctx, nil, size) // fails only in Normalize
-	as, err := format.Recognize(text)
+	as, err := conversation.Recognize(text)
 	if as == nil && sessionDir(s.source.path) != "" {
-		as = format.Pi
+		as = conversation.Pi
 	}
 	if err != nil || as == nil {
 		return err
 	}
 	s.Agent = as.Agent
-	if headOnly && (as != format.Pi || sessionDir(s.source.path) == "") {
+	if headOnly && (as != conversation.Pi || sessionDir(s.source.path) == "") {
 		return nil
 	}
 	if text, size, err = f.text(ctx, as, size); err == nil {
@@ -107,16 +107,16 @@ func (s *scan) start(ctx context.Context, f openSource, size int64, headOnly boo
 
 // namedEarly reports whether only the start of the file names its page, as it always
 // has for a session of pi's format.
-func (s *scan) namedEarly() bool { return s.Agent == format.Pi.Agent && isSession(s.source.path) }
+func (s *scan) namedEarly() bool { return s.Agent == conversation.Pi.Agent && isSession(s.source.path) }
 
 func (s *scan) read(text io.ReaderAt, size int64, headOnly bool) error {
-	as, inHead, buffer := format.Named(s.Agent), s.Offset == 0, int64(readBuffer)
-	d := format.Decoder{Format: as, Path: s.source.path, Emit: s.event}
+	as, inHead, buffer := conversation.Named(s.Agent), s.Offset == 0, int64(readBuffer)
+	d := conversation.Decoder{Format: as, Path: s.source.path, Emit: s.event}
 	d.Facts, d.HasHeader, d.InTurns = s.Facts, !inHead, !inHead
 	if s.named = !inHead && s.namedEarly(); headOnly {
 		buffer = 4096
 	}
-	for at, lines := s.Offset, format.NewLines(text, s.Offset, size, buffer); ; {
+	for at, lines := s.Offset, conversation.NewLines(text, s.Offset, size, buffer); ; {
 		l, err := lines.Next()
 		if err != nil {
 			return err
@@ -128,15 +128,15 @@ func (s *scan) read(text io.ReaderAt, size int64, headOnly bool) error {
 			s.Facts = d.Facts
 		}
 		at += l.Size
-		hasName := s.SlugRank >= format.FirstPrompt
+		hasName := s.SlugRank >= conversation.FirstPrompt
 		s.named = s.named || s.namedEarly() && at >= titleReach && (hasName || at >= promptReach)
-		if s.final = s.SlugRank == format.Fixed && d.HasHeader; s.final {
+		if s.final = s.SlugRank == conversation.Fixed && d.HasHeader; s.final {
 			return nil
 		}
 		if headOnly && d.InTurns {
 			return nil
 		}
-		if inHead = inHead && at < headLimit && (at < titleReach && as == format.Pi || !hasName || !d.InTurns); !inHead && l.Ended {
+		if inHead = inHead && at < headLimit && (at < titleReach && as == conversation.Pi || !hasName || !d.InTurns); !inHead && l.Ended {
 			s.Offset = at
 		}
 	}
@@ -145,8 +145,8 @@ func (s *scan) read(text io.ReaderAt, size int64, headOnly bool) error {
 // attachedFiles matches what pi puts before a prompt for each file that it is given.
 var attachedFiles = regexp.MustCompile(`(?s)^(?:<file name="[^"]*">.*?</file>\s*)+`)
 
-func (s *scan) event(e format.Event) {
-	if e.Kind != format.Title {
+func (s *scan) event(e conversation.Event) {
+	if e.Kind != conversation.Title {
 		return
 	}
 	if e.ID != "" {
@@ -155,14 +155,14 @@ func (s *scan) event(e format.Event) {
 		}
 		return
 	}
-	outranks := func(old format.Rank) bool {
-		return e.Rank > old || e.Rank == old && old > format.FirstPrompt && old < format.Fixed
+	outranks := func(old conversation.Rank) bool {
+		return e.Rank > old || e.Rank == old && old > conversation.FirstPrompt && old < conversation.Fixed
 	}
 	if !outranks(s.TitleRank) && !outranks(s.SlugRank) {
 		return
 	}
 	title := strings.Clone(strings.ToValidUTF8(clip(e.Text, longestTitle), "\ufffd"))
-	if e.Rank <= format.FirstPrompt {
+	if e.Rank <= conversation.FirstPrompt {
 		title = oneLine(attachedFiles.ReplaceAllString(e.Text, ""), longestPromptTitle)
 	}
 	if title != "" && outranks(s.TitleRank) {
@@ -177,18 +177,18 @@ func (s *scan) event(e format.Event) {
 }
 
 func (s *scan) findLeaves(text io.ReaderAt, size int64) error {
-	if len(s.leaves) == 0 || s.TitleRank > format.Summary {
+	if len(s.leaves) == 0 || s.TitleRank > conversation.Summary {
 		return nil
 	}
 	s.Offset = 0
-	for lines := format.NewLines(text, 0, size, readBuffer); ; {
+	for lines := conversation.NewLines(text, 0, size, readBuffer); ; {
 		l, err := lines.Next()
 		if err != nil || l.Size == 0 {
 			return err
 		}
 		id := gjson.GetBytes(l.Text, "uuid").Str
-		if i := slices.IndexFunc(s.leaves, func(e format.Event) bool { return e.ID == id }); i >= 0 {
-			s.event(format.Event{Kind: format.Title, Rank: format.Summary, Text: s.leaves[i].Text})
+		if i := slices.IndexFunc(s.leaves, func(e conversation.Event) bool { return e.ID == id }); i >= 0 {
+			s.event(conversation.Event{Kind: conversation.Title, Rank: conversation.Summary, Text: s.leaves[i].Text})
 		}
 	}
 }

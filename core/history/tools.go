@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"agentfs/core/history/internal/format"
+	"agentfs/core/conversation"
 )
 
 const (
@@ -24,7 +24,7 @@ type call struct {
 	Settled       bool // it has had its result, or its reply is over
 }
 
-func (r *renderer) call(e format.Event) {
+func (r *renderer) call(e conversation.Event) {
 	name := cmp.Or(inline(e.Name), "tool")
 	r.block(toolRole, "### Call: "+name+"\n")
 	var text strings.Builder
@@ -35,7 +35,7 @@ func (r *renderer) call(e format.Event) {
 	}
 	if e.CallID != "" {
 		kept := slices.Clip(r.Calls[max(0, len(r.Calls)-maxCalls+1):])
-		r.Calls = append(kept, call{ID: format.Hash(e.CallID), Name: name, Subject: oneLine(subjectOf(e.Value), maxSubject)})
+		r.Calls = append(kept, call{ID: conversation.Hash(e.CallID), Name: name, Subject: oneLine(subjectOf(e.Value), maxSubject)})
 	}
 }
 
@@ -54,16 +54,16 @@ func subjectOf(arguments gjson.Result) (subject string) {
 func (r *renderer) settleCalls(id string) {
 	r.Calls = slices.Clone(r.Calls)
 	for i, c := range r.Calls {
-		r.Calls[i].Settled = c.Settled || id == "" || c.ID == format.Hash(id)
+		r.Calls[i].Settled = c.Settled || id == "" || c.ID == conversation.Hash(id)
 	}
 }
 
-func (r *renderer) result(e format.Event) {
+func (r *renderer) result(e conversation.Event) {
 	title, name, subject := "### Result: ", inline(e.Name), ""
 	if e.Failed {
 		title = "### Error: "
 	}
-	if i := slices.IndexFunc(r.Calls, func(c call) bool { return c.ID == format.Hash(e.CallID) }); i >= 0 {
+	if i := slices.IndexFunc(r.Calls, func(c call) bool { return c.ID == conversation.Hash(e.CallID) }); i >= 0 {
 		if name = cmp.Or(name, r.Calls[i].Name); len(r.Calls) > 1 {
 			subject = literal(r.Calls[i].Subject)
 		}

@@ -1,7 +1,7 @@
 // Package history shows every agent's conversations as Markdown, and searches them.
 //
 // A Tree finds the transcripts in sessions/ and files/, and gives each a Page under
-// a project and a readable name. internal/format turns their records into events,
+// a project and a readable name. core/conversation turns their records into events,
 // a renderer turns those into text, and internal/cache keeps the text between runs.
 package history
 

@@ -47,10 +47,8 @@ func TestFileNames(t *testing.T) {
 		"shop/2026-03-04_untitled_silent.md",
 	}, f.names())
 
-	files, err := f.Files("shop")
-	require.NoError(t, err)
-	for _, file := range files {
-		assert.Nil(t, (*Page)(file.Document).body.Load(), "listing rendered %s", file.Name)
+	for _, file := range f.list("shop") {
+		assert.Nil(t, file.Page.body.Load(), "listing rendered %s", file.Name)
 	}
 }
 
@@ -66,9 +64,9 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	_, err = h.Write([]byte(said("user", "Hello")))
 	require.NoError(t, err)
 
-	_, err = f.Lookup("shop", "2026-03-04_untitled_s.md")
+	_, err = f.lookup("shop/2026-03-04_untitled_s.md")
 	require.ErrorIs(t, err, syscall.ENOENT)
-	same, err := f.Lookup("shop", "2026-03-04_hello_s.md")
+	same, err := f.lookup("shop/2026-03-04_hello_s.md")
 	require.NoError(t, err)
 	assert.Same(t, doc, same)
 

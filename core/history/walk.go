@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"agentfs/core/conversation"
 	"agentfs/core/files"
-	"agentfs/core/history/internal/format"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -66,7 +66,7 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 			if sources = append(sources, inFiles.withStamp(e.Stamp)); e.Stamp.Links > 1 {
 				linked[e.Stamp.Inode] = true
 			}
-		} else if format.IsSidecar(path.Base(e.Path)) {
+		} else if conversation.IsSidecar(path.Base(e.Path)) {
 			t.others[e.Path] = inFiles.withStamp(e.Stamp)
 		}
 		return nil
@@ -87,7 +87,7 @@ type sidecar struct {
 
 // readSidecar reports whether it now says something else.
 func (p *Page) readSidecar(ctx context.Context) bool {
-	as := format.Named(p.summary.Agent)
+	as := conversation.Named(p.summary.Agent)
 	if as == nil || as.Sidecar == "" {
 		return false
 	}

@@ -1,9 +1,9 @@
-// Package format turns the records of each agent's transcripts into common events.
+// Package conversation turns the records of each agent's transcripts into common events.
 //
 // An agent has one file here and one entry in Formats. Its decoder is given the
 // records in order, and whatever it must remember between them is in State, so
 // that decoding can stop after any line and go on in another process.
-package format
+package conversation
 
 import (
 	"io"
