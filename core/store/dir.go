@@ -36,6 +36,14 @@ type openDir struct {
 
 func (s *Store) dir(name string) *Dir { return &Dir{store: s, name: name} }
 
+// OpenDir returns a Dir for a directory outside any store, which must exist. The
+// caller closes it. It has no Lock.
+func OpenDir(path string) (*Dir, error) {
+	d := (&Store{path: path}).dir("")
+	_, err := d.handle()
+	return d, err
+}
+
 // Path returns name as an absolute path, for messages.
 func (d *Dir) Path(name string) string { return filepath.Join(d.store.path, d.name, name) }
 
@@ -60,7 +68,8 @@ func (d *Dir) handle() (*openDir, error) {
 
 func (o *openDir) close() error { return errors.Join(o.file.Close(), o.root.Close()) }
 
-func (d *Dir) close() error {
+// Close releases a Dir from OpenDir. Those of a store are closed with it.
+func (d *Dir) Close() error {
 	if o := d.open.Swap(nil); o != nil {
 		return o.close()
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -71,9 +72,24 @@ func (f *File) Discard() {
 	_ = f.dir.Remove(f.name)
 }
 
-// WriteNew creates name with its whole content, on the disk, or not at all. It
-// fails with EEXIST if name exists.
-func (d *Dir) WriteNew(name string, data []byte) error {
+// Publish gives a complete temporary file its name, atomically and durably: it
+// syncs the file, renames it and syncs the directory. mode is Replace or NoReplace.
+func (f *File) Publish(name string, mode RenameMode) error {
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	rename := f.dir.Rename
+	if mode == NoReplace {
+		rename = f.dir.RenameNew
+	}
+	if err := rename(f.name, name); err != nil {
+		return err
+	}
+	return f.dir.Sync(path.Dir(name))
+}
+
+// WriteFile gives name its whole content, as Publish does, or leaves it as it is.
+func (d *Dir) WriteFile(name string, data []byte, mode RenameMode) error {
 	f, err := d.CreateTemp(path.Dir(name))
 	if err != nil {
 		return err
@@ -82,10 +98,35 @@ func (d *Dir) WriteNew(name string, data []byte) error {
 	if _, err := f.Write(data); err != nil {
 		return err
 	}
-	if err := f.Sync(); err != nil {
-		return err
+	return f.Publish(name, mode)
+}
+
+// WriteNew is WriteFile with NoReplace.
+func (d *Dir) WriteNew(name string, data []byte) error { return d.WriteFile(name, data, NoReplace) }
+
+// CopyToTemp is CreateTemp for a copy of src, with its permissions and mtime. The
+// two share their blocks where the disk can. src may belong to another Dir.
+func (d *Dir) CopyToTemp(dir string, src *File) (*File, error) {
+	stamp, err := src.Stamp()
+	if err != nil {
+		return nil, err
 	}
-	return d.RenameNew(f.name, name)
+	if name := path.Join(dir, TempName()); d.cloneFile(src, name) {
+		return d.Open(name)
+	}
+	temp, err := d.CreateTemp(dir)
+	if err != nil {
+		return nil, err
+	}
+	err = temp.CopyFrom(src, 0, stamp.Size)
+	if err == nil {
+		err = errors.Join(unix.Fchmod(int(temp.Fd()), stamp.Mode&0o7777), temp.SetTimes(time.Now(), time.Unix(0, stamp.Modified)))
+	}
+	if err != nil {
+		temp.Discard()
+		return nil, err
+	}
+	return temp, nil
 }
 
 // Clone copies the file from to the new name to, and shares its blocks where

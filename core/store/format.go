@@ -95,7 +95,7 @@ func (s *Store) writeFormat() error {
 	if err := os.MkdirAll(s.state.Path("."), dirMode); err != nil {
 		return err
 	}
-	err = s.state.WriteNew(formatFile, append(data, '\n'))
+	err = s.state.WriteFile(formatFile, append(data, '\n'), NoReplace)
 	if errors.Is(err, fs.ErrExist) { // another process came first
 		_, err = s.readFormat()
 	}

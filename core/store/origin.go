@@ -40,19 +40,12 @@ func (s *Store) SetOrigin(top string, o Origin) error {
 	if err := s.state.MkdirAll(originsDir); err != nil {
 		return err
 	}
-	f, err := s.state.CreateTemp(originsDir)
+	data, err := json.Marshal(o)
 	if err != nil {
 		return err
 	}
-	defer f.Discard()
-	if err := json.NewEncoder(f).Encode(o); err != nil {
+	if err := s.state.WriteFile(originsDir+"/"+top, append(data, '\n'), Replace); err != nil {
 		return err
 	}
-	if err := f.Sync(); err != nil {
-		return err
-	}
-	if err := s.state.Rename(f.Name(), originsDir+"/"+top); err != nil {
-		return err
-	}
-	return s.state.SyncUp(originsDir)
+	return s.state.Sync(".")
 }

@@ -105,7 +105,7 @@ func (s *Store) prepare() error {
 
 // Close releases the store's descriptors.
 func (s *Store) Close() error {
-	return errors.Join(s.marks.close(), s.root.close(), s.blobs.close(), s.sessions.close(), s.state.close())
+	return errors.Join(s.marks.close(), s.root.Close(), s.blobs.Close(), s.sessions.Close(), s.state.Close())
 }
 
 // Path returns the store's absolute path.
