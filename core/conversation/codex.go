@@ -186,7 +186,7 @@ func (d *Decoder) codexItem(p object, bare bool) {
 		}
 		d.replied(mainAgent, call)
 	case strings.HasSuffix(kind, "_output"):
-		d.start(Event{Kind: Result, CallID: call.CallID})
+		d.start(Event{Kind: Result, CallID: call.CallID, Failed: codexFailed(p.get("output"))})
 		d.codexOutput(p.get("output"))
 	default:
 		d.unknown(kind, "compaction", "ghost_snapshot")

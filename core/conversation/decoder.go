@@ -25,6 +25,7 @@ type State struct {
 	Last    Kind
 	Speaker string
 	Codex   codexState
+	Usage   usageState
 }
 
 // Decoder turns lines into events.
@@ -48,6 +49,7 @@ func (d *Decoder) Decode(l Line) (damaged bool) {
 		r := parseObject(record)
 		d.record, d.when = record, r.time()
 		d.Format.decode(d, r)
+		d.countTokens(r)
 		d.Emit(Event{Kind: End})
 	})
 	if damaged {

@@ -58,6 +58,8 @@ const (
 	Model
 	// Effort is the level of thinking, Name, at the start.
 	Effort
+	// Spent is the Usage of one response. It may be repeated.
+	Spent
 )
 
 // Rank orders the titles of one conversation. The highest counts.
@@ -83,4 +85,5 @@ type Event struct {
 	Value      gjson.Result
 	Failed     bool
 	Rank       Rank
+	Usage      *Usage
 }

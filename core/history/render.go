@@ -160,7 +160,7 @@ func (r *renderer) event(e conversation.Event) {
 		r.Totals.addModel(e.Name)
 	case conversation.Effort:
 		r.Totals.Effort = cmp.Or(inline(e.Name), r.Totals.Effort)
-	case conversation.End, conversation.Title:
+	case conversation.End, conversation.Title, conversation.Spent:
 	}
 }
 
