@@ -163,10 +163,9 @@ func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
 			info, _ := fs.Lookup(mountpoint)
 			return info.Store
 		},
-		MayCompress: func(storeDir string) bool { return fs.CheckCompressible(storeDir) == nil },
-		Reload:      reloadMounts,
-		Progress:    meter.show,
-		Warn:        func(message string) { warn(c, message) },
+		Reload:   reloadMounts,
+		Progress: meter.show,
+		Warn:     func(message string) { warn(c, message) },
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/files"
-	"agentfs/fs"
 )
 
 func compactCommand() *cli.Command {
@@ -31,9 +30,6 @@ func compact(c *cli.Context) error {
 		return err
 	}
 	defer st.Close()
-	if err := fs.CheckCompressible(st.Path()); err != nil {
-		return err
-	}
 	tree, err := files.Open(st)
 	if err != nil {
 		return err

@@ -37,9 +37,6 @@ type Options struct {
 	// Reload makes a store's daemons serve its Sites as they now are, and clears its
 	// dead mounts. Without it, nothing can be adopted in place.
 	Reload func(storeDir string) error
-	// MayCompress reports whether every mount of a store reads compressed transcripts.
-	// Without it, they are stored uncompressed.
-	MayCompress func(storeDir string) bool
 	// InPlace has Prepare leave a mount in the directory's place, and not a link.
 	InPlace bool
 }
@@ -53,10 +50,6 @@ func (o Options) reload(storeDir string) error {
 		return nil
 	}
 	return o.Reload(storeDir)
-}
-
-func (o Options) mayCompress(storeDir string) bool {
-	return o.MayCompress != nil && o.MayCompress(storeDir)
 }
 
 // Result says what an adoption or Restore has done with a directory.
@@ -269,7 +262,7 @@ func (a *Adoption) newMerge(e entry, dir string, all *listing) *dirMerge {
 	history := e.history(a.st)
 	history.forgetSource() // the original is about to go, so every byte is compared
 	m := newMerger(a.st, a.tree, e.Name)
-	m.compress = a.opts.mayCompress(a.store)
+	m.compress = true
 	return &dirMerge{merger: m, src: plainDir(dir), all: all, history: history, progress: a.opts.Progress}
 }
 

@@ -70,7 +70,6 @@ func catchUp(ctx context.Context, st *store.Store, tree *files.Tree, log *slog.L
 	all, err := followed(st.Path())
 	// What is left out was said when the user asked to follow.
 	quiet := ImportOptions{Options: Options{Progress: func(int64, int64) {}, Warn: func(string) {}}}
-	quiet.MayCompress = func(string) bool { return st.Format() > 1 } // an older daemon may be serving the store
 	for _, e := range all {
 		result, importErr := e.runImport(ctx, st, tree, quiet)
 		for _, name := range result.Diverged {

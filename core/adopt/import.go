@@ -188,7 +188,8 @@ func (e entry) runImport(ctx context.Context, st *store.Store, tree *files.Tree,
 	src, all, unreadable := scanSource(e.dir(), e.Store, opts.Warn)
 	d := &dirMerge{merger: newMerger(st, tree, e.Name), src: src, all: all, history: e.history(st), progress: opts.Progress, live: true}
 	defer d.close()
-	if d.dryRun, d.compress = opts.DryRun, opts.mayCompress(e.Store); opts.Again {
+	d.dryRun, d.compress = opts.DryRun, true
+	if opts.Again {
 		d.history.forgetSource()
 	}
 	pending := d.pending()

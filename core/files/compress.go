@@ -49,7 +49,7 @@ func (f *File) compress(ctx context.Context, background bool, install func(*jour
 	defer scratch.Close()
 	encodeErr := c.Encode(ctx, scratch, background)
 	return f.with(ctx, unix.F_WRLCK, func(j *journal.Journal) error {
-		if j == nil || !j.Unchanged(c) || f.openInFormat1() {
+		if j == nil || !j.Unchanged(c) {
 			return journal.ErrChanged
 		} else if encodeErr != nil || !j.Saves(c) {
 			return encodeErr
@@ -59,14 +59,6 @@ func (f *File) compress(ctx context.Context, background bool, install func(*jour
 		}
 		return f.keepingTimes(func() error { return install(j, c) })
 	})
-}
-
-// openInFormat1 reports whether the file's other users are all releases that would
-// fail on compressed text. A daemon that has been detached is in no mount table.
-func (f *File) openInFormat1() bool {
-	open, _ := f.stored.ByteLocked(openLock)
-	current, _ := f.stored.ByteLocked(format2Lock)
-	return open && !current
 }
 
 // CompactOptions adjust Compact.

@@ -17,14 +17,12 @@ import (
 // Locks are taken in this order: the store's pin, the lock on names, inode.mu, a
 // file's contentLock.
 
-// Three bytes of each stored file serve as locks between processes.
+// Two bytes of each stored file serve as locks between processes.
 const (
 	// contentLock is held during one operation, shared if it only reads.
 	contentLock = 0
 	// openLock is shared by all who have the file open.
 	openLock = 1
-	// format2Lock is shared by those of them who can read compressed text.
-	format2Lock = 2
 )
 
 // lockByte polls, since a blocked fcntl cannot be ended and would later take a

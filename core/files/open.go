@@ -241,7 +241,6 @@ func (t *Tree) nodeOf(stored *store.File, at position) (*Node, error) {
 
 // hold makes a File of the node's stored file, and closes that if it fails.
 func (n *Node) hold(ctx context.Context, stored *store.File, flag int) (*File, error) {
-	_ = stored.LockByte(format2Lock, unix.F_RDLCK, false) // without it, the file is only not compressed
 	err := lockByte(ctx, stored, openLock, unix.F_RDLCK)
 	if n.kind != unix.S_IFREG {
 		err = store.Errorf(syscall.EINVAL, "%s is not a regular file", stored.Name())

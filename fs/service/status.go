@@ -194,17 +194,17 @@ func (s *Status) isCovered(site adopt.Site) bool {
 
 // problemOf returns nil if an agent that uses the directory reaches the store.
 func (s *Status) problemOf(site adopt.Site, served bool) *Problem {
-	m := s.mountOn(site.Mountpoint)
-	if site.Kind == adopt.Linked {
-		// An older release serves a link, though it merges nothing.
-		served = served || m != nil && m.State == Serving && m.Pid == 0 && !m.ReadOnly
-	} else if i := slices.IndexFunc(s.Mounts, func(m MountStatus) bool { return m.State != NotMounted && !m.ReadOnly }); i >= 0 {
-		m = &s.Mounts[i] // any mount of the store can serve it
-	} else if m == nil && len(s.Mounts) > 0 {
-		m = &s.Mounts[0]
-	}
 	if served {
 		return nil
+	}
+	m := s.mountOn(site.Mountpoint)
+	if site.Kind != adopt.Linked { // any mount of the store can serve it
+		writable := slices.IndexFunc(s.Mounts, func(m MountStatus) bool { return m.State != NotMounted && !m.ReadOnly })
+		if writable >= 0 {
+			m = &s.Mounts[writable]
+		} else if m == nil && len(s.Mounts) > 0 {
+			m = &s.Mounts[0]
+		}
 	}
 	if m == nil {
 		return &Problem{site.Path + " is not being served: the store is not mounted", s.command("mount", "--daemon", "MOUNTPOINT")}
