@@ -132,7 +132,6 @@ func (l *loop) await(buf []byte) (n int, err error) {
 		n, err = unix.Read(l.fd, buf)
 		return !errors.Is(err, unix.EAGAIN)
 	}
-	l.root.Idle()
 	if l.spin.until(arrived) {
 		return n, err
 	}

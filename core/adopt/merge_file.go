@@ -147,7 +147,7 @@ func (m *merger) mergeAt(ctx context.Context, in incoming, r *mergeResult) error
 		return err
 	case related && stored.Size == in.Size:
 		r.Own = storedStampOf(stored)
-		return m.adoptStored(in, r)
+		return m.adoptStored(ctx, in, r)
 	case related && stored.Size < in.Size:
 		r.outcome, r.from = extended, stored.Size
 		if err := m.extend(ctx, in, r); !errors.Is(err, fs.ErrPermission) {
@@ -157,7 +157,7 @@ func (m *merger) mergeAt(ctx context.Context, in incoming, r *mergeResult) error
 		return m.put(ctx, in, r, &stored)
 	case related && own && !isLines(in.name): // to shorten a note is to rewrite it
 	case related:
-		return m.flush(r.path)
+		return m.flush(ctx, r.path)
 	}
 	if !own {
 		return errDiffers
@@ -186,17 +186,17 @@ func (m *merger) sameStart(in incoming, name string, stored files.Info) (bool, e
 }
 
 // adoptStored takes an equal file in the store for the source's copy.
-func (m *merger) adoptStored(in incoming, r *mergeResult) error {
+func (m *merger) adoptStored(ctx context.Context, in incoming, r *mergeResult) error {
 	if m.takeNames && !m.dryRun { // agents sort their sessions by time
 		if err := m.finish(in, r); err != nil {
 			return err
 		}
 	}
-	return m.flush(r.path)
+	return m.flush(ctx, r.path)
 }
 
 // flush syncs a file that was found in the store, since its source may be deleted next.
-func (m *merger) flush(name string) error {
+func (m *merger) flush(ctx context.Context, name string) error {
 	if info, err := m.tree.Stat(name); err != nil || m.dryRun || info.Type() != unix.S_IFREG {
 		return err
 	}
@@ -206,7 +206,7 @@ func (m *merger) flush(name string) error {
 		return err
 	}
 	defer f.Close()
-	return f.Sync()
+	return f.Fsync(ctx)
 }
 
 // finish gives the stored file the source's attributes, and notes it as the source's own.
@@ -245,7 +245,7 @@ func (m *merger) extend(ctx context.Context, in incoming, r *mergeResult) error 
 	if m.compress {
 		_ = m.tree.CompactFile(ctx, r.path) // if it fails, the file is as it was
 	}
-	return f.Sync()
+	return f.Fsync(ctx)
 }
 
 // put gives r.path to a whole, verified and synced copy. old is the file that it
@@ -293,7 +293,7 @@ func (m *merger) build(ctx context.Context, in incoming, r *mergeResult) error {
 		return err
 	}
 	defer f.Close()
-	if err := copyContent(f, interruptible{ctx, in.content}, in.Size, in.progress); err != nil {
+	if err := copyContent(destination{ctx, f}, interruptible{ctx, in.content}, in.Size, in.progress); err != nil {
 		return err
 	}
 	if m.compress {
@@ -310,7 +310,7 @@ func (m *merger) build(ctx context.Context, in incoming, r *mergeResult) error {
 	if err := m.finish(in, r); err != nil {
 		return err
 	}
-	return f.Sync()
+	return f.Fsync(ctx)
 }
 
 // interruptible ends the copy of a large file with its context.
@@ -325,3 +325,11 @@ func (r interruptible) ReadAt(p []byte, off int64) (int, error) {
 	}
 	return r.ReaderAt.ReadAt(p, off)
 }
+
+// destination is a stored file as copyContent takes it.
+type destination struct {
+	ctx context.Context
+	*files.File
+}
+
+func (d destination) Truncate(size int64) error { return d.Ftruncate(d.ctx, size) }

@@ -40,7 +40,7 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 		return err
 	}
 	defer f.Close()
-	before, err := f.Stat()
+	before, err := f.Stat(ctx)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 	}
 	if t.Done < in.Size {
 		if t.Appending { // what was found must be on the disk before the ticket says so
-			if err := errors.Join(f.Sync(), m.sync()); err != nil {
+			if err := errors.Join(f.Fsync(ctx), m.sync()); err != nil {
 				return err
 			}
 		}
@@ -60,7 +60,7 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 		if err := appendTail(f, before.Size, in, t.Done); err != nil {
 			return err
 		}
-		if err := readBack(f, in, t); err != nil {
+		if err := readBack(ctx, f, in, t); err != nil {
 			return err
 		}
 		// Agents resume the session with the latest time, which must not be the merge's.
@@ -68,11 +68,11 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 		if before.Size > 0 && before.Mtime.After(mtime) {
 			mtime = before.Mtime
 		}
-		if err := f.SetAttr(files.Change{Mtime: mtime}); err != nil {
+		if err := f.SetAttr(ctx, files.Change{Mtime: mtime}); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(f.Sync(), m.sync()); err != nil || t.Done == 0 && in.Size == 0 {
+	if err := errors.Join(f.Fsync(ctx), m.sync()); err != nil || t.Done == 0 && in.Size == 0 {
 		return err
 	}
 	t.Done, t.Appending = in.Size, false
@@ -80,8 +80,8 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 }
 
 // readBack checks that the lines which were just appended are in the stored transcript.
-func readBack(f *files.File, in incoming, t *ticket) error {
-	after, err := f.Stat()
+func readBack(ctx context.Context, f *files.File, in incoming, t *ticket) error {
+	after, err := f.Stat(ctx)
 	if err != nil {
 		return err
 	}

@@ -69,9 +69,6 @@ func (f *File) PreadText(ctx context.Context, p []byte, off int64) (int, error) 
 	return f.Pread(ctx, p, off)
 }
 
-// ReadAhead has nothing to prepare.
-func (*File) ReadAhead() {}
-
 // Pwrite implements transcript.Handle.
 func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 	switch s := f.successor.Load(); {

@@ -169,7 +169,7 @@ func (f Folder) Rename(ctx context.Context, name string, to Folder, newName stri
 		return ErrOtherFolder
 	}
 	// The file may name blobs, and a sweep must find it under one name or the other.
-	unpin, err := f.store.PinContext(ctx)
+	unpin, err := f.store.Pin(ctx)
 	if err != nil {
 		return err
 	}

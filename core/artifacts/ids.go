@@ -153,7 +153,7 @@ func (f Folder) Spill(tool string) sink.Opener {
 }
 
 func allocateIn(ctx context.Context, dir *store.Dir, folder string, p Pattern, flag int) (Allocation, error) {
-	unlock, err := dir.LockContext(ctx, folder)
+	unlock, err := dir.Lock(ctx, folder)
 	if err != nil {
 		return Allocation{}, err
 	}

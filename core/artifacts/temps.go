@@ -79,7 +79,7 @@ func (f *File) become(ctx context.Context, t *sessions.Transcript, size int64) e
 // now has lost nothing.
 func (t Temps) RenameAway(ctx context.Context, name string) error {
 	// Or a check would take the copy for a leftover while it waits for the disk.
-	unpin, err := t.store.PinContext(ctx)
+	unpin, err := t.store.Pin(ctx)
 	if err != nil {
 		return err
 	}

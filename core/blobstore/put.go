@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"agentfs/core/internal/prehash"
 	"agentfs/core/store"
 )
 
@@ -60,14 +59,11 @@ func (s *Store) LastStartingWith(data []byte) (h Hash, size int64, ok bool) {
 
 // Put stores data and returns its hash. Hold the store's Pin until the file
 // that names the blob is written.
-func (s *Store) Put(data []byte) (Hash, error) { return s.PutGuessed(data, nil) }
-
-// PutGuessed is Put for content whose start may have been hashed already.
-func (s *Store) PutGuessed(data []byte, guess *prehash.Guess) (Hash, error) {
+func (s *Store) Put(data []byte) (Hash, error) {
 	key := sampleOf(data)
 	found, ok := s.recent.Get(key)
 	if !ok || !s.reuse(found.hash, data) {
-		h, err := s.put(data, guess)
+		h, err := s.put(data)
 		if err != nil {
 			return h, err
 		}
@@ -78,7 +74,7 @@ func (s *Store) PutGuessed(data []byte, guess *prehash.Guess) (Hash, error) {
 	return found.hash, nil
 }
 
-func (s *Store) put(data []byte, guess *prehash.Guess) (Hash, error) {
+func (s *Store) put(data []byte) (Hash, error) {
 	var h Hash
 	var temp *store.File
 	var err error
@@ -87,9 +83,7 @@ func (s *Store) put(data []byte, guess *prehash.Guess) (Hash, error) {
 			_, err = temp.Write(data)
 		}
 	}
-	if sum, ok := guess.Finish(data, write); ok {
-		h = sum
-	} else if len(data) >= parallelSize {
+	if len(data) >= parallelSize {
 		// Hashing takes longer, so it is the write that waits for a core to wake.
 		var writing sync.WaitGroup
 		writing.Go(write)

@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"context"
 	"crypto/sha256"
 	"io"
 	"sync"
@@ -90,7 +91,7 @@ func (u *Upload) Publish() (Hash, error) {
 
 func (u *Upload) install(h Hash, size int64) error {
 	s := u.blobs
-	unpin, err := s.store.Pin()
+	unpin, err := s.store.Pin(context.Background())
 	if err != nil {
 		return err
 	}

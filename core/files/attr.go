@@ -61,7 +61,7 @@ func (n *Node) Birth(ctx context.Context) (born time.Time) {
 func (n *Node) Stat(ctx context.Context) (info Info, err error) {
 	if f := n.borrow(os.O_RDONLY); f != nil {
 		defer f.Close()
-		return f.StatContext(ctx)
+		return f.Stat(ctx)
 	}
 	for err = errMoved; errors.Is(err, errMoved); {
 		err = n.self(ctx, func(l *store.Location, stored Info) error {
@@ -98,7 +98,7 @@ func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info,
 	}
 	f := &File{descriptor: &descriptor{tree: n.tree, node: n, stored: stored, inode: n.tree.acquire(n.inode)}}
 	defer n.tree.release(f.inode)
-	shown, err := f.StatContext(ctx)
+	shown, err := f.Stat(ctx)
 	if err == nil && settled {
 		n.described.Store(&description{info, shown})
 	}
@@ -113,12 +113,9 @@ func (f *File) fstat() (st unix.Stat_t, err error) {
 	return st, os.NewSyscallError("fstat", err)
 }
 
-// Stat is StatContext with a wait that cannot be ended.
-func (f *File) Stat() (Info, error) { return f.StatContext(context.Background()) }
-
-// StatContext describes the file. A transcript whose header is damaged shows its
+// Stat describes the file. A transcript whose header is damaged shows its
 // stored size, so that it can be listed and removed; reading it fails.
-func (f *File) StatContext(ctx context.Context) (info Info, err error) {
+func (f *File) Stat(ctx context.Context) (info Info, err error) {
 	parked := false
 	err = f.locked(ctx, unix.F_RDLCK, func() error {
 		st, err := f.fstat()
@@ -181,7 +178,7 @@ func (c Change) apply(to attributes, now Info, chmod func(uint32) error) error {
 func (n *Node) SetAttr(ctx context.Context, c Change) error {
 	if f := n.borrow(os.O_RDONLY); f != nil {
 		defer f.Close()
-		return f.setAttr(ctx, c)
+		return f.SetAttr(ctx, c)
 	}
 	for {
 		err := n.self(ctx, func(l *store.Location, stored Info) error {
@@ -191,7 +188,7 @@ func (n *Node) SetAttr(ctx context.Context, c Change) error {
 					return err
 				}
 				defer f.Close()
-				return f.setAttr(ctx, c)
+				return f.SetAttr(ctx, c)
 			}
 			// It may not be possible to open it, so it is changed by its name.
 			return n.tree.withNames(ctx, func() error {
@@ -211,9 +208,7 @@ func (n *Node) SetAttr(ctx context.Context, c Change) error {
 }
 
 // SetAttr changes the file's attributes.
-func (f *File) SetAttr(c Change) error { return f.setAttr(context.Background(), c) }
-
-func (f *File) setAttr(ctx context.Context, c Change) error {
+func (f *File) SetAttr(ctx context.Context, c Change) error {
 	if f.tree.store.ReadOnly() {
 		return store.Errorf(syscall.EROFS, "the store is open read-only")
 	}

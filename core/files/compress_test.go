@@ -89,7 +89,7 @@ func TestCompressionChangesNothingThatIsShown(t *testing.T) {
 	assert.EqualValues(t, x.version("a.jsonl").TextSize, len(text))
 	assert.True(t, bytes.HasPrefix(text, prose(1, 30_000)) && bytes.HasSuffix(text, append(prose(2, 20_000), line("more")...)))
 
-	require.NoError(t, open.Truncate(1000))
+	require.NoError(t, open.Ftruncate(t.Context(), 1000))
 	x.again().holds("a.jsonl", want[:1000])
 	assert.Less(t, len(x.storedForm("a.jsonl")), 2000)
 }
@@ -228,7 +228,7 @@ func TestDropHiddenLeavesNoOverwrittenText(t *testing.T) {
 	edits := map[string]edit{"overwritten.jsonl": {[]byte("------"), at}, "cut.jsonl": {off: at}}
 	for _, compressed := range []bool{false, true} {
 		for name := range edits {
-			require.NoError(t, x.open(name).Truncate(0))
+			require.NoError(t, x.open(name).Ftruncate(t.Context(), 0))
 			x.put(name, text, 1<<20)
 		}
 		if compressed {

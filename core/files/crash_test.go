@@ -107,7 +107,7 @@ func TestSyncOrder(t *testing.T) {
 	x.put("old", line("old"), 100)
 	x.put("first.jsonl", line(image(0, 30_000)), 9000)
 	f := x.open("a.jsonl")
-	sync := func() { require.NoError(t, f.Sync()) }
+	sync := func() { require.NoError(t, f.Fsync(t.Context())) }
 
 	assert.NotContains(t, during(func() { x.put("a.jsonl", line(image(1, 30_000)), 9000) }), "sync")
 	assert.Equal(t, "sync blob, sync files-blobs, sync a.jsonl", during(sync))

@@ -81,15 +81,12 @@ func (f *File) Inode() uint64 { return f.inode.number }
 // Node returns the file's Node.
 func (f *File) Node() *Node { return f.node }
 
-// ReadAt is Pread with a wait that cannot be ended.
+// ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.Pread(context.Background(), p, off) }
 
 // Pread implements transcript.Handle. A missing blob reads as its reference, padded
 // with spaces. Other damage ends the read with an error that matches EIO.
 func (f *File) Pread(ctx context.Context, p []byte, off int64) (int, error) {
-	if off >= 0 && f.readUnlocked(p, off) {
-		return len(p), nil
-	}
 	return f.read(ctx, (*journal.Journal).ReadAt, p, off)
 }
 
@@ -114,18 +111,6 @@ func (f *File) read(ctx context.Context, read journalRead, p []byte, off int64) 
 	})
 	return n, err
 }
-
-func (f *File) readUnlocked(p []byte, off int64) bool {
-	if !f.inode.mu.TryLock() {
-		return false
-	}
-	defer f.inode.mu.Unlock()
-	return f.inode.journal.ReadUnlocked(f.stored, &f.reader, p, off)
-}
-
-// ReadAhead prepares the bytes after the last read, for a caller that has nothing
-// else to do and expects to read on. It may be called after Close.
-func (f *File) ReadAhead() { f.reader.ReadAhead() }
 
 // WriteAt implements io.WriterAt. If it fails, the file has not grown, and a
 // transcript is as it was.
@@ -197,9 +182,6 @@ func (f *File) writeOrdinary(p []byte, off int64) (*journal.Journal, error) {
 	return nil, err
 }
 
-// Truncate is Ftruncate with a wait that cannot be ended.
-func (f *File) Truncate(size int64) error { return f.Ftruncate(context.Background(), size) }
-
 // Ftruncate sets the file's size.
 func (f *File) Ftruncate(ctx context.Context, size int64) error {
 	try := func(pinned bool) error {
@@ -219,9 +201,6 @@ func (f *File) Ftruncate(ctx context.Context, size int64) error {
 	}
 	return f.tree.pinned(ctx, func() error { return try(true) })
 }
-
-// Grow is Fallocate with a wait that cannot be ended.
-func (f *File) Grow(size int64) error { return f.Fallocate(context.Background(), size) }
 
 // Fallocate extends the file to size, unless it is that long already.
 func (f *File) Fallocate(ctx context.Context, size int64) error {
@@ -256,11 +235,6 @@ func (f *File) size(j *journal.Journal) (int64, error) {
 	return stamp.Size, err
 }
 
-// Find is Lseek with a wait that cannot be ended.
-func (f *File) Find(off int64, whence int) (int64, error) {
-	return f.Lseek(context.Background(), off, whence)
-}
-
 // Lseek is lseek(2) with unix.SEEK_DATA or unix.SEEK_HOLE.
 func (f *File) Lseek(ctx context.Context, off int64, whence int) (found int64, err error) {
 	err = f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) error {
@@ -279,9 +253,6 @@ func (f *File) Lseek(ctx context.Context, off int64, whence int) (found int64, e
 	})
 	return found, err
 }
-
-// Sync is Fsync with a wait that cannot be ended.
-func (f *File) Sync() error { return f.Fsync(context.Background()) }
 
 // Fsync flushes the blobs that the file names, their directory, and then the file.
 func (f *File) Fsync(ctx context.Context) error {

@@ -2,6 +2,7 @@ package files_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"io"
 	"math/rand/v2"
@@ -162,7 +163,7 @@ func (e edit) on(data []byte) []byte {
 
 func (e edit) do(f *files.File) error {
 	if e.data == nil {
-		return f.Truncate(int64(e.off))
+		return f.Ftruncate(context.Background(), int64(e.off))
 	}
 	_, err := f.WriteAt(e.data, int64(e.off))
 	return err

@@ -42,7 +42,7 @@ func unlockByte(f *store.File, at int64) { _ = f.LockByte(at, unix.F_UNLCK, fals
 // pinned keeps a sweep from running while do names a blob, or moves a name that
 // the sweep's walk could miss.
 func (t *Tree) pinned(ctx context.Context, do func() error) error {
-	unpin, err := t.store.PinContext(ctx)
+	unpin, err := t.store.Pin(ctx)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (t *Tree) pinned(ctx context.Context, do func() error) error {
 
 // withNames runs do while no process renames or removes anything in the tree.
 func (t *Tree) withNames(ctx context.Context, do func() error) error {
-	unlock, err := t.dir.LockContext(ctx, unlinkedDir)
+	unlock, err := t.dir.Lock(ctx, unlinkedDir)
 	if errors.Is(err, fs.ErrNotExist) { // a read-only store that nobody has written to
 		return do()
 	} else if err != nil {

@@ -65,7 +65,7 @@ func TestWaitsEndWithTheirContext(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, holder.LockByte(0, unix.F_WRLCK, false))
 	waiting := make(chan error)
-	go func() { _, err := f.Stat(); waiting <- err }() // holds the lock within the process meanwhile
+	go func() { _, err := f.Stat(t.Context()); waiting <- err }() // holds the lock within the process meanwhile
 	_, err = f.Pwrite(ended, []byte("two"), 0)
 	assert.ErrorIs(t, err, syscall.EINTR)
 	_, err = n.Stat(ended)

@@ -128,7 +128,7 @@ func (n *Node) OpenChild(ctx context.Context, name string, flag int, mode uint32
 func (f *File) admit(ctx context.Context) (_ *File, err error) {
 	if os.Geteuid() != 0 {
 		var info Info
-		info, err = f.StatContext(ctx)
+		info, err = f.Stat(ctx)
 		if err == nil && (writes(f.flag) && info.Mode&unix.S_IWUSR == 0 || f.flag&os.O_WRONLY == 0 && info.Mode&unix.S_IRUSR == 0) {
 			err = store.Errorf(syscall.EACCES, "%s has mode %04o", f.stored.Name(), info.Mode&permissionBits)
 		}

@@ -27,7 +27,7 @@ func TestAReadSeesAnotherTreesChangeAtOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(overwrite(data, []byte("NEW"), 0), got))
 
-	require.NoError(t, writer.Truncate(int64(len(data)-1)))
+	require.NoError(t, writer.Ftruncate(t.Context(), int64(len(data)-1)))
 	n, err := reader.ReadAt(got, 0)
 	require.ErrorIs(t, err, io.EOF)
 	assert.Equal(t, len(data)-1, n)

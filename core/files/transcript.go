@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -41,7 +40,7 @@ func (t fileTranscript) Describe(ctx context.Context) (store.Stamp, error) {
 		return store.Stamp{}, err
 	}
 	defer f.Close()
-	i, err := f.StatContext(ctx)
+	i, err := f.Stat(ctx)
 	return store.Stamp{
 		Inode: i.Inode, Size: i.Size, Modified: i.Mtime.UnixNano(), Changed: i.Ctime.UnixNano(), Mode: i.Mode, Links: i.Links,
 	}, err
@@ -144,89 +143,4 @@ func (t fileTranscript) Check(ctx context.Context, lacks func(blobstore.Hash) st
 		}
 	}
 	return faults, err
-}
-
-// Rewrite stores the content in a file of its own, so that no lock is held while
-// it is read, and then copies that file's records into this one.
-func (t fileTranscript) Rewrite(ctx context.Context, base transcript.Version, content io.Reader) (next transcript.Version, err error) {
-	f, err := t.node.openNamed(ctx, os.O_RDWR)
-	if err != nil {
-		return next, err
-	}
-	defer f.Close()
-	// Known without a lock, since a file never stops being verbatim or starts to name blobs.
-	verbatim, err := journal.IsVerbatim(f.stored, f.named)
-	if err != nil {
-		return next, err
-	}
-	staged, err := f.tree.unnamed(ctx, journal.Empty(journalMode, verbatim))
-	if err != nil {
-		return next, err
-	}
-	defer staged.Close()
-	if _, err := io.Copy(contextWriter{ctx, staged}, content); err != nil {
-		return next, err
-	}
-	source := &staged.inode.journal
-	err = f.tree.pinned(ctx, func() error {
-		return staged.with(ctx, unix.F_WRLCK, func(*journal.Journal) (err error) {
-			if next, err = source.Version(staged.stored, &staged.reader); err != nil {
-				return err
-			}
-			return f.changing(ctx, func(j *journal.Journal) error { return f.replace(j, base, staged) })
-		})
-	})
-	return next, err
-}
-
-// replace gives the file the staged content, and then what was appended since base.
-func (f *File) replace(j *journal.Journal, base transcript.Version, staged *File) error {
-	old, err := f.orOrdinary(j)
-	if err != nil {
-		return err
-	}
-	if kept, err := old.KeepsAll(f.stored, &f.reader, base); err != nil {
-		return err
-	} else if !kept {
-		return store.Errorf(syscall.ESTALE, "%s has changed since the new content was made from it", f.stored.Name())
-	}
-	source := &staged.inode.journal
-	buf := make([]byte, 1<<20)
-	for off := base.Size; off < old.Summary().Size; {
-		n, err := old.ReadAt(f.stored, &f.blobs, buf, off)
-		if err != nil {
-			return err
-		}
-		w := journal.Write{Data: buf[:n], Deduplicator: f.tree.dedup, Blobs: &staged.blobs, Pinned: true}
-		if err := source.Write(staged.stored, &w, source.Summary().Size); err != nil {
-			return err
-		}
-		off += int64(n)
-	}
-	if err := source.SyncBlobs(f.tree.blobs); err != nil {
-		return err
-	}
-	if err := f.keepVersion(j, 0, 0, true); err != nil {
-		return err
-	}
-	if j == nil {
-		stamp, err := f.stored.Stamp()
-		if err != nil {
-			return err
-		}
-		if j, err = f.wrap(stamp); err != nil {
-			return err
-		}
-	}
-	return j.Replace(f.stored, source, staged.stored)
-}
-
-// contextWriter appends to a File.
-type contextWriter struct {
-	ctx  context.Context
-	file *File
-}
-
-func (w contextWriter) Write(p []byte) (int, error) {
-	return w.file.write(w.ctx, p, 0, true)
 }

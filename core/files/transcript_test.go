@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -67,27 +66,6 @@ func TestTextViewHasReferences(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, `^.*"one"}\n.*"blob:sha256:[0-9a-f]{64}"}\n.*"two"}\n.*"blob:sha256:[0-9a-f]{64}"}\n.*"three"}\n$`, string(text))
 	assert.EqualValues(t, len(text), readOnly.version("a.jsonl").TextSize)
-}
-
-func TestRewriteCarriesAppendsAndRefusesOtherChanges(t *testing.T) {
-	for _, name := range []string{"a.jsonl", "ordinary"} {
-		x := newTree(t)
-		later := line(image(3, 30_000))
-		x.put(name, slices.Concat(sample(), later[:9000]), 5000)
-		base := x.version(name)
-		x.again().put(name, later[9000:], 5000)
-		content := slices.Concat(line(image(4, 30_000)), later[:9000])
-		next, err := x.transcript(name).Rewrite(t.Context(), base, bytes.NewReader(content))
-		require.NoError(t, err)
-		x.again().holds(name, slices.Concat(content, later[9000:]))
-
-		_, err = x.transcript(name).Rewrite(t.Context(), base, strings.NewReader("stale\n"))
-		require.ErrorIs(t, err, syscall.ESTALE)
-		_, err = x.transcript(name).Rewrite(t.Context(), next, strings.NewReader("short"))
-		require.NoError(t, err)
-		x.again().holds(name, slices.Concat([]byte("short"), later[9000:]))
-		assert.Len(t, x.reports(), 1)
-	}
 }
 
 func TestTranscriptFollowsItsFile(t *testing.T) {

@@ -103,7 +103,7 @@ func (n *Node) repeats(old discard.Version) bool {
 	// A sweep may empty the trash meanwhile. If the wait for one is long, the version stays.
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	unpin, err := n.tree.store.PinContext(ctx)
+	unpin, err := n.tree.store.Pin(ctx)
 	if err != nil {
 		return false
 	}

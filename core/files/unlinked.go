@@ -1,7 +1,6 @@
 package files
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -113,26 +112,4 @@ func (t *Tree) Abandoned(e transcript.Entry) bool {
 	defer stored.Close()
 	open, err := stored.ByteLocked(openLock)
 	return e.Path == "" && e.Transcript != nil && err == nil && !open
-}
-
-// unnamed returns a new file that is parked from the start, so that a sweep spares
-// its blobs and it goes when it is closed.
-func (t *Tree) unnamed(ctx context.Context, content []byte) (*File, error) {
-	temp, err := t.dir.CreateTemp(".")
-	if err != nil {
-		return nil, err
-	}
-	if _, err := temp.Write(content); err != nil {
-		temp.Discard()
-		return nil, err
-	}
-	f, err := t.fileOf(ctx, temp, position{name: temp.Name()}, os.O_RDWR)
-	if err == nil {
-		if err = t.dir.Rename(temp.Name(), parkedName(f.node.inode)); err == nil {
-			return f, nil
-		}
-		_ = f.Close()
-	}
-	temp.Discard()
-	return nil, err
 }

@@ -47,8 +47,8 @@ func TestModesForAnOrdinaryUser(t *testing.T) {
 		require.NoError(t, err)
 		_, err = f.Append(data)
 		require.NoError(t, err)
-		require.NoError(t, f.SetAttr(files.Change{Atime: when, Mtime: when}))
-		require.NoError(t, f.Sync())
+		require.NoError(t, f.SetAttr(t.Context(), files.Change{Atime: when, Mtime: when}))
+		require.NoError(t, f.Fsync(t.Context()))
 		require.NoError(t, f.Close())
 
 		for _, mode := range []uint32{0, 0o444, 0o200, 0o640} {

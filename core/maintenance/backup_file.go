@@ -71,7 +71,7 @@ var errBlobGone = errors.New("it names a blob that the original lacks")
 // copyFile stages a state of the file, copies the blobs that this names, and gives
 // it its name. With anyway it does so without a blob that is missing.
 func (b *backup) copyFile(e transcript.Entry, f storedFile, shown string, anyway bool) error {
-	unpin, err := b.to.PinContext(b.ctx)
+	unpin, err := b.to.Pin(b.ctx)
 	if err != nil {
 		return err
 	}
@@ -269,7 +269,7 @@ func (b *backup) trashMissing(old []transcript.Entry, has map[string]bool) error
 }
 
 func (b *backup) trashFile(inStore string) error {
-	unpin, err := b.to.PinContext(b.ctx)
+	unpin, err := b.to.Pin(b.ctx)
 	if err != nil {
 		return err
 	}

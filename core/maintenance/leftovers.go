@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"context"
 	"io/fs"
 	"path"
 	"slices"
@@ -92,7 +93,7 @@ func pauseWriters(st *store.Store) (resume func(), err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	unlock, err := st.Sessions().Lock(".")
+	unlock, err := st.Sessions().Lock(context.Background(), ".")
 	if gone(err) {
 		return thaw, nil
 	} else if err != nil {

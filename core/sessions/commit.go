@@ -11,7 +11,6 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
-	"agentfs/core/internal/prehash"
 	"agentfs/core/store"
 )
 
@@ -26,7 +25,6 @@ type batch struct {
 	catalog   *Catalog
 	verbatim  bool
 	persister *persist.Persister
-	guess     *prehash.Guess // or nil
 	unpin     func()
 }
 
@@ -37,7 +35,7 @@ func (t *Transcript) newBatch(ctx context.Context) *batch {
 // pin must come before the transcript's lock.
 func (b *batch) pin() (err error) {
 	if b.unpin == nil {
-		b.unpin, err = b.catalog.store.PinContext(b.ctx)
+		b.unpin, err = b.catalog.store.Pin(b.ctx)
 	}
 	return err
 }
@@ -50,7 +48,7 @@ func (b *batch) persist(lines []byte) (persist.Result, error) {
 		if err := b.pin(); err != nil {
 			return blobstore.Hash{}, err
 		}
-		return b.catalog.blobs.PutGuessed(data, b.guess)
+		return b.catalog.blobs.Put(data)
 	})
 	if err == nil && len(res.Cuts) > 0 { // a temporary file under no pin is taken for a leftover
 		err = b.pin()

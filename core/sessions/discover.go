@@ -61,7 +61,7 @@ func (c *Catalog) announced() bool {
 // lock keeps every agentfs process from adding, removing and moving sessions,
 // and leaves the catalog up to date. Reading and writing sessions goes on.
 func (c *Catalog) lock(ctx context.Context, force bool) (unlock func(), err error) {
-	unlockDir, err := c.dir.LockContext(ctx, ".")
+	unlockDir, err := c.dir.Lock(ctx, ".")
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func (s *Session) ForkContext(ctx context.Context, id string) (*Session, error) 
 	if _, err := c.Get(id); err == nil {
 		return nil, errTaken(id)
 	}
-	unpin, err := c.store.PinContext(ctx)
+	unpin, err := c.store.Pin(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -148,9 +148,6 @@ func endIfShort(p []byte) func(int, error) (int, error) {
 	}
 }
 
-// ReadAhead implements transcript.Handle.
-func (h *Handle) ReadAhead() { h.reader.ReadAhead() }
-
 // Append writes at the end.
 func (h *Handle) Append(ctx context.Context, p []byte) (int, error) {
 	if err := h.mu.Acquire(ctx); err != nil {
@@ -222,7 +219,6 @@ func (h *Handle) stream(ctx context.Context, p []byte) (n int, err error) {
 		n += len(piece)
 		h.own.next += int64(len(piece))
 	}
-	h.line.guess.See(h.line.held)
 	h.own.stats = h.Transcript().stats.Load()
 	return n, nil
 }
@@ -238,7 +234,6 @@ func (h *Handle) commit(ctx context.Context, lines []byte, start int64) error {
 	}
 	b := h.Transcript().newBatch(ctx)
 	defer b.end()
-	b.guess = &h.line.guess
 	var res persist.Result
 	clean := false
 	if h.claim.owner == "" {

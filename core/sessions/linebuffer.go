@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentfs/core/internal/prehash"
 	"agentfs/core/store"
 )
 
@@ -34,7 +33,6 @@ var lineBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // lineBuffer turns a stream of pieces into whole lines.
 type lineBuffer struct {
-	guess  prehash.Guess // at the image in held
 	total  *atomic.Int64 // the catalog's count of held bytes
 	held   []byte
 	pooled *[]byte // where held came from, unless it is mapped
@@ -120,7 +118,6 @@ func (b *lineBuffer) resize(n int) {
 }
 
 func (b *lineBuffer) reset() {
-	b.guess.Reset()
 	b.resize(0)
 	b.release()
 }

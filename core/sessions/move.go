@@ -40,7 +40,7 @@ func (s *Session) MoveContext(ctx context.Context, cwd string) error {
 // moveTo takes the session to a project, and sets some fields of its header.
 func (s *Session) moveTo(ctx context.Context, project string, fields ...field) error {
 	c, t := s.catalog, s.Transcript()
-	unpin, err := c.store.PinContext(ctx)
+	unpin, err := c.store.Pin(ctx)
 	if err != nil {
 		return err
 	}

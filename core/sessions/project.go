@@ -43,7 +43,7 @@ func (t *Transcript) joinProject(ctx context.Context) {
 func (s *Session) moveFileAlone(ctx context.Context, project string) (bool, error) {
 	c, t := s.catalog, s.Transcript()
 	// A sweep must find the file under one name or the other.
-	unpin, err := c.store.PinContext(ctx)
+	unpin, err := c.store.Pin(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -179,7 +179,7 @@ func (t *Transcript) Hidden() bool {
 
 // RemoveArtifact moves a file of the artifact directory to the trash.
 func (s *Session) RemoveArtifact(ctx context.Context, name string) error {
-	unpin, err := s.catalog.store.PinContext(ctx)
+	unpin, err := s.catalog.store.Pin(ctx)
 	if err != nil {
 		return err
 	}
@@ -203,7 +203,7 @@ func (s *Session) removeArtifact(ctx context.Context, name string) error {
 // the trash, as one batch. It deletes the temporary files, and no blob.
 func (s *Session) RemoveContext(ctx context.Context) error {
 	c, t := s.catalog, s.Transcript()
-	unpin, err := c.store.PinContext(ctx)
+	unpin, err := c.store.Pin(ctx)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		return nil
 	}
 	// The file may name blobs, and a sweep must find it under one name or the other.
-	unpin, err := c.store.PinContext(ctx)
+	unpin, err := c.store.Pin(ctx)
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,9 @@ func (t *Transcript) Supersede(ctx context.Context, content io.Reader) error {
 	return err
 }
 
-// Rewrite implements transcript.Transcript.
+// Rewrite replaces the content, whole or not at all, with one that was made from
+// base. What has been appended since follows it. After any other change it fails
+// with ESTALE. It returns the base for a further Rewrite of content.
 func (t *Transcript) Rewrite(ctx context.Context, base transcript.Version, content io.Reader) (transcript.Version, error) {
 	written, err := t.replace(ctx, content, func(temp *store.File, written checksums, old store.Stamp) error {
 		if grew, err := startsWith(t.file, old.Size, base.Checked, uint32(base.Checksum)); !grew {

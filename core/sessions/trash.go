@@ -204,7 +204,7 @@ func (t *Transcript) empty(ctx context.Context, unlink, asRemoval bool) error {
 	if stamp, err := t.StatStored(); err != nil || stamp.Size == 0 && !unlink {
 		return err
 	}
-	unpin, err := t.catalog.store.PinContext(ctx)
+	unpin, err := t.catalog.store.Pin(ctx)
 	if err != nil {
 		return err
 	}

@@ -24,11 +24,6 @@ type Location struct {
 	owned  bool // parent is ours to close
 }
 
-// Place is the earlier name of Location.
-//
-// Deprecated: use Location.
-type Place = Location
-
 // RenameMode says what Location.Rename does with a target that exists.
 type RenameMode int
 

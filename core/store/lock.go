@@ -54,13 +54,8 @@ func (f *File) Try(shared bool) (bool, error) {
 // Unlock gives up the lock, as Close does.
 func (f *File) Unlock() { _ = f.flock(syscall.LOCK_UN) }
 
-// Lock is LockContext with a wait that cannot be ended.
-func (d *Dir) Lock(name string) (unlock func(), err error) {
-	return d.LockContext(context.Background(), name)
-}
-
-// LockContext locks a file or a directory against other goroutines and processes.
-func (d *Dir) LockContext(ctx context.Context, name string) (unlock func(), err error) {
+// Lock locks a file or a directory against other goroutines and processes.
+func (d *Dir) Lock(ctx context.Context, name string) (unlock func(), err error) {
 	return d.lock(ctx, name, syscall.LOCK_EX)
 }
 
@@ -124,13 +119,10 @@ func (d *Dir) lockMachines(ctx context.Context, name string, how int) (unlock fu
 	return unlock, nil
 }
 
-// Pin is PinContext with a wait that cannot be ended.
-func (s *Store) Pin() (unpin func(), err error) { return s.PinContext(context.Background()) }
-
-// PinContext keeps blobs from being swept until unpin is called. Hold it from
+// Pin keeps blobs from being swept until unpin is called. Hold it from
 // storing a blob until the file that names it is written, and while renaming or
 // copying a file that names blobs. Pins must not nest.
-func (s *Store) PinContext(ctx context.Context) (unpin func(), err error) {
+func (s *Store) Pin(ctx context.Context) (unpin func(), err error) {
 	return s.sweepLock(ctx, syscall.LOCK_SH)
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/maintenance"
+	"agentfs/core/sessions"
 	"agentfs/core/transcript"
 )
 
@@ -112,7 +113,10 @@ func TestOnlyGrewAgreesWithTheContent(t *testing.T) {
 
 func TestRewriteKeepsLaterAppends(t *testing.T) {
 	eachProcess(t, func(f fixture, changer engine) {
-		tr := f.get(f.ours, name)
+		tr, ok := f.get(f.ours, name).(*sessions.Transcript)
+		if !ok {
+			f.Skip("only sessions are rewritten")
+		}
 		f.write(tr, os.O_APPEND, first)
 		base := f.version(tr)
 		f.write(f.get(changer, name), os.O_APPEND, imageLine(1))
@@ -129,7 +133,11 @@ func TestRewriteKeepsLaterAppends(t *testing.T) {
 
 func TestRewriteOfAChangedTranscriptFails(t *testing.T) {
 	eachProcess(t, func(f fixture, changer engine) {
-		tr, theirs := f.get(f.ours, name), f.get(changer, name)
+		tr, ok := f.get(f.ours, name).(*sessions.Transcript)
+		if !ok {
+			f.Skip("only sessions are rewritten")
+		}
+		theirs := f.get(changer, name).(*sessions.Transcript)
 		f.write(tr, os.O_APPEND, first)
 		base := f.version(tr)
 		_, err := theirs.Rewrite(f.Context(), f.version(theirs), strings.NewReader(second))
@@ -232,11 +240,13 @@ func TestEveryWaitCanEnd(t *testing.T) {
 				release := block(f)
 				_, writeErr := writer.Pwrite(ended, []byte(imageLine(1)), 0)
 				release()
-				release = block(f)
-				_, rewriteErr := tr.Rewrite(ended, base, strings.NewReader(imageLine(2)))
-				release()
+				if session, ok := tr.(*sessions.Transcript); ok {
+					release = block(f)
+					_, err := session.Rewrite(ended, base, strings.NewReader(imageLine(2)))
+					release()
+					require.ErrorIs(f, err, syscall.EINTR)
+				}
 				require.ErrorIs(f, writeErr, syscall.EINTR)
-				require.ErrorIs(f, rewriteErr, syscall.EINTR)
 				assert.Equal(f, first, f.read(tr))
 				f.put(writer, imageLine(1))
 				assert.Equal(f, first+imageLine(1), f.read(tr))

@@ -33,10 +33,6 @@ type Transcript interface {
 	OnlyGrew(ctx context.Context, since Version) (bool, error)
 	// OpenHandle heeds the access mode, O_APPEND and O_TRUNC of os.OpenFile.
 	OpenHandle(ctx context.Context, flag int) (Handle, error)
-	// Rewrite replaces the content, whole or not at all, with one that was made
-	// from base. What has been appended since follows it. After any other change
-	// it fails with ESTALE. It returns the base for a further Rewrite of content.
-	Rewrite(ctx context.Context, base Version, content io.Reader) (Version, error)
 	// Blobs returns the blobs that a reader is shown, with their sizes. With an
 	// error, the transcript may name more.
 	Blobs(ctx context.Context) (map[blobstore.Hash]int64, error)
@@ -63,9 +59,6 @@ type Handle interface {
 	// PreadText is Pread with blob:sha256:<hash> in the place of each blob. It
 	// reads no blob.
 	PreadText(ctx context.Context, p []byte, off int64) (int, error)
-	// ReadAhead prepares the bytes after the last Pread, for a caller that has
-	// nothing else to do. It may be called after Close.
-	ReadAhead()
 	// Pwrite writes at off or, with O_APPEND or an off of End, at the end as it is now.
 	Pwrite(ctx context.Context, p []byte, off int64) (int, error)
 	Ftruncate(ctx context.Context, size int64) error

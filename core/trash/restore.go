@@ -214,7 +214,7 @@ func (r restorer) replace(t *sessions.Transcript, from string) error {
 
 // move gives a stored file a name in dir. it describes what it may replace.
 func (r restorer) move(from string, dir *store.Dir, name string, it discard.Item) error {
-	unpin, err := r.store.PinContext(r.ctx)
+	unpin, err := r.store.Pin(r.ctx)
 	if err != nil {
 		return err
 	}

@@ -108,7 +108,7 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 		if f, err = dir.OpenChild(ctx, name, int(flags)|os.O_CREATE, mode); err != nil {
 			return err
 		}
-		if info, err = f.StatContext(ctx); err != nil {
+		if info, err = f.Stat(ctx); err != nil {
 			_ = f.Close()
 		}
 		return err

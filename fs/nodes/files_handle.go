@@ -66,9 +66,7 @@ func (n *filesNode) Fsync(ctx context.Context, fh gofs.FileHandle, flags uint32)
 // Read answers with the bytes before a damaged place. The next read fails there.
 func (h *filesHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
 	count, err := h.file.Pread(ctx, dest, off)
-	if count == len(dest) {
-		h.node.tree.lastRead.Store(&h.file)
-	} else if count > 0 {
+	if count > 0 {
 		err = nil
 	}
 	return h.node.answerRead(dest[:count], err)

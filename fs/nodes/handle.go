@@ -42,9 +42,6 @@ var (
 
 func (h *handle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
 	count, err := h.file.Pread(ctx, dest, off)
-	if count == len(dest) {
-		h.node.tree.lastRead.Store(&h.file)
-	}
 	return h.node.answerRead(dest[:count], err)
 }
 

@@ -75,13 +75,6 @@ func TopNames() []string {
 	return names
 }
 
-// Idle uses a moment in which no request waits to prepare for the next.
-func (r *Root) Idle() {
-	if file := r.tree.lastRead.Swap(nil); file != nil {
-		(*file).ReadAhead()
-	}
-}
-
 // Close closes the store, once serving has ended.
 func (r *Root) Close() error {
 	r.tree.history.Close()

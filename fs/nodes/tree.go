@@ -17,7 +17,6 @@ import (
 	"agentfs/core/sessions"
 	"agentfs/core/sink"
 	"agentfs/core/store"
-	"agentfs/core/transcript"
 	"agentfs/core/trash"
 )
 
@@ -42,8 +41,6 @@ type tree struct {
 	warnings *warnings
 	writers  set[*transcriptHandle]
 	copies   copies
-
-	lastRead atomic.Pointer[transcript.Handle]
 
 	generation              atomic.Uint64
 	refusals                atomic.Int64

@@ -68,11 +68,10 @@ func (f *file) checkRead(t *testing.T, off, length int64) {
 	}
 }
 
-// checkReadsOn also reads on, by less and by more than was prepared in between.
+// checkReadsOn reads three consecutive ranges.
 func (f *file) checkReadsOn(t *testing.T, off, length int64) {
 	for _, length := range []int64{length, length / 2, length + 5} {
 		f.checkRead(t, off, length)
-		f.reader.ReadAhead()
 		off += length
 	}
 }

@@ -55,9 +55,8 @@ type Reader struct {
 
 type openBlob struct {
 	*store.File
-	hash  blobstore.Hash
-	size  int64
-	ahead ahead
+	hash blobstore.Hash
+	size int64
 }
 
 // ReadAt fills p from the presented offset off, and is short only at the end,
@@ -73,7 +72,7 @@ func (r *Reader) ReadAt(p []byte, off int64, x *Index, stored io.ReaderAt, store
 			rest = rest[:min(int64(len(rest)), e.Offset+e.Length-at)]
 			if text := r.repeated(e); text != nil {
 				copy(rest, text[at-e.Offset:])
-			} else if err := r.readBlob(rest, &e.Ref, at-e.Offset, len(p)); err != nil {
+			} else if err := r.readBlob(rest, &e.Ref, at-e.Offset); err != nil {
 				if _, stale := errors.AsType[*StaleError](err); !stale || r.OnMissing == nil {
 					return done, err
 				}
@@ -144,16 +143,15 @@ func (r *Reader) open(ref *Ref) (*openBlob, error) {
 	return &openBlob{File: f, hash: ref.Hash, size: ref.Size}, nil
 }
 
-// readBlob fills p from offset off of the blob's presented form, as part of a
-// read of size whole.
-func (r *Reader) readBlob(p []byte, ref *Ref, off int64, whole int) error {
+// readBlob fills p from offset off of the blob's presented form.
+func (r *Reader) readBlob(p []byte, ref *Ref, off int64) error {
 	b, err := r.open(ref)
 	if err != nil {
 		return err
 	}
 	switch ref.Form {
 	case Base64:
-		err = b.read(p, off, whole)
+		err = b.encode(p, off)
 	case Text:
 		if _, err = b.ReadAt(p, off); err == nil && !Plain(p) {
 			err = &StaleError{Hash: ref.Hash, NeedsEscapes: true}

@@ -69,7 +69,7 @@ func (r *Reader) repeated(e *Extent) []byte {
 	}
 	if repeatBytes.Add(size) <= repeatBudget {
 		text := make([]byte, size)
-		if r.readBlob(text, &e.Ref, 0, 0) == nil { // otherwise the read itself will report it
+		if r.readBlob(text, &e.Ref, 0) == nil { // otherwise the read itself will report it
 			if c.text == nil {
 				c.text = map[blobstore.Hash][]byte{}
 			}

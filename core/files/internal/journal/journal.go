@@ -17,7 +17,6 @@ import (
 
 // Journal is what is known of one stored file. The zero value knows nothing.
 // The caller locks the file, calls Refresh, and then uses the other methods.
-// Only ReadUnlocked needs neither.
 type Journal struct {
 	head   header
 	stored int64 // the stored file's size
@@ -47,7 +46,6 @@ type Journal struct {
 	// synced is the stored offset up to which the records' blobs are on the disk.
 	synced int64
 
-	ends ends
 	// text maps the text view to the presented file. It is nil after a change.
 	text *extent.Index
 	// marks are checksums of prefixes that have not changed since.

@@ -122,10 +122,3 @@ func (j *Journal) KeepsLines(f *store.File, blobs *extent.Reader, v transcript.V
 	lines, err := j.sumLines(f, blobs, min(v.Checked, j.last.Size))
 	return err == nil && lines == mark{v.Checked, v.Checksum}, err
 }
-
-// KeepsAll reports whether the file starts with all of a version.
-func (j *Journal) KeepsAll(f *store.File, blobs *extent.Reader, v transcript.Version) (bool, error) {
-	now, err := j.versionUpTo(f, blobs, min(v.Size, j.last.Size))
-	now.TextSize = v.TextSize
-	return err == nil && now == v, err
-}
