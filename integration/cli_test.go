@@ -45,7 +45,7 @@ func TestMisuseExitsWithTwo(t *testing.T) {
 		`version $'--\e[31mx'`: "not defined: -\uFFFD[31mx",
 		`new ''`:               "id is empty",
 		`fork a ''`:            "id is empty",
-		`gc --min-age 1w`:      "168h",
+		`gc --min-age 1y`:      "7d or 2w",
 		`completion csh`:       "bash, zsh and fish",
 	} {
 		r := m.Try("agentfs " + line)

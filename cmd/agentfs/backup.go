@@ -3,9 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -25,7 +22,7 @@ func backupCommand() *cli.Command {
 			"the store no longer has to the backup's own trash. DIR must be new, empty, or this store's backup.",
 			"agentfs backup /media/disk/agentfs", "agentfs --store /media/disk/agentfs fsck"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "update a backup that has been mounted for writing since"}},
-		Action: func(c *cli.Context) error {
+		Action: cancellable(func(c *cli.Context) error {
 			if c.Args().First() == "" {
 				return misuse(c, "DIR is empty")
 			}
@@ -37,17 +34,13 @@ func backupCommand() *cli.Command {
 			if fs.Shows(st.Path(), c.Args().First()) {
 				return fmt.Errorf("%s is in a mount of the store itself", c.Args().First())
 			}
-			ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
-			defer stop()
 			meter := byteMeter{label: "Copying"}
-			r, err := maintenance.Backup(ctx, st, c.Args().First(), c.Bool("force"), meter.show)
+			r, err := maintenance.Backup(c.Context, st, c.Args().First(), c.Bool("force"), meter.show)
 			meter.end()
 			for _, problem := range r.Problems {
 				fmt.Fprintln(c.App.ErrWriter, "agentfs:", printable(problem.Error()))
 			}
-			if ctx.Err() != nil {
-				return errInterrupted
-			} else if errors.Is(err, maintenance.ErrInUse) {
+			if errors.Is(err, maintenance.ErrInUse) {
 				return fmt.Errorf("%w; to overwrite it, add --force", err)
 			} else if err != nil {
 				return err
@@ -59,7 +52,7 @@ func backupCommand() *cli.Command {
 				return errReported
 			}
 			return nil
-		},
+		}),
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"agentfs/core/adopt"
 	"agentfs/core/maintenance"
 	"agentfs/core/store"
+	"agentfs/core/timestamp"
 )
 
 func gcCommand() *cli.Command {
@@ -37,8 +38,8 @@ func gcCommand() *cli.Command {
 func collectGarbage(c *cli.Context) (err error) {
 	ages := map[string]time.Duration{}
 	for _, flag := range []string{"min-age", "keep-trash"} {
-		if ages[flag], err = maintenance.ParseAge(c.String(flag)); err != nil {
-			return misuse(c, "--"+flag+" takes 0, or a time in s, m, h or d: a week is 7d or 168h")
+		if ages[flag], err = timestamp.ParseAge(c.String(flag)); err != nil {
+			return misuse(c, "--"+flag+": "+err.Error())
 		}
 	}
 	st, err := openStore(c, true)

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
@@ -32,7 +28,7 @@ func importCommand() *cli.Command {
 			&cli.BoolFlag{Name: "unfollow", Usage: "end --follow, and import nothing"},
 			&cli.BoolFlag{Name: "again", Usage: "compare every file, and bring back those that were removed from the store"},
 		},
-		Action: func(c *cli.Context) error {
+		Action: cancellable(func(c *cli.Context) error {
 			switch {
 			case c.IsSet("as") && (c.NArg() != 1 || c.String("as") == ""):
 				return misuse(c, "--as takes a name and one SOURCE")
@@ -47,7 +43,7 @@ func importCommand() *cli.Command {
 				return unfollow(c, dir)
 			}
 			return importSources(c, dir)
-		},
+		}),
 	}
 }
 
@@ -62,12 +58,10 @@ func importSources(c *cli.Context, storeDir string) error {
 		return err
 	}
 	// After Ctrl-C, what has been copied is remembered and nothing unfinished is left.
-	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal kills
 	for _, source := range sources {
-		result, failure := adopt.Import(ctx, storeDir, source, opts)
-		if meter.end(); ctx.Err() != nil {
+		result, failure := adopt.Import(c.Context, storeDir, source, opts)
+		meter.end()
+		if c.Context.Err() != nil {
 			return errInterrupted
 		}
 		if failure == nil && (!result.Absent || len(sources) == 1) || result.Added+result.Updated+result.Unchanged > 0 {

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/urfave/cli/v2"
 )
 
 var errInterrupted = errors.New("interrupted: run it again to go on")
@@ -18,4 +21,24 @@ func exitOnInterrupt() {
 		<-interrupts
 		exitWith(errInterrupted)
 	}()
+}
+
+// cancellable makes SIGINT, SIGTERM and SIGHUP cancel c.Context, for a command that
+// cleans up before it exits. A second signal kills it, as the first does any other command.
+func cancellable(action cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+		if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
+			signals = append(signals, syscall.SIGHUP)
+		}
+		ctx, stop := signal.NotifyContext(c.Context, signals...)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		c.Context = ctx
+		err := action(c)
+		if err != nil && ctx.Err() != nil {
+			return errInterrupted
+		}
+		return err
+	}
 }

@@ -1,31 +1,41 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
 
-// byteMeter is a progress bar on standard error, if that is a terminal. It
+// byteMeter shows progress on standard error: on a terminal as a bar, which
 // appears once the total is known.
 type byteMeter struct {
 	label string
-	bar   *progressbar.ProgressBar
+	// quietUntil hides the progress of work that ends sooner.
+	quietUntil time.Time
+	// logs prints a line every few seconds if standard error is not a terminal.
+	logs bool
+
+	bar *progressbar.ProgressBar
 }
 
 func (m *byteMeter) show(done, total int64) {
-	if total == 0 {
-		return
-	}
-	if m.bar == nil {
+	switch {
+	case total == 0 || time.Now().Before(m.quietUntil):
+	case m.bar != nil:
+		_ = m.bar.Set64(done)
+	case term.IsTerminal(int(os.Stderr.Fd())):
 		m.bar = progressbar.NewOptions64(total,
 			progressbar.OptionSetDescription(m.label), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
-			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		_ = m.bar.Set64(done)
+	case m.logs && done < total:
+		fmt.Fprintf(os.Stderr, "%s: %s of %s\n", m.label, humanize.Bytes(uint64(done)), humanize.Bytes(uint64(total)))
+		m.quietUntil = time.Now().Add(5 * time.Second)
 	}
-	_ = m.bar.Set64(done)
 }
 
 func (m *byteMeter) end() {

@@ -7,17 +7,16 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime/debug"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
+
 	"golang.org/x/term"
+
+	"agentfs/core/timestamp"
 
 	"agentfs/core/history"
 )
@@ -54,14 +53,15 @@ func search(c *cli.Context) error {
 		return err
 	}
 	defer done()
-	showProgress := readingProgress(c.App.ErrWriter)
+	meter := byteMeter{label: "Reading what is new", quietUntil: time.Now().Add(time.Second), logs: true}
 	// Rendering holds large buffers, and by default the heap grows to twice those.
 	saveMemory := sync.OnceFunc(func() { debug.SetGCPercent(50) })
 	q.Progress = func(done, total int64) {
 		saveMemory()
-		showProgress(done, total)
+		meter.show(done, total)
 	}
 	results, more, err := tree.Search(c.Context, q)
+	meter.end()
 	if err != nil {
 		return err
 	}
@@ -102,48 +102,13 @@ func parseQuery(c *cli.Context) (q history.Query, err error) {
 		q.Project = name
 	}
 	if err == nil && c.IsSet("since") {
-		q.Since, err = parseSince(c.String("since"))
+		since, err := timestamp.ParseWhen(c.String("since"), time.Now())
+		if err != nil {
+			return q, fmt.Errorf("--since: %w", err)
+		}
+		q.Since = since.First
 	}
 	return q, cmp.Or(err, q.Check())
-}
-
-var daysOrWeeks = regexp.MustCompile(`^(\d{1,5})([dw])$`)
-
-func parseSince(text string) (time.Time, error) {
-	if m := daysOrWeeks.FindStringSubmatch(text); m != nil {
-		n, _ := strconv.Atoi(m[1]) // digits
-		return time.Now().AddDate(0, 0, -n*map[string]int{"d": 1, "w": 7}[m[2]]), nil
-	}
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
-		return time.Now().Add(-age), nil
-	}
-	for _, layout := range []string{time.DateOnly, "2006-01-02 15:04", "2006-01-02T15:04", time.DateTime, "2006-01-02T15:04:05", time.RFC3339} {
-		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("--since takes a date such as 2026-03-04, or an age such as 30m, 12h, 7d or 2w, and not %q", text)
-}
-
-// readingProgress shows nothing unless the work lasts. Without a terminal it prints a line every few seconds.
-func readingProgress(w io.Writer) func(done, total int64) {
-	const label = "Reading what is new"
-	var bar *progressbar.ProgressBar
-	next, onTerminal := time.Now().Add(time.Second), term.IsTerminal(int(os.Stderr.Fd()))
-	return func(done, total int64) {
-		switch {
-		case time.Now().Before(next) || bar == nil && done == total:
-		case onTerminal:
-			if bar == nil {
-				bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(label),
-					progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-			}
-			_ = bar.Set64(done) // a terminal that has gone is no reason to stop
-		default:
-			fmt.Fprintf(w, "%s: %s of %s\n", label, humanize.Bytes(uint64(done)), humanize.Bytes(uint64(total)))
-			next = time.Now().Add(5 * time.Second)
-		}
-	}
 }
 
 type resultRow struct {

@@ -7,7 +7,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 
-	"agentfs/core/internal/timestamp"
+	"agentfs/core/timestamp"
 )
 
 // maxMembers bounds what is held of an object. No known record comes near it.

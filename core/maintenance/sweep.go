@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"agentfs/core/files"
@@ -42,22 +40,6 @@ type Sweep struct {
 	Young int
 
 	marker *marker
-}
-
-// ParseAge reads a duration that is not negative, as time.ParseDuration does or in days: 30d.
-func ParseAge(text string) (time.Duration, error) {
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		days, err := strconv.ParseFloat(number, 64)
-		if err != nil {
-			return 0, err
-		}
-		text = strconv.FormatFloat(24*days, 'f', -1, 64) + "h"
-	}
-	age, err := time.ParseDuration(text)
-	if err == nil && age < 0 {
-		err = errors.New("an age cannot be negative")
-	}
-	return age, err
 }
 
 // CheckSweepable fails for a store in which only its user can tell whether a sweep is safe.

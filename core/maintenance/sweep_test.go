@@ -297,16 +297,3 @@ func TestACompressedCopyOfASessionKeepsItsBlobs(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, sweep.Garbage)
 }
-
-func TestParseAge(t *testing.T) {
-	t.Parallel()
-	for text, want := range map[string]time.Duration{"0": 0, "90m": 90 * time.Minute, "30d": 720 * time.Hour, "1.5d": 36 * time.Hour} {
-		got, err := ParseAge(text)
-		require.NoError(t, err, text)
-		assert.Equal(t, want, got, text)
-	}
-	for _, text := range []string{"", "7", "-1d", "d", "1h2d", "2000000d"} {
-		_, err := ParseAge(text)
-		assert.Error(t, err, text)
-	}
-}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agentfs/core/internal/timestamp"
+	"agentfs/core/timestamp"
 )
 
 // headLimit is how far into a file its title and header are looked for.

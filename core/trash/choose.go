@@ -10,26 +10,18 @@ import (
 	"agentfs/core/internal/discard"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/timestamp"
 )
 
-// ParseTime reads a batch's name, or a date with or without a time, which is local
-// unless it has a zone. It returns the last moment that the text stands for.
+// ParseTime reads a batch's name, or what timestamp.ParseWhen does.
+// It returns the last moment that the text stands for.
 func ParseTime(text string) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if b, ok := discard.ParseBatch(path.Base(text)); ok {
 		return b.Time, nil
 	}
-	for layout, span := range map[string]time.Duration{"2006-01-02": 24 * time.Hour, "2006-01-02T15:04": time.Minute, "2006-01-02T15:04:05": time.Second} {
-		for _, zone := range []string{"", "Z07:00", "Z0700"} {
-			t, err := time.ParseInLocation(layout+zone, strings.Replace(text, " ", "T", 1), time.Local)
-			if err == nil && t.Nanosecond() != 0 {
-				return t, nil
-			} else if err == nil {
-				return t.Add(span - 1), nil
-			}
-		}
-	}
-	return time.Time{}, store.Errorf(syscall.EINVAL, "%q is no time: give one from the list, or one like 2026-12-25 or \"2026-12-25 16:46\"", text)
+	period, err := timestamp.ParseWhen(text, time.Now())
+	return period.Last, err
 }
 
 // spellings returns the paths that stand for one file. A session's artifacts/ and

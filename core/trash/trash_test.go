@@ -27,7 +27,7 @@ func TestParseTimeGivesTheLastMoment(t *testing.T) {
 	}
 	for _, text := range []string{"", "noon", "01/02/2026", "2026-13-01"} {
 		_, err := ParseTime(text)
-		assert.ErrorContains(t, err, "is no time", text)
+		assert.ErrorContains(t, err, "is not a time", text)
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package timestamp reads the times that transcripts have.
+// Package timestamp parses times: those in transcripts, and the dates and ages that
+// users type. It imports nothing from agentfs.
 package timestamp
 
 import (
