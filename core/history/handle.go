@@ -9,7 +9,7 @@ import (
 	"sync"
 	"syscall"
 
-	"agentfs/core/history/internal/cache"
+	"agentfs/core/internal/cache"
 	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 	"agentfs/core/transcript"

@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"agentfs/core/history/internal/cache"
+	"agentfs/core/internal/cache"
 )
 
 // A page's score is the mean weight of the best place of each word, plus a bonus for

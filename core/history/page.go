@@ -15,7 +15,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"agentfs/core/conversation"
-	"agentfs/core/history/internal/cache"
+	"agentfs/core/internal/cache"
 	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 )

@@ -3,13 +3,12 @@ package history
 import (
 	"bytes"
 	"context"
-	"iter"
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"agentfs/core/internal/cache"
 	"agentfs/core/store"
 )
 
@@ -24,7 +23,7 @@ type record struct {
 	Body    *layout
 }
 
-// unsaved collects changed records, so that many take one transaction.
+// unsaved collects changed records, so that many are saved at once.
 type unsaved struct {
 	saving sync.Mutex // held while records are written
 
@@ -35,21 +34,20 @@ type unsaved struct {
 
 func (t *Tree) loadRecords() map[uint64]*record {
 	records := map[uint64]*record{}
-	t.cache.Records(func(key uint64, value []byte) {
+	for key, value := range t.cache.Records() {
 		if r := new(record); msgpack.Unmarshal(value, r) == nil {
 			records[key] = r
 		}
-	})
+	}
 	return records
 }
 
+// savedBody returns the layout that the cache has for a page now, or nil.
 func (t *Tree) savedBody(key uint64) *layout {
 	var r record
-	t.cache.Record(key, func(value []byte) {
-		if msgpack.Unmarshal(value, &r) != nil {
-			r.Body = nil
-		}
-	})
+	if msgpack.Unmarshal(t.cache.Records()[key], &r) != nil {
+		return nil
+	}
 	return r.Body
 }
 
@@ -90,14 +88,14 @@ func (t *Tree) save() {
 	defer t.unsaved.saving.Unlock()
 	if keys := t.takeUnsaved(); len(keys) > 0 {
 		t.mu.Lock()
-		records := t.records(maps.Keys(keys))
+		records := t.records(keys)
 		t.mu.Unlock()
 		t.cache.Save(records)
 	}
 }
 
 // records has nil for a page that has gone. The caller holds mu.
-func (t *Tree) records(keys iter.Seq[uint64]) map[uint64][]byte {
+func (t *Tree) records(keys map[uint64]bool) map[uint64][]byte {
 	records := map[uint64][]byte{}
 	for key := range keys {
 		if p := t.pages[key]; p == nil {
@@ -110,19 +108,6 @@ func (t *Tree) records(keys iter.Seq[uint64]) map[uint64][]byte {
 		}
 	}
 	return records
-}
-
-// tidy frees the room that a large build leaves: the database's old pages, and text that
-// a killed process has not recorded. What stays is tried again after the next.
-func (t *Tree) tidy(live func(id uint64) bool) {
-	t.unsaved.saving.Lock()
-	defer t.unsaved.saving.Unlock()
-	t.takeUnsaved()
-	t.mu.Lock()
-	records := t.records(maps.Keys(t.pages))
-	t.mu.Unlock()
-	_ = t.cache.Rewrite(records)
-	_ = t.cache.Sweep(live, time.Now().Add(-time.Hour)) // newer text may be a running process's
 }
 
 // record needs the tree's mu.
@@ -140,6 +125,12 @@ func encode[T record | position](value T) []byte {
 
 // Close writes what the cache still lacks.
 func (t *Tree) Close() { t.save() }
+
+// ClearCache deletes all that is cached of a store, by any version of agentfs. A running
+// mount renders again what it needs.
+func ClearCache(storeDir string) error {
+	return cache.New(CacheDir(storeDir), storeDir, cacheVersion).Purge(nil, func(uint64) bool { return false })
+}
 
 // Purge removes from the cache's files all text that is no longer in a transcript. It
 // keeps only what was made from files that have not changed since.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"agentfs/core/history/internal/cache"
+	"agentfs/core/internal/cache"
 )
 
 // Result is a conversation that a search has found.
@@ -162,8 +162,8 @@ func (t *Tree) filter(ctx context.Context, all []*Conversation, words [][]byte) 
 		t.cache.AddFilter(f)
 		return true, nil
 	})
-	if len(due) > 1 {
-		t.tidy(isLive)
+	if len(due) > 1 { // free text that a killed process did not record; newer text may be a running one's
+		_ = t.cache.Sweep(isLive, time.Now().Add(-time.Hour))
 	}
 	return t.cache.Possible(words, isLive, true), err
 }

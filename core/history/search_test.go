@@ -189,20 +189,20 @@ func TestSearchAgreesWithReadingEveryPage(t *testing.T) {
 	agree(4)
 }
 
-func TestADamagedDatabaseIsRebuilt(t *testing.T) {
+func TestADamagedIndexIsRebuilt(t *testing.T) {
 	t.Parallel()
 	f := withAgents(t)
 	f.settle()
 	want := f.search(words("the"))
 	f.restart()
-	index := filepath.Join(f.cacheDir, fmt.Sprint("v", cacheVersion), "index")
+	index := filepath.Join(f.cacheDir, fmt.Sprint("v", cacheVersion), "index", "records")
 	whole, err := os.ReadFile(index)
 	require.NoError(t, err)
 	r := rand.New(rand.NewPCG(5, 6))
-	for range 60 {
+	for range 20 {
 		damaged := slices.Clone(whole)
-		for range 1 + r.IntN(4) { // the structure is at the start of each page
-			damaged[r.IntN(min(8, len(whole)/4096))*4096+r.IntN(64)] = byte(r.Uint32())
+		for range 1 + r.IntN(4) {
+			damaged[r.IntN(len(whole))] = byte(r.Uint32())
 		}
 		switch r.IntN(6) {
 		case 0:

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"agentfs/core/files"
-	"agentfs/core/history/internal/cache"
+	"agentfs/core/internal/cache"
 	"agentfs/core/internal/wait"
 	"agentfs/core/sessions"
 	"agentfs/core/store"

@@ -1,11 +1,12 @@
-// Package cache keeps what history has worked out from a store's transcripts, in a
-// private directory outside the store. Any of it may be lost or damaged at any
-// time, and then reads as absent. Several processes may use it at once.
+// Package cache keeps what history and search have worked out from a store's
+// transcripts, in a private directory outside the store. Any of it may be lost or
+// damaged at any time, and then reads as absent. Several processes may use it at once.
+// Of agentfs it imports only core/store.
 //
-//	store      the path of the store
-//	vN/index   a bbolt database: a record for each transcript
-//	vN/text/   pieces of pages, each a zstd frame under the hash of its content
-//	vN/filters/ which of those pieces can have a word
+//	store        the path of the store
+//	vN/index/    a record for each transcript
+//	vN/text/     chunks of pages as zstd frames, each file named by a hash of its content
+//	vN/filters/  Bloom filters that say which chunks can contain a word
 package cache
 
 import (
@@ -18,11 +19,14 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
+
+	"agentfs/core/store"
 )
 
 // Dir returns the directory for a store's cache, or "" if the user has no home.
@@ -33,24 +37,13 @@ func Dir(storeDir string) string {
 			return ""
 		}
 	}
-	return filepath.Join(base, "agentfs", "history", fmt.Sprintf("%016x", xxhash.Sum64String(realPath(storeDir))))
-}
-
-// realPath is the same before and after the last element is created.
-func realPath(name string) string {
-	name, _ = filepath.Abs(name)
-	if resolved, err := filepath.EvalSymlinks(name); err == nil || name == filepath.Dir(name) {
-		return resolved
-	}
-	return filepath.Join(realPath(filepath.Dir(name)), filepath.Base(name))
+	return filepath.Join(base, "agentfs", "history", fmt.Sprintf("%016x", xxhash.Sum64String(store.RealPath(storeDir))))
 }
 
 // Cache is one store's cache. It is safe for concurrent use. A nil one keeps nothing.
 type Cache struct {
 	dir, store string
-
-	mu        sync.Mutex // guards busyUntil, and is held while the database is open
-	busyUntil time.Time
+	index      atomic.Pointer[index] // as last read
 }
 
 // New returns the cache in dir, or nil if that is "". Each version has a directory
@@ -59,7 +52,7 @@ func New(dir, storeDir string, version int) *Cache {
 	if dir == "" {
 		return nil
 	}
-	return &Cache{dir: filepath.Join(dir, "v"+strconv.Itoa(version)), store: realPath(storeDir)}
+	return &Cache{dir: filepath.Join(dir, "v"+strconv.Itoa(version)), store: store.RealPath(storeDir)}
 }
 
 func (c *Cache) textDir() string { return filepath.Join(c.dir, "text") }
@@ -71,13 +64,6 @@ func (c *Cache) Exists() bool {
 	}
 	_, err := os.Stat(c.dir)
 	return err == nil
-}
-
-func (c *Cache) create() error {
-	if err := errors.Join(os.MkdirAll(c.textDir(), 0o700), os.MkdirAll(c.filterDir(), 0o700)); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(c.dir, "..", "store"), []byte(c.store), 0o600)
 }
 
 // Blob names some bytes that were given to Put.
@@ -105,31 +91,40 @@ func (c *Cache) Put(owner uint64, data []byte) Blob {
 	hash := xxhash.NewWithSeed(owner)
 	_, _ = hash.Write(data) // never fails
 	b := Blob{hash.Sum64(), encoder().EncodeAll(data, make([]byte, 0, len(data)/4))}
-	if c != nil && c.write(c.file(b.ID), b.frame) == nil {
+	if c != nil && c.write(c.file(b.ID), func() []byte { return b.frame }) == nil {
 		b.frame = nil
 	}
 	return b
 }
 
-// write gives a file its name only when it is whole.
-func (c *Cache) write(name string, content []byte) error {
-	f, err := os.CreateTemp(c.textDir(), "new")
-	if errors.Is(err, fs.ErrNotExist) && c.create() == nil {
-		f, err = os.CreateTemp(c.textDir(), "new")
+// write replaces a file atomically. It calls content once the temporary file exists.
+// It does not sync, since readers verify checksums.
+func (c *Cache) write(name string, content func() []byte) error {
+	dir := filepath.Dir(name)
+	f, err := os.CreateTemp(dir, "new")
+	if errors.Is(err, fs.ErrNotExist) && c.create(dir) == nil {
+		f, err = os.CreateTemp(dir, "new")
 	}
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(content)
-	if err = errors.Join(err, f.Close()); err == nil {
-		if err = os.Rename(f.Name(), name); errors.Is(err, fs.ErrNotExist) && c.create() == nil {
-			err = os.Rename(f.Name(), name)
-		}
+	_, err = f.Write(content())
+	err = errors.Join(err, f.Close())
+	if err == nil {
+		err = os.Rename(f.Name(), name)
 	}
 	if err != nil {
 		_ = os.Remove(f.Name())
 	}
 	return err
+}
+
+// create makes one of the cache's directories.
+func (c *Cache) create(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(c.dir, "..", "store"), []byte(c.store), 0o600)
 }
 
 // Buffer is the memory for one Get after another.
@@ -192,12 +187,12 @@ func (c *Cache) Purge(records map[uint64][]byte, live func(id uint64) bool) erro
 		c.Sweep(live, time.Now().Add(24*time.Hour)),
 		removeIn(own, func(e fs.DirEntry) bool { return e.IsDir() && e.Name() != filepath.Base(c.dir) }),
 		removeIn(filepath.Dir(own), func(e fs.DirEntry) bool {
-			store, _ := os.ReadFile(filepath.Join(own, "..", e.Name(), "store"))
-			_, err := os.Stat(string(store))
+			storeDir, _ := os.ReadFile(filepath.Join(own, "..", e.Name(), "store"))
+			_, err := os.Stat(string(storeDir))
 			return errors.Is(err, fs.ErrNotExist)
 		}),
 	)
-	if err == nil && len(records) > 0 {
+	if err == nil {
 		c.Save(records)
 	}
 	return err

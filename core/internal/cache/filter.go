@@ -92,10 +92,11 @@ func (c *Cache) AddFilter(f *Filter) {
 		block, _ := binary.Append(nil, binary.LittleEndian, f.rows[row:row+blockRows]) // fails only for a type of no fixed size
 		content = seal(content, partKey(name, len(content)), block)
 	}
-	_ = c.write(filepath.Join(c.filterDir(), name), seal(content, partKey(name, rowsSize), f.blobs))
+	content = seal(content, partKey(name, rowsSize), f.blobs)
+	_ = c.write(filepath.Join(c.filterDir(), name), func() []byte { return content })
 }
 
-func partKey(name string, offset int) []byte { return append(keyOf(uint64(offset)), name...) }
+func partKey(name string, offset int) []byte { return fmt.Append(nil, name, offset) }
 
 // Possible returns, for each live blob that is in a filter, a bit for each of the
 // words that it may contain. Without partial it removes the filters that are not
