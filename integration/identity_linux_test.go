@@ -175,8 +175,8 @@ func TestAWriterThatWaitsForALockCanBeKilled(t *testing.T) {
 		found, err := filepath.Glob(m.StorePath(pattern))
 		require.NoError(t, err)
 		stored := &store.File{File: openPath(t, found[0], os.O_RDWR)}
-		require.NoError(t, stored.Lock())
-		require.NoError(t, stored.LockByte(0, unix.F_WRLCK, true))
+		require.NoError(t, unix.Flock(int(stored.Fd()), unix.LOCK_EX))
+		require.NoError(t, stored.LockByte(t.Context(), 0, store.Exclusive))
 		for j, writer := range writers {
 			starts[j]()
 			harness.Eventually(t, "it is writing", func() bool {

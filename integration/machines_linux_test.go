@@ -105,7 +105,10 @@ func TestMachinesShareDirectoryLocks(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	for name, lock := range map[string]struct{ held, wanted func() (func(), error) }{
-		"gc against a writer": {here.Freeze, func() (func(), error) { return there.Pin(ended) }},
+		"gc against a writer": {
+			func() (func(), error) { return here.LockExclusive(t.Context()) },
+			func() (func(), error) { return there.LockShared(ended) },
+		},
 		"new sessions": {
 			func() (func(), error) { return here.Sessions().Lock(t.Context(), ".") },
 			func() (func(), error) { return there.Sessions().Lock(ended, ".") },

@@ -19,7 +19,7 @@ func forkCommand() *cli.Command {
 				return err
 			}
 			return changeSession(c, func(s *sessions.Session) error {
-				fork, err := s.ForkContext(c.Context, id)
+				fork, err := s.Fork(c.Context, id)
 				if err != nil {
 					return err
 				}

@@ -21,7 +21,7 @@ func moveCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return changeSession(c, func(s *sessions.Session) error { return s.MoveContext(c.Context, cwd) })
+			return changeSession(c, func(s *sessions.Session) error { return s.Move(c.Context, cwd) })
 		},
 	}
 }

@@ -169,11 +169,11 @@ func (f Folder) Rename(ctx context.Context, name string, to Folder, newName stri
 		return ErrOtherFolder
 	}
 	// The file may name blobs, and a sweep must find it under one name or the other.
-	unpin, err := f.store.Pin(ctx)
+	unlockStore, err := f.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	return f.at(name, func(from string) error {
 		if exclusive {
 			return f.dir.RenameNew(from, path.Join(path.Dir(from), newName))

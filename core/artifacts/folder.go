@@ -4,7 +4,6 @@
 package artifacts
 
 import (
-	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -67,17 +66,6 @@ func (f Folder) make(ctx context.Context) error {
 		return f.session.MakeArtifactDir(ctx)
 	}
 	return f.dir.MkdirAll(f.fixed)
-}
-
-// Locate returns where the folder is now. With create it makes a missing one.
-//
-// Deprecated: The name is wrong once the session moves. Use the other methods.
-func (f Folder) Locate(create bool) (dir *store.Dir, name string, err error) {
-	if create {
-		err = f.make(context.Background())
-	}
-	err = cmp.Or(err, f.at(".", func(stored string) error { name = stored; return nil }))
-	return f.dir, name, err
 }
 
 // Listing is a folder's content, each name once and in order.

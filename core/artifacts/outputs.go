@@ -126,11 +126,3 @@ func (l *OutputIndex) list(s *sessions.Session) (listedOutputs, bool) {
 	}
 	return listedOutputs{stamp, listing.Outputs, cmp.Or(header.Time, s.Created())}, err == nil
 }
-
-// Deprecated: Use OutputIndex.
-type Library = OutputIndex
-
-// Deprecated: Use NewOutputIndex.
-func NewLibrary(st *store.Store, catalog *sessions.Catalog) *Library {
-	return NewOutputIndex(st, catalog)
-}

@@ -79,11 +79,11 @@ func (f *File) become(ctx context.Context, t *sessions.Transcript, size int64) e
 // now has lost nothing.
 func (t Temps) RenameAway(ctx context.Context, name string) error {
 	// Or a check would take the copy for a leftover while it waits for the disk.
-	unpin, err := t.store.Pin(ctx)
+	unlockStore, err := t.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	return t.creating(ctx, name, func(stored string) error {
 		temp, err := t.dir.CreateTemp(path.Dir(stored))
 		if err != nil {
@@ -113,5 +113,5 @@ func (t Temps) RemoveSession(ctx context.Context) error {
 	if stamp.Size > 0 && !own.Hidden() || len(kept)+len(temps) > 0 {
 		return ErrNotEmpty
 	}
-	return t.session.RemoveContext(ctx)
+	return t.session.Remove(ctx)
 }

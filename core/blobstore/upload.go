@@ -91,11 +91,11 @@ func (u *Upload) Publish() (Hash, error) {
 
 func (u *Upload) install(h Hash, size int64) error {
 	s := u.blobs
-	unpin, err := s.store.Pin(context.Background())
+	unlockStore, err := s.store.LockShared(context.Background())
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	intact := func() bool {
 		if ok, _ := s.Verify(h); !ok {
 			return false
@@ -134,11 +134,11 @@ func (u *Upload) retract() error {
 		return nil
 	}
 	s := u.blobs
-	thaw, err := s.store.Freeze()
+	unlockStore, err := s.store.LockExclusive(context.Background())
 	if err != nil {
 		return err
 	}
-	defer thaw()
+	defer unlockStore()
 	made := *u.created
 	u.created = nil
 	if now, err := s.dir.Stamp(s.name(u.hash)); err == nil && now.Inode == made.Inode && now.Modified == made.Modified {

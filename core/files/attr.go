@@ -117,7 +117,7 @@ func (f *File) fstat() (st unix.Stat_t, err error) {
 // stored size, so that it can be listed and removed; reading it fails.
 func (f *File) Stat(ctx context.Context) (info Info, err error) {
 	parked := false
-	err = f.locked(ctx, unix.F_RDLCK, func() error {
+	err = f.locked(ctx, store.Shared, func() error {
 		st, err := f.fstat()
 		if info = InfoOf(&st); err != nil {
 			return err
@@ -226,7 +226,7 @@ func (f *File) SetAttr(ctx context.Context, c Change) error {
 	if !isJournal {
 		return apply(func(mode uint32) error { return os.NewSyscallError("chmod", unix.Fchmod(int(f.stored.Fd()), mode)) })
 	}
-	return f.locked(ctx, unix.F_WRLCK, func() error {
+	return f.locked(ctx, store.Exclusive, func() error {
 		if j := &f.inode.journal; !c.Mtime.IsZero() && j.Refresh(f.stored, f.named) == nil {
 			if err := j.ReleaseTime(f.stored); err != nil {
 				return err

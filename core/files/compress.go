@@ -30,7 +30,7 @@ func (f *File) CompressNew(ctx context.Context) error {
 // changed in between, it fails with journal.ErrChanged.
 func (f *File) compress(ctx context.Context, background bool, install func(*journal.Journal, *journal.Compression) error) error {
 	var c *journal.Compression
-	err := f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) error {
+	err := f.with(ctx, store.Shared, func(j *journal.Journal) error {
 		if j == nil {
 			return nil
 		}
@@ -48,7 +48,7 @@ func (f *File) compress(ctx context.Context, background bool, install func(*jour
 	}
 	defer scratch.Close()
 	encodeErr := c.Encode(ctx, scratch, background)
-	return f.with(ctx, unix.F_WRLCK, func(j *journal.Journal) error {
+	return f.with(ctx, store.Exclusive, func(j *journal.Journal) error {
 		if j == nil || !j.Unchanged(c) {
 			return journal.ErrChanged
 		} else if encodeErr != nil || !j.Saves(c) {

@@ -13,8 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
@@ -66,7 +64,7 @@ func (t *Tree) Repair(ctx context.Context, name string) (r Repaired, err error) 
 		return r, err
 	}
 	defer f.Close()
-	err = f.locked(ctx, unix.F_WRLCK, func() error {
+	err = f.locked(ctx, store.Exclusive, func() error {
 		r, err = f.repair()
 		return err
 	})
@@ -76,7 +74,7 @@ func (t *Tree) Repair(ctx context.Context, name string) (r Repaired, err error) 
 // repairEnd repairs a file whose damage hides where an append would go, since
 // refusing would lose every later line as well. It reports whether to try again.
 func (f *File) repairEnd(ctx context.Context) bool {
-	return f.locked(ctx, unix.F_WRLCK, func() error {
+	return f.locked(ctx, store.Exclusive, func() error {
 		j := &f.inode.journal
 		if err := j.Refresh(f.stored, f.named); !errors.Is(err, journal.ErrStartLost) && (err != nil || !j.EndLost()) {
 			return err

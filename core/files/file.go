@@ -32,23 +32,23 @@ type File struct {
 
 var _ transcript.Handle = (*File)(nil)
 
-// locked runs do with the content lock, as unix.F_RDLCK or F_WRLCK.
-func (f *File) locked(ctx context.Context, kind int16, do func() error) error {
+// locked runs do with the content lock.
+func (f *File) locked(ctx context.Context, mode store.LockMode, do func() error) error {
 	if err := f.inode.mu.Acquire(ctx); err != nil {
 		return err
 	}
 	defer f.inode.mu.Unlock()
-	if err := lockByte(ctx, f.stored, contentLock, kind); err != nil {
+	if err := f.stored.LockByte(ctx, contentLock, mode); err != nil {
 		return err
 	}
-	defer unlockByte(f.stored, contentLock)
+	defer f.stored.UnlockByte(contentLock)
 	return do()
 }
 
 // with is locked, with the journal brought up to date. For an ordinary file the
 // journal is nil.
-func (f *File) with(ctx context.Context, kind int16, do func(*journal.Journal) error) error {
-	return f.locked(ctx, kind, func() error {
+func (f *File) with(ctx context.Context, mode store.LockMode, do func(*journal.Journal) error) error {
+	return f.locked(ctx, mode, func() error {
 		j := &f.inode.journal
 		if err := j.Refresh(f.stored, f.named); errors.Is(err, journal.ErrOrdinary) {
 			j = nil
@@ -65,7 +65,7 @@ func (f *File) changing(ctx context.Context, do func(*journal.Journal) error) er
 		return store.Errorf(syscall.EBADF, "%s is not open for writing", f.stored.Name())
 	}
 	defer f.tree.changes.Add(1)
-	return f.with(ctx, unix.F_WRLCK, func(j *journal.Journal) (err error) {
+	return f.with(ctx, store.Exclusive, func(j *journal.Journal) (err error) {
 		if j == nil {
 			if j, err = f.reviveIfEmptied(); err != nil {
 				return err
@@ -101,7 +101,7 @@ func (f *File) read(ctx context.Context, read journalRead, p []byte, off int64) 
 	if off < 0 {
 		return 0, store.Errorf(syscall.EINVAL, "negative offset %d", off)
 	}
-	err = f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) error {
+	err = f.with(ctx, store.Shared, func(j *journal.Journal) error {
 		if j == nil {
 			n, err = f.stored.ReadAt(p, off)
 		} else if n, err = read(j, f.stored, &f.reader, p, off); err == nil && n < len(p) {
@@ -237,7 +237,7 @@ func (f *File) size(j *journal.Journal) (int64, error) {
 
 // Lseek is lseek(2) with unix.SEEK_DATA or unix.SEEK_HOLE.
 func (f *File) Lseek(ctx context.Context, off int64, whence int) (found int64, err error) {
-	err = f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) error {
+	err = f.with(ctx, store.Shared, func(j *journal.Journal) error {
 		if j == nil {
 			found, err = f.stored.Seek(off, whence)
 			return err
@@ -270,9 +270,9 @@ func (f *File) Fsync(ctx context.Context) error {
 		return j.SyncBlobs(f.tree.blobs)
 	}
 	// The shared lock is all that an ordinary read-only file can take.
-	err := f.with(ctx, unix.F_RDLCK, syncBlobs)
+	err := f.with(ctx, store.Shared, syncBlobs)
 	if err == nil && exposed {
-		err = f.with(ctx, unix.F_WRLCK, func(j *journal.Journal) error {
+		err = f.with(ctx, store.Exclusive, func(j *journal.Journal) error {
 			if err := syncBlobs(j); err != nil || j == nil {
 				return err
 			}

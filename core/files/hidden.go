@@ -7,9 +7,8 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"agentfs/core/files/internal/journal"
+	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
@@ -34,7 +33,7 @@ func (t fileTranscript) dropHidden(ctx context.Context) error {
 		return err
 	}
 	defer f.Close()
-	return f.with(ctx, unix.F_WRLCK, func(j *journal.Journal) error {
+	return f.with(ctx, store.Exclusive, func(j *journal.Journal) error {
 		if j == nil || !j.Hides() {
 			return nil
 		} else if err := j.Damage(); err != nil {

@@ -88,7 +88,7 @@ func (t *Tree) prepareName(ctx context.Context, l *store.Location, at position, 
 		return err
 	}
 	defer f.Close()
-	return f.locked(ctx, unix.F_WRLCK, func() error {
+	return f.locked(ctx, store.Exclusive, func() error {
 		stamp, err := f.stored.Stamp()
 		if isJournal, _ := journal.Is(f.stored, nil); isJournal || err != nil {
 			return err

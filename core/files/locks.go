@@ -5,12 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 )
 
@@ -25,28 +21,14 @@ const (
 	openLock = 1
 )
 
-// lockByte polls, since a blocked fcntl cannot be ended and would later take a
-// lock that other users of the descriptor share.
-func lockByte(ctx context.Context, f *store.File, at int64, kind int16) error {
-	return wait.Until(ctx, func() (bool, error) {
-		err := f.LockByte(at, kind, false)
-		if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
-			return false, nil
-		}
-		return true, err
-	})
-}
-
-func unlockByte(f *store.File, at int64) { _ = f.LockByte(at, unix.F_UNLCK, false) }
-
 // pinned keeps a sweep from running while do names a blob, or moves a name that
 // the sweep's walk could miss.
 func (t *Tree) pinned(ctx context.Context, do func() error) error {
-	unpin, err := t.store.Pin(ctx)
+	unlockStore, err := t.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	return do()
 }
 
@@ -81,7 +63,11 @@ type announcements struct {
 func (t *Tree) announce(lock int64) bool {
 	a := &t.announced
 	a.opened.Do(func() { a.top, _ = t.dir.Open(treeDir) })
-	return a.top != nil && a.top.LockByte(lock, unix.F_RDLCK, false) == nil
+	if a.top == nil {
+		return false
+	}
+	locked, _ := a.top.TryLockByte(lock, store.Shared)
+	return locked
 }
 
 func (t *Tree) anotherHolds(lock int64) bool {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"agentfs/core/files"
 	"agentfs/core/store"
@@ -63,7 +62,7 @@ func TestWaitsEndWithTheirContext(t *testing.T) {
 
 	holder, err := x.store.State().OpenFile("files/a.jsonl", os.O_RDWR)
 	require.NoError(t, err)
-	require.NoError(t, holder.LockByte(0, unix.F_WRLCK, false))
+	require.NoError(t, holder.LockByte(t.Context(), 0, store.Exclusive))
 	waiting := make(chan error)
 	go func() { _, err := f.Stat(t.Context()); waiting <- err }() // holds the lock within the process meanwhile
 	_, err = f.Pwrite(ended, []byte("two"), 0)
@@ -75,11 +74,11 @@ func TestWaitsEndWithTheirContext(t *testing.T) {
 	require.NoError(t, holder.Close())
 	require.NoError(t, <-waiting)
 
-	thaw, err := x.store.Freeze()
+	unlockStore, err := x.store.LockExclusive(t.Context())
 	require.NoError(t, err)
 	_, err = f.Pwrite(ended, line(image(1, 30_000)), 0)
 	assert.ErrorIs(t, err, syscall.EINTR)
 	assert.ErrorIs(t, x.Root().Unlink(ended, "a.jsonl"), syscall.EINTR)
-	thaw()
+	unlockStore()
 	x.holds("a.jsonl", line("one"))
 }

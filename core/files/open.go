@@ -92,7 +92,7 @@ func (d *descriptor) release() error {
 	if !last {
 		return nil
 	}
-	unlockByte(d.stored, openLock) // a child between fork and exec shares the descriptor
+	d.stored.UnlockByte(openLock) // a child between fork and exec shares the descriptor
 	err := d.stored.Close()
 	d.tree.release(d.inode)
 	d.tree.reap(parkedName(n.inode))
@@ -241,7 +241,7 @@ func (t *Tree) nodeOf(stored *store.File, at position) (*Node, error) {
 
 // hold makes a File of the node's stored file, and closes that if it fails.
 func (n *Node) hold(ctx context.Context, stored *store.File, flag int) (*File, error) {
-	err := lockByte(ctx, stored, openLock, unix.F_RDLCK)
+	err := stored.LockByte(ctx, openLock, store.Shared)
 	if n.kind != unix.S_IFREG {
 		err = store.Errorf(syscall.EINVAL, "%s is not a regular file", stored.Name())
 	}

@@ -65,7 +65,7 @@ func (t fileTranscript) inspect(ctx context.Context, do func(*File, *journal.Jou
 		return err
 	}
 	defer f.Close()
-	return f.with(ctx, unix.F_RDLCK, func(j *journal.Journal) (err error) {
+	return f.with(ctx, store.Shared, func(j *journal.Journal) (err error) {
 		if j, err = f.orOrdinary(j); err != nil {
 			return err
 		}

@@ -103,11 +103,11 @@ func (n *Node) repeats(old discard.Version) bool {
 	// A sweep may empty the trash meanwhile. If the wait for one is long, the version stays.
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	unpin, err := n.tree.store.Pin(ctx)
+	unlockStore, err := n.tree.store.LockShared(ctx)
 	if err != nil {
 		return false
 	}
-	defer unpin()
+	defer unlockStore()
 	now, err := n.openStill(ctx, os.O_RDONLY)
 	if err != nil {
 		return false
@@ -229,7 +229,7 @@ func (t *Tree) ReadStored(ctx context.Context, name string, read func(*store.Fil
 	defer f.Close()
 	var before, after store.Stamp
 	stamp := func(into *store.Stamp) error {
-		return f.locked(ctx, unix.F_RDLCK, func() (err error) {
+		return f.locked(ctx, store.Shared, func() (err error) {
 			*into, err = f.stored.Stamp()
 			return err
 		})
@@ -239,5 +239,5 @@ func (t *Tree) ReadStored(ctx context.Context, name string, read func(*store.Fil
 			return err
 		}
 	}
-	return f.locked(ctx, unix.F_RDLCK, func() error { return read(f.stored) })
+	return f.locked(ctx, store.Shared, func() error { return read(f.stored) })
 }

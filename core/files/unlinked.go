@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -55,8 +53,8 @@ func (t *Tree) parkIfOpen(l *store.Location, drop func() error) error {
 		return drop()
 	}
 	// With this lock nobody has the file open, or opens it before its name is gone.
-	if stored.LockByte(openLock, unix.F_WRLCK, false) == nil {
-		defer unlockByte(stored, openLock)
+	if locked, _ := stored.TryLockByte(openLock, store.Exclusive); locked {
+		defer stored.UnlockByte(openLock)
 		return drop()
 	}
 	// It is parked even if it has other names, since those may be going too.
@@ -88,9 +86,9 @@ func (t *Tree) reap(name string) {
 		return
 	}
 	defer stored.Close()
-	if stored.LockByte(openLock, unix.F_WRLCK, false) == nil {
+	if locked, _ := stored.TryLockByte(openLock, store.Exclusive); locked {
 		_ = t.dir.Remove(name) // what stays is removed by the next Open
-		unlockByte(stored, openLock)
+		stored.UnlockByte(openLock)
 	}
 }
 

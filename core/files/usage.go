@@ -8,8 +8,6 @@ import (
 	"path"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
@@ -68,7 +66,7 @@ type textReader struct {
 }
 
 func (r *textReader) Read(p []byte) (n int, _ error) {
-	err := r.with(r.ctx, unix.F_RDLCK, func(j *journal.Journal) (err error) {
+	err := r.with(r.ctx, store.Shared, func(j *journal.Journal) (err error) {
 		if j, err = r.orOrdinary(j); err != nil {
 			return err
 		}

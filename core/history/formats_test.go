@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"flag"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agentfs/core/conversation"
+	"agentfs/core/transcript"
 )
 
 var update = flag.Bool("update", false, "write testdata/pages.md anew")
@@ -198,10 +200,10 @@ func TestInlineImagesOpen(t *testing.T) {
 	f.add("s", header+bom+message("user", "["+strings.Join(blocks, ",")+"]"))
 	session, err := f.catalog.Get("s")
 	require.NoError(t, err)
-	h, err := session.Transcript().Open(os.O_WRONLY | os.O_APPEND)
+	h, err := session.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
 	require.NoError(t, err)
 	data = append(data, encoded(3000))
-	_, err = h.Write([]byte(message("user", `[{"type":"image_url","image_url":"data:image/png;base64,`+data[4]+`"}]`)))
+	_, err = h.Pwrite(context.Background(), []byte(message("user", `[{"type":"image_url","image_url":"data:image/png;base64,`+data[4]+`"}]`)), transcript.End)
 	require.NoError(t, err)
 	require.NoError(t, h.Close())
 

@@ -1,10 +1,13 @@
 package history
 
 import (
+	"context"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
+
+	"agentfs/core/transcript"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -58,10 +61,10 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	doc, _ := f.open()
 	session, err := f.catalog.Get("s")
 	require.NoError(t, err)
-	h, err := session.Transcript().Open(os.O_WRONLY | os.O_APPEND)
+	h, err := session.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
 	require.NoError(t, err)
 	defer h.Close()
-	_, err = h.Write([]byte(said("user", "Hello")))
+	_, err = h.Pwrite(context.Background(), []byte(said("user", "Hello")), transcript.End)
 	require.NoError(t, err)
 
 	_, err = f.lookup("shop/2026-03-04_untitled_s.md")
@@ -70,8 +73,8 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.Same(t, doc, same)
 
-	require.NoError(t, session.Move("/w/other"))
+	require.NoError(t, session.Move(context.Background(), "/w/other"))
 	assert.Equal(t, []string{"other/2026-03-04_hello_s.md"}, f.names())
-	require.NoError(t, session.Remove())
+	require.NoError(t, session.Remove(context.Background()))
 	assert.Empty(t, f.names())
 }

@@ -71,11 +71,11 @@ var errBlobGone = errors.New("it names a blob that the original lacks")
 // copyFile stages a state of the file, copies the blobs that this names, and gives
 // it its name. With anyway it does so without a blob that is missing.
 func (b *backup) copyFile(e transcript.Entry, f storedFile, shown string, anyway bool) error {
-	unpin, err := b.to.Pin(b.ctx)
+	unlockStore, err := b.to.LockShared(b.ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	temp, err := b.to.State().CreateTemp(".")
 	if err != nil {
 		return err
@@ -256,7 +256,7 @@ func (b *backup) trashMissing(old []transcript.Entry, has map[string]bool) error
 			err = b.trashFile(e.StoredPath)
 		} else if s := byName[parts[1]]; s != nil && len(parts) == 3 {
 			b.report.Trashed++
-			err = s.RemoveContext(b.ctx)
+			err = s.Remove(b.ctx)
 		} else if s != nil && len(parts) == 4 {
 			b.report.Trashed++
 			err = s.RemoveArtifact(b.ctx, parts[3]) // it has gone already if its session has
@@ -269,11 +269,11 @@ func (b *backup) trashMissing(old []transcript.Entry, has map[string]bool) error
 }
 
 func (b *backup) trashFile(inStore string) error {
-	unpin, err := b.to.Pin(b.ctx)
+	unlockStore, err := b.to.LockShared(b.ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	if stamp, err := b.to.Root().Stamp(inStore); err != nil || !stamp.Regular() { // it has made way already
 		return nil
 	}

@@ -64,7 +64,7 @@ func (b *backup) open(dir string, force bool) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if !(&store.File{File: mark}).TryLock() {
+	if locked, _ := (&store.File{File: mark}).TryLock(store.Exclusive); !locked {
 		return nil, errors.Join(fmt.Errorf("another backup to %s is running", dir), mark.Close())
 	}
 	if b.to, err = store.Open(dir, store.Options{Log: b.from.Log()}); err != nil {
@@ -72,7 +72,7 @@ func (b *backup) open(dir string, force bool) (release func(), err error) {
 	}
 	release = func() { _, _ = b.to.Close(), mark.Close() }
 	if _, missing := b.to.State().Stamp(idFile); missing != nil {
-		if err := b.to.State().WriteNew(idFile, []byte(id)); err != nil {
+		if err := b.to.State().WriteFile(idFile, []byte(id), store.NoReplace); err != nil {
 			release()
 			return nil, err
 		}
@@ -87,11 +87,11 @@ func (b *backup) open(dir string, force bool) (release func(), err error) {
 
 // removeLeftovers removes the temporary files of a run that was killed.
 func (b *backup) removeLeftovers() {
-	thaw, err := b.to.Freeze() // a mount of the backup may be writing one
+	unlockStore, err := b.to.LockExclusive(b.ctx) // a mount of the backup may be writing one
 	if err != nil {
 		return
 	}
-	defer thaw()
+	defer unlockStore()
 	for _, dir := range []*store.Dir{b.to.Root(), b.to.Blobs(), b.to.State()} {
 		entries, _ := dir.ReadDir(".")
 		for _, e := range entries {
@@ -112,7 +112,7 @@ func storeID(st *store.Store) (string, error) {
 	if _, err := st.State().Stamp("."); err == nil {
 		if writable, err := store.Open(st.Path(), store.Options{}); err == nil {
 			defer writable.Close()
-			if err := writable.State().WriteNew(idFile, []byte(rand.Text()+"\n")); err == nil || errors.Is(err, fs.ErrExist) {
+			if err := writable.State().WriteFile(idFile, []byte(rand.Text()+"\n"), store.NoReplace); err == nil || errors.Is(err, fs.ErrExist) {
 				return storeID(st)
 			}
 		}

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 const header = `{"type":"session","version":3,"id":"s"}` + "\n"
@@ -77,13 +79,13 @@ func TestCheckGoesOnAfterAHugeLine(t *testing.T) {
 func TestUnfinishedLineIsDamageOnlyWithoutItsWriter(t *testing.T) {
 	f := newFixture(t)
 	s := f.session("s")
-	var writers []*sessions.Handle
+	var writers []transcript.Handle
 	for range 2 {
-		h, err := s.Transcript().Open(os.O_WRONLY | os.O_APPEND)
+		h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
 		require.NoError(t, err)
-		_, err = h.Write([]byte(`{"half":`))
+		_, err = h.Pwrite(context.Background(), []byte(`{"half":`), transcript.End)
 		require.NoError(t, err)
-		require.NoError(t, h.Flush())
+		require.NoError(t, h.Commit(context.Background()))
 		writers = append(writers, h)
 	}
 	assert.Empty(t, f.check().Findings)
@@ -168,7 +170,7 @@ func TestRepairAfterAKilledFork(t *testing.T) {
 	artifact := f.sessionWithArtifact()
 	f.write(".agentfs/format.json", `{"version":1}`)
 	f.write("sessions/other/2026-01-01T00-00-00-000Z_unwritten/0.bash.log", "oh-my-pi's")
-	_, err := f.dying(2).Fork("child")
+	_, err := f.dying(2).Fork(context.Background(), "child")
 	require.Error(t, err)
 
 	r := f.repair()
@@ -187,7 +189,7 @@ func TestRepairUndoesAKilledMove(t *testing.T) {
 		t.Run(fmt.Sprint(rename), func(t *testing.T) {
 			f := newFixture(t)
 			artifact := f.sessionWithArtifact()
-			require.Error(t, f.dying(rename).Move("/srv/b"))
+			require.Error(t, f.dying(rename).Move(context.Background(), "/srv/b"))
 			assert.Equal(t, []string{"interrupted-move .agentfs/move.json"}, brief(f.check().Findings))
 			assert.True(t, f.repair().Findings[0].Repaired)
 			assert.FileExists(t, f.path(artifact))
@@ -204,9 +206,14 @@ func TestSlowWritersLeaveNoLeftovers(t *testing.T) {
 		"cut": func(_ *fixture, s *sessions.Session) error {
 			return appendTo(s, `{"text":"`+strings.Repeat("x ", 300_000)+"\"}\n")
 		},
-		"replace": func(_ *fixture, s *sessions.Session) error { return s.Transcript().Replace(strings.NewReader(header)) },
-		"move":    func(_ *fixture, s *sessions.Session) error { return s.Move("/srv/b") },
-		"fork":    func(_ *fixture, s *sessions.Session) error { _, err := s.Fork("child"); return err },
+		"replace": func(_ *fixture, s *sessions.Session) error {
+			return s.Transcript().Replace(context.Background(), strings.NewReader(header))
+		},
+		"move": func(_ *fixture, s *sessions.Session) error { return s.Move(context.Background(), "/srv/b") },
+		"fork": func(_ *fixture, s *sessions.Session) error {
+			_, err := s.Fork(context.Background(), "child")
+			return err
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)

@@ -3,6 +3,7 @@ package maintenance
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/base64"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"agentfs/core/files"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // fixture is a store with a writer, which stands for a live mount.
@@ -80,12 +82,12 @@ func (f *fixture) session(id string, lines ...string) *sessions.Session {
 }
 
 func appendTo(s *sessions.Session, text string) error {
-	h, err := s.Transcript().Open(os.O_WRONLY | os.O_APPEND)
+	h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
 	if err != nil {
 		return err
 	}
 	defer h.Close()
-	_, err = h.Write([]byte(text))
+	_, err = h.Pwrite(context.Background(), []byte(text), transcript.End)
 	return err
 }
 

@@ -87,7 +87,7 @@ func (f Finding) holds(st *store.Store) bool {
 // pauseWriters waits until no agentfs process is storing, forking, moving, creating
 // or removing anything, and keeps it so until resume is called.
 func pauseWriters(st *store.Store) (resume func(), err error) {
-	thaw, err := st.Freeze()
+	unlockStore, err := st.LockExclusive(context.Background())
 	if gone(err) { // agentfs has never written here
 		return func() {}, nil
 	} else if err != nil {
@@ -95,12 +95,12 @@ func pauseWriters(st *store.Store) (resume func(), err error) {
 	}
 	unlock, err := st.Sessions().Lock(context.Background(), ".")
 	if gone(err) {
-		return thaw, nil
+		return unlockStore, nil
 	} else if err != nil {
-		thaw()
+		unlockStore()
 		return nil, err
 	}
-	return func() { unlock(); thaw() }, nil
+	return func() { unlock(); unlockStore() }, nil
 }
 
 // confirmSuspects turns into findings those that no live writer accounts for.

@@ -139,11 +139,11 @@ func (s *Sweep) Apply(st *store.Store) (removed []Garbage, err error) {
 // removeSome holds the freeze. Under it no writer is between storing a blob and
 // naming it, and none is renaming or copying a file that names blobs.
 func (s *Sweep) removeSome(st *store.Store, removed, todo []Garbage) (_, rest []Garbage, err error) {
-	thaw, err := st.Freeze()
+	unlockStore, err := st.LockExclusive(context.Background())
 	if err != nil {
 		return removed, todo, err
 	}
-	defer thaw()
+	defer unlockStore()
 	began := time.Now()
 	if err := s.marker.mark(st); err != nil {
 		return removed, todo, err

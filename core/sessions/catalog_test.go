@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"os"
 	"path"
 	"syscall"
@@ -86,14 +87,14 @@ func TestASessionHeldWhileItsFileWasAway(t *testing.T) {
 	}
 	t.Run("is removed", func(t *testing.T) {
 		c, s := held(t)
-		require.NoError(t, s.Remove())
+		require.NoError(t, s.Remove(context.Background()))
 		assert.Empty(t, listedNames(t, c))
 		_, err := c.Create("a")
 		assert.NoError(t, err)
 	})
 	t.Run("is moved", func(t *testing.T) {
 		c, s := held(t)
-		require.NoError(t, s.Move("/srv"))
+		require.NoError(t, s.Move(context.Background(), "/srv"))
 		assert.Equal(t, []string{"a"}, listedNames(t, c))
 		listed, err := c.Get("a")
 		require.NoError(t, err)

@@ -21,11 +21,11 @@ var persisters = sync.Pool{New: func() any { return new(persist.Persister) }}
 
 // batch persists lines, and keeps their blobs from being swept until it ends.
 type batch struct {
-	ctx       context.Context // of the one call that the batch serves
-	catalog   *Catalog
-	verbatim  bool
-	persister *persist.Persister
-	unpin     func()
+	ctx         context.Context // of the one call that the batch serves
+	catalog     *Catalog
+	verbatim    bool
+	persister   *persist.Persister
+	unlockStore func()
 }
 
 func (t *Transcript) newBatch(ctx context.Context) *batch {
@@ -34,8 +34,8 @@ func (t *Transcript) newBatch(ctx context.Context) *batch {
 
 // pin must come before the transcript's lock.
 func (b *batch) pin() (err error) {
-	if b.unpin == nil {
-		b.unpin, err = b.catalog.store.Pin(b.ctx)
+	if b.unlockStore == nil {
+		b.unlockStore, err = b.catalog.store.LockShared(b.ctx)
 	}
 	return err
 }
@@ -57,8 +57,8 @@ func (b *batch) persist(lines []byte) (persist.Result, error) {
 }
 
 func (b *batch) end() {
-	if b.unpin != nil {
-		b.unpin()
+	if b.unlockStore != nil {
+		b.unlockStore()
 	}
 	b.persister.Trim()
 	persisters.Put(b.persister)

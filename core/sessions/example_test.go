@@ -1,13 +1,14 @@
 package sessions_test
 
 import (
-	"fmt"
+	"context"
 	"io"
 	"os"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 func Example() {
@@ -16,13 +17,14 @@ func Example() {
 	st, _ := store.Open(dir, store.Options{})
 	defer st.Close()
 
+	ctx := context.Background()
 	session, _ := sessions.NewCatalog(st, blobstore.New(st)).Create("demo")
-	h, _ := session.Transcript().Open(os.O_RDWR | os.O_APPEND)
+	h, _ := session.Transcript().OpenHandle(ctx, os.O_RDWR|os.O_APPEND)
 	defer h.Close()
-	fmt.Fprintln(h, `{"image_url":"data:image/gif;base64,R0lGODlh","partialJson":"{"}`)
+	_, _ = h.Pwrite(ctx, []byte(`{"image_url":"data:image/gif;base64,R0lGODlh","partialJson":"{"}`+"\n"), transcript.End)
 
-	_, _ = io.Copy(os.Stdout, io.NewSectionReader(h, 0, 1024))
-	_, _ = io.Copy(os.Stdout, io.NewSectionReader(h.Stored(), 0, 1024))
+	_, _ = io.Copy(os.Stdout, io.NewSectionReader(transcript.ReaderAt(ctx, h.Pread), 0, 1024))
+	_, _ = io.Copy(os.Stdout, io.NewSectionReader(transcript.ReaderAt(ctx, h.PreadText), 0, 1024))
 	// Output:
 	// {"image_url":"data:image/gif;base64,R0lGODlh"}
 	// {"image_url":"blob:sha256:9ea2b262119b3c70ab31ae4e52035bdd4653c06724eff37e16c950b42915158b"}

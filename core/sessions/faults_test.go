@@ -2,6 +2,7 @@ package sessions_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -18,6 +19,7 @@ import (
 	"agentfs/core/blobstore"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // faultyStore holds the session "s", and fails the disk operations that it is told to.
@@ -66,9 +68,9 @@ func newFaultyStore(t *testing.T) (*faultyStore, *sessions.Session) {
 	f.open(t)
 	s, err := f.catalog.New("s", "/from/here")
 	require.NoError(t, err)
-	h, err := s.Transcript().Open(os.O_WRONLY | os.O_APPEND)
+	h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
 	require.NoError(t, err)
-	_, err = fmt.Fprintf(h, `{"content":[{"type":"image","data":"%s"}]}`+"\n", strings.Repeat("AAAA", 300))
+	_, err = h.Pwrite(t.Context(), fmt.Appendf(nil, `{"content":[{"type":"image","data":"%s"}]}`+"\n", strings.Repeat("AAAA", 300)), transcript.End)
 	require.NoError(t, err)
 	require.NoError(t, h.Close())
 	artifacts := f.dir + "/sessions/" + strings.TrimSuffix(s.File(), ".jsonl")
@@ -135,7 +137,7 @@ func TestMoveIsAllOrNothingAtEachStep(t *testing.T) {
 	for _, cwd := range []string{"/to", "/from:here"} { // the second is in the same project
 		for _, dies := range []bool{false, true} {
 			t.Run(fmt.Sprint("dies=", dies), func(t *testing.T) {
-				failEachStep(t, dies, func(s *sessions.Session) error { return s.Move(cwd) }, func(t *testing.T, o faultOutcome) {
+				failEachStep(t, dies, func(s *sessions.Session) error { return s.Move(context.Background(), cwd) }, func(t *testing.T, o faultOutcome) {
 					if o.err != nil {
 						require.ErrorIs(t, o.err, syscall.EIO)
 						o.want = o.before
@@ -149,7 +151,7 @@ func TestMoveIsAllOrNothingAtEachStep(t *testing.T) {
 
 func TestForkIsAllOrNothingAtEachStep(t *testing.T) {
 	fork := func(s *sessions.Session) error {
-		_, err := s.Fork("child")
+		_, err := s.Fork(context.Background(), "child")
 		return err
 	}
 	for _, dies := range []bool{false, true} {

@@ -11,9 +11,9 @@ import (
 	"agentfs/core/store"
 )
 
-// ForkContext makes a new session with the same entries and a copy of the artifacts
+// Fork makes a new session with the same entries and a copy of the artifacts
 // and of the files beside the transcript. An empty id stands for a new UUIDv7. No blob is read or copied.
-func (s *Session) ForkContext(ctx context.Context, id string) (*Session, error) {
+func (s *Session) Fork(ctx context.Context, id string) (*Session, error) {
 	c := s.catalog
 	id, err := orNewID(id)
 	if err != nil {
@@ -22,11 +22,11 @@ func (s *Session) ForkContext(ctx context.Context, id string) (*Session, error) 
 	if _, err := c.Get(id); err == nil {
 		return nil, errTaken(id)
 	}
-	unpin, err := c.store.Pin(ctx)
+	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer unpin()
+	defer unlockStore()
 
 	now := time.Now()
 	file, artifacts, err := s.snapshot(ctx, field{"id", id}, field{"timestamp", formatTime(now)}, field{"parentSession", s.id})
@@ -135,12 +135,29 @@ func (c *Catalog) copyTree(dir *store.Dir, from, to string, skip func(name strin
 		case e.Type.IsDir():
 			c.copyTree(dir, src, dst, skip)
 		case e.Type.IsRegular():
-			warn(src, dir.Clone(src, dst))
+			warn(src, copyFile(dir, src, dst))
 		default:
 			warn(src, errors.New("it is not a regular file"))
 		}
 	}
 	warn(from, dir.Sync(to))
+}
+
+func copyFile(dir *store.Dir, from, to string) error {
+	src, err := dir.Open(from)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	temp, err := dir.CopyToTemp(path.Dir(to), src)
+	if err != nil {
+		return err
+	}
+	defer temp.Discard()
+	if err := temp.Sync(); err != nil {
+		return err
+	}
+	return dir.RenameNew(temp.Name(), to) // the caller syncs the directory, once
 }
 
 // syncDirs makes renames last. They have happened, so a failure is only a warning.

@@ -70,8 +70,11 @@ func (t *Transcript) openHandle(ctx context.Context, flag int) (*Handle, error) 
 	if err != nil {
 		return nil, err
 	}
-	if t.followIfLeft(); t.file == nil || h.writable && !t.writable {
-		err = t.open(access(h.writable))
+	t.followIfLeft()
+	if h.writable && (t.file == nil || !t.writable) {
+		err = t.open(forWriting)
+	} else if t.file == nil {
+		err = t.open(forReading)
 	}
 	if err == nil {
 		if t.handles == nil {

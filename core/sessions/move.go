@@ -26,10 +26,10 @@ type move struct {
 	Temp string `json:"temp"`
 }
 
-// MoveContext gives the session another working directory: it rewrites the header, and
+// Move gives the session another working directory: it rewrites the header, and
 // renames the file and the artifacts into that directory's project. It happens
 // whole or not at all, and those who have the session open follow it.
-func (s *Session) MoveContext(ctx context.Context, cwd string) error {
+func (s *Session) Move(ctx context.Context, cwd string) error {
 	cwd, err := cleanCwd(cwd)
 	if err != nil {
 		return err
@@ -40,11 +40,11 @@ func (s *Session) MoveContext(ctx context.Context, cwd string) error {
 // moveTo takes the session to a project, and sets some fields of its header.
 func (s *Session) moveTo(ctx context.Context, project string, fields ...field) error {
 	c, t := s.catalog, s.Transcript()
-	unpin, err := c.store.Pin(ctx)
+	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	if err := t.syncBlobs(ctx); err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (c *Catalog) beginMove(m move, copied store.Stamp) error {
 		return err
 	}
 	c.announce()
-	return c.store.State().WriteNew(moveJournal, journal)
+	return c.store.State().WriteFile(moveJournal, journal, store.NoReplace)
 }
 
 // clearTarget frees the names that a move needs. A writer that missed an earlier

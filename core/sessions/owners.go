@@ -49,7 +49,7 @@ func (t *Transcript) readOwners() (l tailOwners, flushed time.Time, err error) {
 		return l, flushed, ignoreMissing(err)
 	}
 	defer f.Close()
-	if f.TryLock() {
+	if unused, _ := f.TryLock(store.Exclusive); unused {
 		f.Unlock()
 		return l, flushed, state.Remove(t.ownersName())
 	}
@@ -75,7 +75,8 @@ func (t *Transcript) holdOwners() (*store.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.RLock(); err != nil {
+	// Only readOwners locks it exclusively, and never while the transcript is locked for writing.
+	if _, err := f.TryLock(store.Shared); err != nil {
 		_ = f.Close()
 		return nil, err
 	}

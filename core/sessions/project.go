@@ -43,11 +43,11 @@ func (t *Transcript) joinProject(ctx context.Context) {
 func (s *Session) moveFileAlone(ctx context.Context, project string) (bool, error) {
 	c, t := s.catalog, s.Transcript()
 	// A sweep must find the file under one name or the other.
-	unpin, err := c.store.Pin(ctx)
+	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return false, err
 	}
-	defer unpin()
+	defer unlockStore()
 	if _, err := t.lock(ctx, forWriting); err != nil {
 		return false, err
 	}

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -63,15 +64,15 @@ func randomTranscript(r *rand.Rand) (m modelTranscript) {
 
 // writeInPieces writes as a program that counts its own bytes does.
 func writeInPieces(t *testing.T, s *Session, content string, flag int, next func() (size int, flush bool)) {
-	h, err := s.Transcript().Open(os.O_WRONLY | flag)
+	h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|flag)
 	require.NoError(t, err)
 	for at := 0; at < len(content); {
 		size, flush := next()
-		n, err := h.WriteAt([]byte(content[at:min(at+size, len(content))]), int64(at))
+		n, err := h.Pwrite(context.Background(), []byte(content[at:min(at+size, len(content))]), int64(at))
 		require.NoError(t, err)
 		if at += n; flush {
-			require.NoError(t, h.Flush())
-			_, err = s.Transcript().Stat() // so that the index is built in steps too
+			require.NoError(t, h.Commit(context.Background()))
+			_, err = s.Transcript().Describe(context.Background()) // so that the index is built in steps too
 			require.NoError(t, err)
 		}
 	}
@@ -96,7 +97,7 @@ func TestHowWritesAreSplitChangesNothing(t *testing.T) {
 			stored, err := c.dir.ReadFile(s.File())
 			require.NoError(t, err)
 			require.True(t, string(stored) == m.stored, what)
-			stamp, err := s.Transcript().Stat()
+			stamp, err := s.Transcript().Describe(context.Background())
 			require.NoError(t, err)
 			require.EqualValues(t, len(m.presented), stamp.Size, what)
 			entries, _ := os.ReadDir(c.dir.Path(path.Join(artifactDir(s.File()), "truncated")))
@@ -135,7 +136,7 @@ func TestAnyReadIsTheSliceOfTheWhole(t *testing.T) {
 		require.NoError(t, err)
 
 		for _, s := range []*Session{s, fresh} {
-			h, err := s.Transcript().Open(os.O_RDONLY)
+			h, err := s.Transcript().OpenHandle(context.Background(), os.O_RDONLY)
 			require.NoError(t, err)
 			size := len(m.presented)
 			reads := [][2]int{{0, size}, {0, size + 1}, {size, 1}, {size + 9, 1}}
@@ -144,7 +145,7 @@ func TestAnyReadIsTheSliceOfTheWhole(t *testing.T) {
 			}
 			for _, read := range reads {
 				off, p := read[0], make([]byte, read[1])
-				n, err := h.ReadAt(p, int64(off))
+				n, err := h.Pread(context.Background(), p, int64(off))
 				require.True(t, string(p[:n]) == m.presented[min(off, size):min(off+len(p), size)], "seed %d: %v", seed, read)
 				if n < len(p) {
 					require.ErrorIs(t, err, io.EOF)

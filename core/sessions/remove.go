@@ -179,11 +179,11 @@ func (t *Transcript) Hidden() bool {
 
 // RemoveArtifact moves a file of the artifact directory to the trash.
 func (s *Session) RemoveArtifact(ctx context.Context, name string) error {
-	unpin, err := s.catalog.store.Pin(ctx)
+	unlockStore, err := s.catalog.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	return s.removeArtifact(ctx, name)
 }
 
@@ -199,15 +199,15 @@ func (s *Session) removeArtifact(ctx context.Context, name string) error {
 	return t.remove(ctx, func() error { return drop(t.file) })
 }
 
-// RemoveContext moves the session, its artifacts and oh-my-pi's backups of it to
+// Remove moves the session, its artifacts and oh-my-pi's backups of it to
 // the trash, as one batch. It deletes the temporary files, and no blob.
-func (s *Session) RemoveContext(ctx context.Context) error {
+func (s *Session) Remove(ctx context.Context) error {
 	c, t := s.catalog, s.Transcript()
-	unpin, err := c.store.Pin(ctx)
+	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	ctx = discard.Together(ctx)
 	err = s.eachArtifact(".", func(name string, err error) error {
 		if err != nil {

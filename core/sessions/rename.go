@@ -25,11 +25,11 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		return nil
 	}
 	// The file may name blobs, and a sweep must find it under one name or the other.
-	unpin, err := c.store.Pin(ctx)
+	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	if err := to.MakeArtifactDir(ctx); err != nil {
 		return err
 	}

@@ -15,10 +15,10 @@ import (
 	"agentfs/core/transcript"
 )
 
-// ReplaceContext persists content in place of the transcript, whatever that has
+// Replace persists content in place of the transcript, whatever that has
 // become, whole or not at all, and waits for the disk. Open handles go on in the
 // new file.
-func (t *Transcript) ReplaceContext(ctx context.Context, content io.Reader) error {
+func (t *Transcript) Replace(ctx context.Context, content io.Reader) error {
 	_, err := t.replace(ctx, content, func(*store.File, checksums, store.Stamp) error { return nil })
 	if err == nil {
 		t.hiddenAt.Store(0)
@@ -26,7 +26,7 @@ func (t *Transcript) ReplaceContext(ctx context.Context, content io.Reader) erro
 	return err
 }
 
-// Supersede is ReplaceContext as a rename over the transcript does it: those who
+// Supersede is Replace as a rename over the transcript does it: those who
 // are reading it keep their content.
 func (t *Transcript) Supersede(ctx context.Context, content io.Reader) error {
 	_, err := t.replace(ctx, content, func(_ *store.File, _ checksums, old store.Stamp) error { return t.noteRemoval(old, superseded) })

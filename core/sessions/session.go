@@ -156,7 +156,7 @@ func (c *Catalog) New(id, cwd string) (*Session, error) {
 	}
 	now := time.Now()
 	return c.publish(context.Background(), id, projectName(cwd), now, func(file string) error {
-		return c.dir.WriteNew(file, newHeader(id, now, cwd))
+		return c.dir.WriteFile(file, newHeader(id, now, cwd), store.NoReplace)
 	})
 }
 

@@ -48,17 +48,19 @@ type Transcript struct {
 
 var _ transcript.Transcript = (*Transcript)(nil)
 
-type access bool
-
+// The modes of a transcript's lock.
 const (
-	forReading access = false
-	forWriting access = true
+	forReading = store.Shared
+	forWriting = store.Exclusive
 )
 
 // lock takes mu and the file's lock, with t.file being the transcript's file as
 // of now. Whoever replaces the file holds the old one's lock to do so. While it
 // waits for another process it holds nothing, so that reads go on.
-func (t *Transcript) lock(ctx context.Context, want access) (stamp store.Stamp, err error) {
+func (t *Transcript) lock(ctx context.Context, want store.LockMode) (stamp store.Stamp, err error) {
+	var awaited uint64 // the inode whose suspended holders are being resumed
+	stopResuming := func() {}
+	defer func() { stopResuming() }()
 	err = wait.Until(ctx, func() (locked bool, err error) {
 		if err := t.mu.Acquire(ctx); err != nil {
 			return false, err
@@ -67,20 +69,24 @@ func (t *Transcript) lock(ctx context.Context, want access) (stamp store.Stamp, 
 			t.writing = want == forWriting
 			return true, nil
 		}
+		if err == nil && t.inode.Load() != awaited {
+			stopResuming()
+			awaited, stopResuming = t.inode.Load(), t.file.ResumeHolders(store.WholeFile, want)
+		}
 		t.unlock()
 		return false, err
 	})
 	return stamp, err
 }
 
-func (t *Transcript) tryLock(want access) (stamp store.Stamp, locked bool, err error) {
+func (t *Transcript) tryLock(want store.LockMode) (stamp store.Stamp, locked bool, err error) {
 	for {
 		if t.file == nil || want == forWriting && !t.writable {
 			if err := t.open(want); err != nil {
 				return stamp, false, err
 			}
 		}
-		if locked, err = t.file.Try(want == forReading); !locked {
+		if locked, err = t.file.TryLock(want); !locked {
 			return stamp, false, err
 		}
 		if stamp, err = t.storedStamp(); err == nil && stamp.Inode == t.inode.Load() {
@@ -99,7 +105,7 @@ func (t *Transcript) tryLock(want access) (stamp store.Stamp, locked bool, err e
 		if err != nil {
 			return stamp, false, err
 		}
-		locked, err = t.file.Try(want == forReading)
+		locked, err = t.file.TryLock(want)
 		return stamp, locked, err
 	}
 }
@@ -119,7 +125,7 @@ func (t *Transcript) unlock() {
 }
 
 // open makes t.file the file that has the transcript's name. The caller holds mu.
-func (t *Transcript) open(want access) error {
+func (t *Transcript) open(want store.LockMode) error {
 	flag := os.O_RDONLY
 	if want == forWriting {
 		flag = os.O_RDWR | os.O_APPEND

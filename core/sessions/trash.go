@@ -204,11 +204,11 @@ func (t *Transcript) empty(ctx context.Context, unlink, asRemoval bool) error {
 	if stamp, err := t.StatStored(); err != nil || stamp.Size == 0 && !unlink {
 		return err
 	}
-	unpin, err := t.catalog.store.Pin(ctx)
+	unlockStore, err := t.catalog.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	stamp, err := t.lock(ctx, forWriting)
 	if err != nil {
 		return err

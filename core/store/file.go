@@ -101,9 +101,6 @@ func (d *Dir) WriteFile(name string, data []byte, mode RenameMode) error {
 	return f.Publish(name, mode)
 }
 
-// WriteNew is WriteFile with NoReplace.
-func (d *Dir) WriteNew(name string, data []byte) error { return d.WriteFile(name, data, NoReplace) }
-
 // CopyToTemp is CreateTemp for a copy of src, with its permissions and mtime. The
 // two share their blocks where the disk can. src may belong to another Dir.
 func (d *Dir) CopyToTemp(dir string, src *File) (*File, error) {
@@ -127,34 +124,6 @@ func (d *Dir) CopyToTemp(dir string, src *File) (*File, error) {
 		return nil, err
 	}
 	return temp, nil
-}
-
-// Clone copies the file from to the new name to, and shares its blocks where
-// the disk can. The copy is on the disk when Clone returns.
-func (d *Dir) Clone(from, to string) error {
-	src, err := d.Open(from)
-	if err != nil {
-		return err
-	}
-	defer src.Close()
-	if d.cloneFile(src, to) {
-		return d.Sync(to)
-	}
-	info, err := src.Stat()
-	if err != nil {
-		return err
-	}
-	dst, err := d.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
-	if err != nil {
-		return err
-	}
-	if err = dst.CopyFrom(src, 0, info.Size()); err == nil {
-		err = dst.Sync()
-	}
-	if err = errors.Join(err, dst.Close()); err != nil {
-		_ = d.Remove(to)
-	}
-	return err
 }
 
 func dupCloseOnExec(f *os.File) (uintptr, error) {

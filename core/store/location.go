@@ -258,22 +258,3 @@ func (f *File) WriteAllAt(p []byte, off int64) error {
 	_, err := f.WriteAt(p, off)
 	return err
 }
-
-// LockByte sets the lock on one byte to unix.F_RDLCK, F_WRLCK or F_UNLCK, for a
-// file that needs more than the one lock of flock(2). Like that, it belongs to
-// the open file. Without wait, a lock that another holds gives EAGAIN.
-func (f *File) LockByte(at int64, kind int16, wait bool) error {
-	cmd := setByteLock
-	if wait {
-		cmd = waitByteLock
-	}
-	lock := unix.Flock_t{Type: kind, Start: at, Len: 1}
-	return os.NewSyscallError("lock", uninterrupted(func() error { return unix.FcntlFlock(f.Fd(), cmd, &lock) }))
-}
-
-// ByteLocked reports whether another open file holds a lock on the byte.
-func (f *File) ByteLocked(at int64) (bool, error) {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: at, Len: 1}
-	err := unix.FcntlFlock(f.Fd(), testByteLock, &lock)
-	return lock.Type != unix.F_UNLCK, os.NewSyscallError("lock", err)
-}

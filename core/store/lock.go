@@ -14,60 +14,97 @@ import (
 	"agentfs/core/internal/wait"
 )
 
-// All locks belong to an open file, so that the kernel frees those of a process
-// that dies. They are taken in this order: the pin, a transcript, a directory.
+// All locks belong to an open file, so the kernel frees those of a process that
+// dies. They are taken in this order: the store's lock, a transcript, a directory.
+// A method that waits fails with EINTR when its context ends, and resumes a holder
+// that has been suspended: see ResumeHolders.
 
-func (f *File) flock(how int) error {
-	for {
-		err := syscall.Flock(int(f.Fd()), how)
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, syscall.EINTR) {
-			return &fs.PathError{Op: "lock", Path: f.name, Err: err}
-		}
-	}
-}
+// LockMode says whether others may hold a lock at the same time.
+type LockMode int16
 
-// Lock waits until no other open file holds a lock on this one, and takes it.
-func (f *File) Lock() error { return f.flock(syscall.LOCK_EX) }
+// The modes of a lock.
+const (
+	Shared    LockMode = unix.F_RDLCK
+	Exclusive LockMode = unix.F_WRLCK
+)
 
-// RLock takes a lock that other RLocks share.
-func (f *File) RLock() error { return f.flock(syscall.LOCK_SH) }
-
-// TryLock is Lock without the wait.
-func (f *File) TryLock() bool { return f.flock(syscall.LOCK_EX|syscall.LOCK_NB) == nil }
-
-// Try takes the lock, shared or not, and reports false if another holds it.
-func (f *File) Try(shared bool) (bool, error) {
+func (f *File) flock(mode LockMode, flags int) error {
 	how := syscall.LOCK_EX
-	if shared {
+	if mode == Shared {
 		how = syscall.LOCK_SH
 	}
-	err := f.flock(how | syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
+	if err := uninterrupted(func() error { return syscall.Flock(int(f.Fd()), how|flags) }); err != nil {
+		return &fs.PathError{Op: "lock", Path: f.name, Err: err}
+	}
+	return nil
+}
+
+// TryLock locks the whole file with flock(2). It reports false if another open
+// file holds a conflicting lock.
+func (f *File) TryLock(mode LockMode) (bool, error) {
+	return acquired(f.flock(mode, syscall.LOCK_NB))
+}
+
+func acquired(err error) (bool, error) {
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-// Unlock gives up the lock, as Close does.
-func (f *File) Unlock() { _ = f.flock(syscall.LOCK_UN) }
+// Unlock releases the lock from TryLock. Close alone may not, because a child
+// between fork and exec shares the descriptor.
+func (f *File) Unlock() { _ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) }
 
-// Lock locks a file or a directory against other goroutines and processes.
-func (d *Dir) Lock(ctx context.Context, name string) (unlock func(), err error) {
-	return d.lock(ctx, name, syscall.LOCK_EX)
+func (f *File) setByteLock(at int64, kind int16) error {
+	lock := unix.Flock_t{Type: kind, Start: at, Len: 1}
+	return os.NewSyscallError("lock", uninterrupted(func() error { return unix.FcntlFlock(f.Fd(), setByteLock, &lock) }))
 }
 
-func (d *Dir) lock(ctx context.Context, name string, how int) (func(), error) {
+// TryLockByte is TryLock for one byte, so that a file can carry several locks.
+func (f *File) TryLockByte(at int64, mode LockMode) (bool, error) {
+	return acquired(f.setByteLock(at, int16(mode)))
+}
+
+// LockByte waits for TryLockByte to succeed. It polls, because a blocked fcntl
+// cannot be cancelled and would take the lock later, for all users of f.
+func (f *File) LockByte(ctx context.Context, at int64, mode LockMode) error {
+	if locked, err := f.TryLockByte(at, mode); locked || err != nil {
+		return err
+	}
+	defer f.ResumeHolders(at, mode)()
+	return wait.Until(ctx, func() (bool, error) { return f.TryLockByte(at, mode) })
+}
+
+// UnlockByte is Unlock for one byte.
+func (f *File) UnlockByte(at int64) { _ = f.setByteLock(at, unix.F_UNLCK) }
+
+// ByteLocked reports whether another open file holds a lock on the byte.
+func (f *File) ByteLocked(at int64) (bool, error) {
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: at, Len: 1}
+	err := unix.FcntlFlock(f.Fd(), testByteLock, &lock)
+	return lock.Type != unix.F_UNLCK, os.NewSyscallError("lock", err)
+}
+
+// Lock locks a file or a directory against other goroutines, processes and machines.
+func (d *Dir) Lock(ctx context.Context, name string) (unlock func(), err error) {
+	return d.lock(ctx, name, Exclusive)
+}
+
+func (d *Dir) lock(ctx context.Context, name string, mode LockMode) (func(), error) {
 	f, err := d.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	// A child between fork and exec shares the descriptor, so Close is not enough.
-	unlock := func() { f.Unlock(); _ = f.Close() }
-	if f.flock(how|syscall.LOCK_NB) != nil {
-		if interrupted := wait.For(ctx, func() { err = f.flock(how) }, unlock); interrupted != nil {
+	unlock := func() {
+		f.Unlock()
+		_ = f.Close()
+	}
+	if locked, _ := f.TryLock(mode); !locked {
+		done := f.ResumeHolders(WholeFile, mode)
+		interrupted := wait.For(ctx, func() { err = f.flock(mode, 0) }, unlock)
+		done()
+		if interrupted != nil {
 			return nil, interrupted
 		}
 	}
@@ -75,29 +112,29 @@ func (d *Dir) lock(ctx context.Context, name string, how int) (func(), error) {
 		_ = f.Close()
 		return nil, err
 	}
-	unlockMachines, err := d.lockMachines(ctx, name, how)
+	unlockMachines, err := d.lockMachines(ctx, name, mode)
 	if err != nil {
 		unlock()
 		return nil, err
 	}
-	return func() { unlockMachines(); unlock() }, nil
+	return func() {
+		unlockMachines()
+		unlock()
+	}, nil
 }
 
-// lockMachines extends a directory's lock to other machines. A shared filesystem
-// passes on locks of files, but the kernel keeps those of directories to itself.
-// So each also has a byte of marksFile, above the marks. Where that cannot be had,
-// as on a full disk that lacks the file, the lock holds on this machine alone.
-func (d *Dir) lockMachines(ctx context.Context, name string, how int) (unlock func(), err error) {
+// lockMachines extends a directory's lock to other machines. A network file system
+// forwards locks on files but not on directories, so each directory also has a
+// byte of marksFile, above the open marks. If that byte cannot be locked, as on a
+// full disk that lacks the file, the lock holds on this machine alone.
+func (d *Dir) lockMachines(ctx context.Context, name string, mode LockMode) (unlock func(), err error) {
 	state, err := d.store.state.handle()
 	if err != nil {
 		return func() {}, nil
 	}
-	flag, kind := os.O_RDWR|os.O_CREATE, int16(unix.F_WRLCK)
+	flag := os.O_RDWR | os.O_CREATE
 	if d.store.opts.ReadOnly {
-		flag = os.O_RDONLY
-	}
-	if d.store.opts.ReadOnly || how == syscall.LOCK_SH {
-		kind = unix.F_RDLCK
+		flag, mode = os.O_RDONLY, Shared
 	}
 	opened, err := state.root.OpenFile(marksFile, flag|syscall.O_NONBLOCK, fileMode)
 	if err != nil {
@@ -107,38 +144,36 @@ func (d *Dir) lockMachines(ctx context.Context, name string, how int) (unlock fu
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(path.Join(d.name, name)))
 	at := int64(markBytes + hash.Sum64()%(markBytes/2))
-	unlock = func() { _, _ = f.LockByte(at, unix.F_UNLCK, false), f.Close() }
-	err = wait.Until(ctx, func() (bool, error) {
-		err := f.LockByte(at, kind, false)
-		return !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EACCES), nil
-	})
-	if err != nil {
-		unlock()
+	if err := f.LockByte(ctx, at, mode); errors.Is(err, syscall.EINTR) {
+		_ = f.Close()
 		return nil, err
 	}
-	return unlock, nil
+	return func() {
+		f.UnlockByte(at)
+		_ = f.Close()
+	}, nil
 }
 
-// Pin keeps blobs from being swept until unpin is called. Hold it from
-// storing a blob until the file that names it is written, and while renaming or
-// copying a file that names blobs. Pins must not nest.
-func (s *Store) Pin(ctx context.Context) (unpin func(), err error) {
-	return s.sweepLock(ctx, syscall.LOCK_SH)
+// LockShared keeps gc from removing blobs until unlock is called. Hold it from
+// storing a blob until the file that refers to it is written, and while renaming
+// or copying such a file. Do not take it twice: a waiting gc would deadlock with that.
+func (s *Store) LockShared(ctx context.Context) (unlock func(), err error) {
+	return s.lock(ctx, Shared)
 }
 
-// Freeze waits for all pins, in every process, and holds off new ones until
-// thaw is called. In between, a blob that no file names can be removed.
-func (s *Store) Freeze() (thaw func(), err error) {
-	return s.sweepLock(context.Background(), syscall.LOCK_EX)
+// LockExclusive waits for all holders of LockShared, in every process, and holds
+// off new ones. Until unlock is called, an unreferenced blob can be removed safely.
+func (s *Store) LockExclusive(ctx context.Context) (unlock func(), err error) {
+	return s.lock(ctx, Exclusive)
 }
 
-// sweepLock first takes a second lock for a moment. flock has no queue, so
-// without that, overlapping pins would keep Freeze waiting for ever.
-func (s *Store) sweepLock(ctx context.Context, how int) (func(), error) {
-	unlockRoot, err := s.root.lock(ctx, ".", how)
+// lock passes through a second lock as a turnstile. flock has no queue, so without
+// it, overlapping shared locks would starve an exclusive one.
+func (s *Store) lock(ctx context.Context, mode LockMode) (func(), error) {
+	unlockRoot, err := s.root.lock(ctx, ".", mode)
 	if err != nil {
 		return nil, err
 	}
 	defer unlockRoot()
-	return s.state.lock(ctx, ".", how)
+	return s.state.lock(ctx, ".", mode)
 }

@@ -5,8 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // openMarks tells other processes which stored files this one has open. For each
@@ -48,14 +46,14 @@ func (s *Store) MarkOpen(inode uint64) (unmark func()) {
 		return func() {}
 	}
 	if m.counts[inode]++; m.counts[inode] == 1 {
-		_ = m.file.LockByte(markByte(inode), unix.F_RDLCK, false)
+		_, _ = m.file.TryLockByte(markByte(inode), Shared)
 	}
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.counts[inode]--; m.counts[inode] == 0 {
 			delete(m.counts, inode)
-			_ = m.file.LockByte(markByte(inode), unix.F_UNLCK, false)
+			m.file.UnlockByte(markByte(inode))
 		}
 	}
 }

@@ -221,9 +221,9 @@ func TestEveryWaitCanEnd(t *testing.T) {
 			return func() { _ = stored.Close() }
 		},
 		"a sweep": func(f fixture) func() {
-			thaw, err := f.store.Freeze()
+			unlockStore, err := f.store.LockExclusive(context.Background())
 			require.NoError(f, err)
-			return thaw
+			return unlockStore
 		},
 	}
 	t.Parallel()

@@ -2,6 +2,7 @@ package transcript_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"io"
 	"math"
@@ -53,8 +54,8 @@ func sessionEngine(t *testing.T, st *store.Store) engine {
 			require.NoError(t, err)
 			return s.Transcript(), nil
 		},
-		relocate: with(func(s *sessions.Session) error { return s.MoveContext(t.Context(), "/else/where") }),
-		remove:   with(func(s *sessions.Session) error { return s.RemoveContext(t.Context()) }),
+		relocate: with(func(s *sessions.Session) error { return s.Move(t.Context(), "/else/where") }),
+		remove:   with(func(s *sessions.Session) error { return s.Remove(t.Context()) }),
 		block:    flock,
 	}
 }
@@ -76,7 +77,7 @@ func subagentEngine(t *testing.T, st *store.Store) engine {
 		},
 		find:     func(name string) (transcript.Transcript, error) { return s.Subagent(name), nil },
 		rename:   func(from, to string) error { return folder.Rename(t.Context(), from, folder, to, false) },
-		relocate: func(string) error { return s.MoveContext(t.Context(), "/else/where") },
+		relocate: func(string) error { return s.Move(t.Context(), "/else/where") },
 		remove:   func(name string) error { return folder.Remove(t.Context(), name) },
 		block:    flock,
 	}
@@ -100,7 +101,7 @@ func filesEngine(t *testing.T, st *store.Store) engine {
 		relocate: func(name string) error { return rename(name, "moved-"+name) },
 		remove:   func(name string) error { return tree.Root().Unlink(t.Context(), name) },
 		block: func(file *os.File) error {
-			return (&store.File{File: file}).LockByte(0, unix.F_WRLCK, true)
+			return (&store.File{File: file}).LockByte(context.Background(), 0, store.Exclusive)
 		},
 	}
 }

@@ -199,7 +199,7 @@ func (r restorer) replace(t *sessions.Transcript, from string) error {
 		return err
 	}
 	if r.force {
-		err = t.ReplaceContext(r.ctx, io.NewSectionReader(old, 0, stamp.Size))
+		err = t.Replace(r.ctx, io.NewSectionReader(old, 0, stamp.Size))
 	} else { // a line that has come since the check follows it
 		_, err = t.Rewrite(r.ctx, transcript.Version{}, io.NewSectionReader(old, 0, stamp.Size))
 	}
@@ -214,11 +214,11 @@ func (r restorer) replace(t *sessions.Transcript, from string) error {
 
 // move gives a stored file a name in dir. it describes what it may replace.
 func (r restorer) move(from string, dir *store.Dir, name string, it discard.Item) error {
-	unpin, err := r.store.Pin(r.ctx)
+	unlockStore, err := r.store.LockShared(r.ctx)
 	if err != nil {
 		return err
 	}
-	defer unpin()
+	defer unlockStore()
 	if err := dir.MkdirAll(path.Dir(name)); err != nil {
 		return err
 	}

@@ -63,10 +63,10 @@ func (f *ctlFile) run(ctx context.Context, command string) error {
 	if at := strings.IndexAny(command, " \t"); at > 0 && len(command) <= maxCommand && !strings.ContainsAny(command, "\r\n") {
 		switch arg := strings.TrimSpace(command[at:]); command[:at] {
 		case "fork":
-			_, err := f.session.ForkContext(ctx, arg)
+			_, err := f.session.Fork(ctx, arg)
 			return err
 		case "move":
-			return f.session.MoveContext(ctx, arg)
+			return f.session.Move(ctx, arg)
 		}
 	}
 	return store.Errorf(syscall.EINVAL, `%.60q is not one line of "fork <new id>" or "move <cwd>"`, command)

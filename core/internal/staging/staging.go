@@ -14,11 +14,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 
-	"golang.org/x/sys/unix"
-
-	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 )
 
@@ -41,19 +37,14 @@ func Lock(ctx context.Context, st *store.Store, key string) (unlock func(), err 
 	if err != nil {
 		return nil, err
 	}
-	err = wait.Until(ctx, func() (bool, error) {
-		err := f.LockByte(byteOf(key), unix.F_WRLCK, false)
-		if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
-			return false, nil
-		}
-		return err == nil, err
-	})
-	if err != nil {
+	if err := f.LockByte(ctx, byteOf(key), store.Exclusive); err != nil {
 		_ = f.Close()
 		return nil, err
 	}
-	// A child between fork and exec shares the descriptor, so closing is not enough.
-	return func() { _ = f.LockByte(byteOf(key), unix.F_UNLCK, false); _ = f.Close() }, nil
+	return func() {
+		f.UnlockByte(byteOf(key))
+		_ = f.Close()
+	}, nil
 }
 
 // Create makes a directory, and returns its name in files/. It counts as
