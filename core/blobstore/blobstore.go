@@ -30,7 +30,7 @@ type Store struct {
 	// spares, in the state directory, has blobs to read where dir lacks them, or is "".
 	spares string
 
-	recent  *lru.Cache[sample, recentBlob]
+	recent  *lru.Cache[sample, Hash]
 	repairs atomic.Uint64
 }
 
@@ -50,7 +50,7 @@ func NewWithSpares(st *store.Store, spares string) *Store {
 }
 
 func newStore(st *store.Store, dir *store.Dir, sub string) *Store {
-	recent, _ := lru.New[sample, recentBlob](recentBlobs) // fails only for a size below 1
+	recent, _ := lru.New[sample, Hash](recentBlobs) // fails only for a size below 1
 	return &Store{store: st, dir: dir, sub: sub, recent: recent}
 }
 

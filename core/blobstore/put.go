@@ -13,17 +13,15 @@ import (
 )
 
 const (
-	// recentBlobs bounds the one cache of recently stored blobs. Each has two entries.
-	recentBlobs = 1 << 15
-	// startSize is how much of a blob LastStartingWith compares.
-	startSize = 768
+	// recentBlobs is how many stored blobs are remembered, so that a repeat is not hashed.
+	recentBlobs = 1 << 14
 	// From this size on, a second core saves more than it costs.
 	parallelSize = 64 << 10
 	compareChunk = 128 << 10
 )
 
-// sample stands for some content by its length and three small pieces or, with no
-// length, by its start. It only suggests which blob to compare with.
+// sample stands for some content by its length and three small pieces.
+// It only suggests which blob to compare with.
 type sample struct {
 	size int
 	sum  uint64
@@ -41,37 +39,18 @@ func sampleOf(data []byte) sample {
 	return sample{len(data), h.Sum64()}
 }
 
-func startOf(data []byte) sample {
-	return sample{-1, maphash.Bytes(sampleSeed, data[:min(len(data), startSize)])}
-}
-
-type recentBlob struct {
-	hash Hash
-	size int64
-}
-
-// LastStartingWith returns the latest blob put here whose first 768 bytes seem to
-// be those of data. It may be wrong or gone, so the caller compares.
-func (s *Store) LastStartingWith(data []byte) (h Hash, size int64, ok bool) {
-	found, ok := s.recent.Get(startOf(data))
-	return found.hash, found.size, ok
-}
-
 // Put stores data and returns its hash. Hold the store's Pin until the file
 // that names the blob is written.
 func (s *Store) Put(data []byte) (Hash, error) {
 	key := sampleOf(data)
-	found, ok := s.recent.Get(key)
-	if !ok || !s.reuse(found.hash, data) {
-		h, err := s.put(data)
-		if err != nil {
-			return h, err
-		}
-		found = recentBlob{h, int64(len(data))}
-		s.recent.Add(key, found)
+	if h, ok := s.recent.Get(key); ok && s.reuse(h, data) {
+		return h, nil
 	}
-	s.recent.Add(startOf(data), found)
-	return found.hash, nil
+	h, err := s.put(data)
+	if err == nil {
+		s.recent.Add(key, h)
+	}
+	return h, err
 }
 
 func (s *Store) put(data []byte) (Hash, error) {

@@ -122,12 +122,6 @@ func TestSyncOrder(t *testing.T) {
 	assert.Regexp(t, "^sync blob, sync files-blobs, write a.jsonl, sync a.jsonl, write ",
 		during(func() { other.put("a.jsonl", data[9000:], 1<<20) }))
 
-	// The same holds for half an image that was taken for a known one, and is not.
-	known := line(image(1, 30_000))
-	x.put("a.jsonl", known[:9000], 9000)
-	sync()
-	assert.Regexp(t, "^write a.jsonl, sync a.jsonl, write ", during(func() { other.put("a.jsonl", []byte("xxxx"), 4) }))
-
 	assert.Equal(t, "sync blob, sync files-blobs, sync first.jsonl, rename old",
 		during(func() { require.NoError(t, x.Rename("first.jsonl", "old", store.Replace)) }))
 }

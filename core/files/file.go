@@ -24,7 +24,6 @@ type File struct {
 	*descriptor
 	flag       int
 	closed     atomic.Bool
-	blobs      extent.Reader // for writes
 	reader     extent.Reader
 	missing    sync.Map           // the blobs that reader has not found, as keys
 	overwrites discard.Overwrites // guarded by inode.mu
@@ -133,7 +132,7 @@ func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int,
 	if len(p) == 0 {
 		return 0, nil
 	}
-	w := journal.Write{Data: p, Deduplicator: f.tree.dedup, Blobs: &f.blobs}
+	w := journal.Write{Data: p, Deduplicator: f.tree.dedup}
 	try := func() error {
 		return f.changing(ctx, func(j *journal.Journal) (err error) {
 			if atEnd {
@@ -290,7 +289,6 @@ func (f *File) Close() error {
 	if f.closed.Swap(true) {
 		return os.ErrClosed
 	}
-	f.blobs.Close()
 	f.reader.Close()
 	if writes(f.flag) {
 		defer f.node.settleVersion()

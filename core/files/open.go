@@ -74,7 +74,6 @@ func (n *Node) borrow(flag int) *File {
 func (d *descriptor) newFile(flag int) *File {
 	d.users++
 	f := &File{descriptor: d, flag: flag}
-	f.blobs.Blobs = d.tree.blobs
 	f.reader.Blobs, f.reader.HoldRepeats = d.tree.blobs, true
 	f.reader.OnMissing = f.noteMissing
 	return f

@@ -38,8 +38,7 @@ func (e *StaleError) Unwrap() error { return syscall.EIO }
 // read usually goes on in it. It is safe for concurrent use.
 type Reader struct {
 	Blobs *blobstore.Store
-	// HoldRepeats keeps repeated blobs encoded in memory until Close. It is not
-	// for a writer, which must compare with what is on the disk.
+	// HoldRepeats keeps repeated blobs encoded in memory until Close.
 	HoldRepeats bool
 	// OnMissing, if set, is told of each blob in the form Base64 that is gone or
 	// wrong. That then reads as its reference, padded with spaces.

@@ -140,9 +140,8 @@ func (j *Journal) Exposed(f *store.File) (bool, error) {
 	if j.Verbatim() || j.endLost || j.last.Flags&flagSynced != 0 {
 		return false, nil
 	}
-	end := j.last.Offset + j.last.length()
-	held, err := j.heldBefore(f, end)
-	return held > 0 || j.last.guessed(end), err
+	held, err := j.heldBefore(f, j.last.Offset+j.last.length())
+	return held > 0, err
 }
 
 // Protect tells every later writer to sync the exposed string's new form before

@@ -7,8 +7,6 @@ import (
 	"syscall"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/internal/b64"
-	"agentfs/core/internal/extent"
 	"agentfs/core/store"
 )
 
@@ -24,53 +22,36 @@ var ErrPin = errors.New("the write needs the store's pin")
 type Write struct {
 	Data         []byte
 	Deduplicator *Deduplicator
-	Blobs        *extent.Reader
 	// Pinned says that the caller holds the store's pin.
 	Pinned bool
 
-	scanned *chunk // an end of Data
-}
-
-// rest returns the data after the first n bytes.
-func (w *Write) rest(n int) *chunk {
-	if w.scanned == nil || len(w.scanned.data) != len(w.Data)-n {
-		w.scanned = scan(w.Data[n:])
-	}
-	return w.scanned
+	scanned *chunk // kept for the second try
 }
 
 // Write stores w at the presented offset off, whole or not at all.
-func (j *Journal) Write(f *store.File, w *Write, off int64) (err error) {
+func (j *Journal) Write(f *store.File, w *Write, off int64) error {
 	if off < 0 || off > MaxSize-int64(len(w.Data)) {
 		return store.Errorf(syscall.EFBIG, "%s cannot grow past %d bytes", f.Name(), int64(MaxSize))
 	}
-	matched := 0
-	if j.last.guessed(off) {
-		if !w.Pinned && int64(len(w.Data)) > j.last.unshown()+b64.MinLength {
-			return ErrPin // likely, and it saves comparing twice
-		}
-		if matched, err = j.followGuess(f, w.Blobs, w.Data); err != nil {
-			return err
-		}
+	if w.scanned == nil {
+		w.scanned = scan(w.Data)
 	}
-	c := w.rest(matched)
+	c := w.scanned
 	held, err := j.heldBefore(f, off)
 	if err != nil {
 		return err
 	}
-	p := j.plan(w.Deduplicator, c, held)
-	if !w.Pinned && (p.lead || len(p.inner) > 0 || p.guessing) {
+	mayStoreBlob := !j.Verbatim() && (c.completesString(held) || len(c.inner) > 0)
+	if mayStoreBlob && !w.Pinned {
 		return ErrPin
 	}
 	d, err := j.draft(f)
 	if err != nil {
 		return err
 	}
-	if r := d.last(); matched > 0 {
-		off += int64(matched)
-		r.Shown, r.Size = r.Shown+uint32(matched), max(r.Size, off)
-	}
-	if err := j.store(d, w, p, off); err != nil {
+	if !mayStoreBlob {
+		d.text(c.data, off)
+	} else if err := j.draftWithBlobs(d, w.Deduplicator, c, off, held); err != nil {
 		return err
 	}
 	if c.lead < len(c.data) { // the string that was synced has ended
@@ -85,58 +66,32 @@ func (j *Journal) Write(f *store.File, w *Write, off int64) (err error) {
 	return nil
 }
 
-// plan lists the runs of a chunk that may become blobs.
-type plan struct {
-	*chunk
-	held int64
-	// lead is set if the held characters and the leading run make a whole string.
-	lead  bool
-	inner []run
-	// guess is for the trailing run, if guessing.
-	guess    guess
-	guessing bool
+// completesString reports whether the chunk ends a string that may become a blob, of
+// which held characters are stored already.
+func (c *chunk) completesString(held int64) bool {
+	return c.lead < len(c.data) && candidate(held+int64(c.lead))
 }
 
-func (j *Journal) plan(dedup *Deduplicator, c *chunk, held int64) plan {
-	p := plan{chunk: c, held: held}
-	if j.Verbatim() {
-		return p
-	}
-	ends := c.lead < len(c.data)
-	p.lead, p.inner = ends && candidate(held+int64(c.lead)), c.inner
-	if c.trail >= b64.MinLength && (ends || held == 0) {
-		p.guess, p.guessing = dedup.guessFor(c.data[len(c.data)-c.trail:])
-	}
-	return p
-}
-
-// store drafts a chunk at off, with blobs for the planned runs where they can be had.
-func (j *Journal) store(d *draft, w *Write, p plan, off int64) (err error) {
+// draftWithBlobs drafts a chunk at off, with blobs for its long runs where they can be had.
+func (j *Journal) draftWithBlobs(d *draft, dedup *Deduplicator, c *chunk, off, held int64) (err error) {
 	done := 0
-	if p.lead {
-		if done, err = j.leadToBlob(d, w.Deduplicator, p.chunk, off, p.held); err != nil {
+	if c.completesString(held) {
+		if done, err = j.leadToBlob(d, dedup, c, off, held); err != nil {
 			return err
 		}
 	}
-	blob := func(r run, h blobstore.Hash, size int64) {
-		d.text(p.data[done:r.start], off+int64(done))
-		d.blob(h, size, 0, int64(r.end-r.start), off+int64(r.start))
-		done = r.end
-	}
-	for _, r := range p.inner {
-		if length := int64(r.end - r.start); candidate(length) && d.err == nil {
-			if h, size, ok := w.Deduplicator.toBlob(bytes.NewReader(p.data[r.start:r.end]), length); ok {
-				blob(r, h, int64(size))
-			}
+	for _, r := range c.inner {
+		length := int64(r.end - r.start)
+		if !candidate(length) || d.err != nil {
+			continue
+		}
+		if h, size, ok := dedup.toBlob(bytes.NewReader(c.data[r.start:r.end]), length); ok {
+			d.text(c.data[done:r.start], off+int64(done))
+			d.blob(h, int64(size), 0, length, off+int64(r.start))
+			done = r.end
 		}
 	}
-	if tail := (run{len(p.data) - p.trail, len(p.data)}); p.guessing {
-		w.Blobs.Close() // a blob that it holds open may have been swept
-		if p.guess.matches(w.Blobs, p.data[tail.start:], 0) {
-			blob(tail, p.guess.hash, p.guess.size)
-		}
-	}
-	d.text(p.data[done:], off+int64(done))
+	d.text(c.data[done:], off+int64(done))
 	return nil
 }
 
