@@ -2,7 +2,10 @@
 //
 // A blob has its name only when it is whole. Storing does not wait for the
 // disk, so after a power cut a blob may be short or wrong: storing its content
-// again compares the bytes and repairs it.
+// again compares the bytes and repairs it. Open checks a blob against its name,
+// once for as long as its file is unchanged.
+//
+// It may import core/store and nothing else of agentfs.
 package blobstore
 
 import (
@@ -30,8 +33,9 @@ type Store struct {
 	// spares, in the state directory, has blobs to read where dir lacks them, or is "".
 	spares string
 
-	recent  *lru.Cache[sample, Hash]
-	repairs atomic.Uint64
+	recent   *lru.Cache[sample, Hash]
+	verdicts *lru.Cache[Hash, verdict]
+	changes  atomic.Uint64
 }
 
 // New returns the blobs that sessions name, in blobs/.
@@ -51,7 +55,8 @@ func NewWithSpares(st *store.Store, spares string) *Store {
 
 func newStore(st *store.Store, dir *store.Dir, sub string) *Store {
 	recent, _ := lru.New[sample, Hash](recentBlobs) // fails only for a size below 1
-	return &Store{store: st, dir: dir, sub: sub, recent: recent}
+	verdicts, _ := lru.New[Hash, verdict](checkedBlobs)
+	return &Store{store: st, dir: dir, sub: sub, recent: recent, verdicts: verdicts}
 }
 
 // Location returns the directory that holds the blobs.
@@ -71,8 +76,7 @@ func (s *Store) Stat(h Hash) (fs.FileInfo, error) {
 	return info, err
 }
 
-// Open opens a blob for reading.
-func (s *Store) Open(h Hash) (*store.File, error) {
+func (s *Store) openUnchecked(h Hash) (*store.File, error) {
 	f, err := s.dir.Open(s.name(h))
 	if err != nil && s.spares != "" {
 		return s.store.State().Open(path.Join(s.spares, h.String()))
@@ -116,6 +120,6 @@ func (s *Store) Sync(hashes []Hash) error {
 	return s.dir.Sync(s.sub)
 }
 
-// Repairs counts the damaged blobs that this Store has replaced. When it
-// changes, sizes that were noted earlier may be wrong.
-func (s *Store) Repairs() uint64 { return s.repairs.Load() }
+// Repairs counts the blobs that this Store has found damaged or has repaired. When it
+// moves, what was noted of blobs earlier may be wrong.
+func (s *Store) Repairs() uint64 { return s.changes.Load() }

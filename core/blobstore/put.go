@@ -3,6 +3,7 @@ package blobstore
 import (
 	"bytes"
 	"errors"
+	"hash/crc32"
 	"hash/maphash"
 	"io"
 	"io/fs"
@@ -56,10 +57,12 @@ func (s *Store) Put(data []byte) (Hash, error) {
 func (s *Store) put(data []byte) (Hash, error) {
 	var h Hash
 	var temp *store.File
+	var crc uint32
 	var err error
 	write := func() {
 		if temp, err = s.createTemp(); err == nil {
 			_, err = temp.Write(data)
+			crc = crc32.Checksum(data, castagnoli)
 		}
 	}
 	if len(data) >= parallelSize {
@@ -82,6 +85,7 @@ func (s *Store) put(data []byte) (Hash, error) {
 		}
 		return h, err
 	}
+	recordCRC(temp, h, crc)
 	_, err = s.install(temp, h, func() bool { return s.reuse(h, data) })
 	return h, err
 }
@@ -114,7 +118,7 @@ func (s *Store) install(temp *store.File, h Hash, intact func() bool) (created b
 	if err := s.dir.Rename(temp.Name(), s.name(h)); err != nil {
 		return false, err
 	}
-	s.repairs.Add(1)
+	s.changes.Add(1)
 	s.store.Log().Warn("repaired a damaged blob", "blob", h)
 	return false, nil
 }
@@ -123,7 +127,7 @@ var chunks = sync.Pool{New: func() any { return new([compareChunk]byte) }}
 
 // reuse reports whether the blob h holds exactly data, and if so renews it.
 func (s *Store) reuse(h Hash, data []byte) bool {
-	f, err := s.Open(h)
+	f, err := s.openUnchecked(h)
 	if err != nil {
 		return false
 	}

@@ -2,8 +2,6 @@ package blobstore
 
 import (
 	"context"
-	"crypto/sha256"
-	"io"
 	"sync"
 	"syscall"
 	"time"
@@ -72,7 +70,7 @@ func (u *Upload) Publish() (Hash, error) {
 	if err != nil {
 		return Hash{}, err
 	}
-	h, err := sumReader(io.NewSectionReader(u.content, 0, size))
+	h, err := sumOf(u.content)
 	if err != nil {
 		return h, err
 	}
@@ -149,20 +147,3 @@ func (u *Upload) retract() error {
 
 // Close ends the upload. What was published last stays.
 func (u *Upload) Close() error { return u.content.Close() }
-
-// Verify reads a blob and reports whether it matches its name.
-func (s *Store) Verify(h Hash) (bool, error) {
-	f, err := s.Open(h)
-	if err != nil {
-		return false, err
-	}
-	defer f.Close()
-	sum, err := sumReader(f)
-	return err == nil && sum == h, err
-}
-
-func sumReader(r io.Reader) (Hash, error) {
-	digest := sha256.New()
-	_, err := io.Copy(digest, r)
-	return Hash(digest.Sum(nil)), err
-}

@@ -49,13 +49,8 @@ func (t *Tree) OpenFile(name string, flag int, mode uint32) (*File, error) {
 }
 
 // Export opens a file for reading, and a transcript also if its mode forbids that.
-// Each blob is hashed before it is read, and one that is wrong counts as missing.
 func (t *Tree) Export(name string) (*File, error) {
-	f, err := t.openPath(context.Background(), name, os.O_RDONLY)
-	if err == nil {
-		f.reader.Intact = t.verifier()
-	}
-	return f, err
+	return t.openPath(context.Background(), name, os.O_RDONLY)
 }
 
 // openPath opens a file whatever its presented mode.

@@ -27,7 +27,7 @@ var rawChunks = sync.Pool{New: func() any { return new([rawChunk]byte) }}
 type StaleError struct {
 	Hash blobstore.Hash
 	// NeedsEscapes is set if the blob should have had the form Escaped.
-	// Otherwise it is gone or has another size.
+	// Otherwise it is gone, is damaged or has another size.
 	NeedsEscapes bool
 }
 
@@ -43,8 +43,6 @@ type Reader struct {
 	// OnMissing, if set, is told of each blob in the form Base64 that is gone or
 	// wrong. That then reads as its reference, padded with spaces.
 	OnMissing func(blobstore.Hash)
-	// Intact, if set, is asked about each blob before it is read.
-	Intact func(blobstore.Hash) bool
 
 	mu   sync.Mutex // guards idle
 	idle *openBlob
@@ -130,12 +128,12 @@ func (r *Reader) open(ref *Ref) (*openBlob, error) {
 		_ = b.Close()
 	}
 	f, err := r.Blobs.Open(ref.Hash)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, blobstore.ErrDamaged) {
 		return nil, &StaleError{Hash: ref.Hash}
 	} else if err != nil {
 		return nil, err
 	}
-	if stamp, err := f.Stamp(); err != nil || stamp.Size != ref.Size || r.Intact != nil && !r.Intact(ref.Hash) {
+	if stamp, err := f.Stamp(); err != nil || stamp.Size != ref.Size {
 		_ = f.Close()
 		return nil, &StaleError{Hash: ref.Hash}
 	}
