@@ -3,6 +3,7 @@ package nodes
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io/fs"
 	"slices"
 	"strings"
@@ -21,45 +22,36 @@ var errBlobFixed = store.Errorf(syscall.EPERM, "a blob cannot be changed, rename
 type blobsDir struct{ dirNode }
 
 var (
-	_ gofs.NodeLookuper  = (*blobsDir)(nil)
-	_ gofs.NodeReaddirer = (*blobsDir)(nil)
 	_ gofs.NodeOpener    = (*blobFile)(nil)
 	_ gofs.NodeSetattrer = (*blobFile)(nil)
 )
 
 func (d *blobsDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	return d.describeLike(out, d.tree.store.Blobs(), ".")
+	return d.describeLike(out, d.tree.Store.Blobs())
 }
 
-func (d *blobsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	hashes, err := d.tree.blobs.List()
-	if err == nil {
-		var more []blobstore.Hash
-		more, err = d.tree.fileBlobs.List()
-		hashes = append(hashes, more...)
-	}
+func (d *blobsDir) list(_ context.Context, l *listing) error {
+	ofSessions, err := d.tree.Blobs.List()
+	ofFiles, filesErr := d.tree.FileBlobs.List()
+	hashes := slices.Concat(ofSessions, ofFiles)
 	slices.SortFunc(hashes, func(a, b blobstore.Hash) int { return bytes.Compare(a[:], b[:]) })
-	l := d.list(len(hashes))
 	for _, h := range slices.Compact(hashes) {
 		l.add(h.String(), fuse.S_IFREG)
 	}
-	return l.end(err)
+	return errors.Join(err, filesErr)
 }
 
-// Lookup also takes <sha256>.<ext>, since viewers go by the extension.
-func (d *blobsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.lookup(ctx, name, out)
-	}
+// lookup also takes <sha256>.<ext>, since viewers go by the extension.
+func (d *blobsDir) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	digits, _, _ := strings.Cut(name, ".")
 	hash, ok := blobstore.ParseHash(digits)
 	if !ok {
 		return d.lookupCopied(ctx, name, out)
 	}
-	blobs := d.tree.blobs
+	blobs := d.tree.Blobs
 	info, err := blobs.Stat(hash)
 	if toErrno(err) == syscall.ENOENT {
-		blobs = d.tree.fileBlobs
+		blobs = d.tree.FileBlobs
 		info, err = blobs.Stat(hash)
 	}
 	if toErrno(err) == syscall.ENOENT {
@@ -76,15 +68,12 @@ func (d *blobsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) 
 
 func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
 
-func (d *blobsDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.create(ctx, name, flags, out)
-	}
+func (d *blobsDir) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	var want *blobstore.Hash
 	if hash, ok := blobstore.ParseHash(name); ok {
 		want = &hash
 	}
-	upload, err := d.tree.blobs.NewUpload(want)
+	upload, err := d.tree.Blobs.NewUpload(want)
 	if err != nil {
 		return nil, nil, 0, d.errno("create", name, err)
 	}
@@ -94,37 +83,31 @@ func (d *blobsDir) Create(ctx context.Context, name string, flags, _ uint32, out
 		_ = upload.Close()
 		return nil, nil, 0, errno
 	}
-	h := &uploadHandle{node: &f.node, blobs: d.tree.blobs, upload: upload}
+	h := &uploadHandle{node: &f.node, blobs: d.tree.Blobs, upload: upload}
 	d.tree.copies.made(d.copyKey(ctx, name), h, flags&syscall.O_EXCL != 0 && name[0] == '.')
 	return inode, h, fuse.FOPEN_DIRECT_IO, 0
 }
 
-func (d *blobsDir) Unlink(ctx context.Context, name string) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return v.unlink(ctx, name)
+func (d *blobsDir) unlink(ctx context.Context, name string) error {
+	if _, ok := existing[*copiedFile](&d.node, name); !ok {
+		return errBlobFixed
 	}
-	if _, ok := existing[*copiedFile](&d.node, name); ok {
-		d.tree.copies.forget(d.copyKey(ctx, name))
-		return 0
-	}
-	return d.errno("unlink", name, errBlobFixed)
+	d.tree.copies.forget(d.copyKey(ctx, name))
+	return nil
 }
 
-func (d *blobsDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
-	}
+func (d *blobsDir) rename(ctx context.Context, name string, to *dirNode, newName string, _ uint32) error {
 	f, ok := existing[*copiedFile](&d.node, name)
-	if !ok || newParent.EmbeddedInode() != d.EmbeddedInode() {
-		return d.errno("rename", name, errBlobFixed)
+	if !ok || to != &d.dirNode {
+		return errBlobFixed
 	}
 	// The content is stored already, so only a name that is a hash can be wrong.
 	stored := f.made.(*uploadHandle).stored.Load()
 	if want, ok := blobstore.ParseHash(newName); ok && (stored == nil || stored.hash != want) {
-		return d.errno("rename", name, store.Errorf(syscall.EINVAL, "the content's SHA-256 is not %s", want))
+		return store.Errorf(syscall.EINVAL, "the content's SHA-256 is not %s", want)
 	}
 	d.tree.copies.forget(d.copyKey(ctx, name))
-	return 0
+	return nil
 }
 
 // blobFile is a stored blob. It never changes, so the kernel may cache it; a

@@ -47,8 +47,6 @@ func (n *node) errno(op, name string, err error) syscall.Errno {
 	return errno
 }
 
-func isFinders(name string) bool { return artifacts.IsFinders(name) }
-
 // ancestors yields the node and those above it. Lookups that race with another
 // process's renames can join them in a circle, on which Inode.Path never returns.
 func (n *node) ancestors(yield func(*gofs.Inode) bool) {

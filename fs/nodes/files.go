@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -14,25 +13,6 @@ import (
 	"agentfs/core/files"
 	"agentfs/core/store"
 )
-
-// lazyFiles opens files/ on first use, so that a full disk does not fail the mount.
-type lazyFiles struct {
-	mu   sync.Mutex // guards tree
-	tree *files.Tree
-}
-
-func (l *lazyFiles) open(st *store.Store) (*files.Tree, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.tree == nil {
-		opened, err := files.Open(st)
-		if err != nil {
-			return nil, err
-		}
-		l.tree = opened
-	}
-	return l.tree, nil
-}
 
 // filesNode is an inode in files/, of any type. Hard links share one. Another
 // mount may change it at any time, so its attributes are never cached.
@@ -70,7 +50,7 @@ func (n *filesNode) with(do func(*files.Node) error) error {
 	if n.stored != nil {
 		return do(n.stored)
 	}
-	t, err := n.tree.files.open(n.tree.store)
+	t, err := n.tree.Files()
 	if err != nil {
 		return err
 	}

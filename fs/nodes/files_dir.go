@@ -14,7 +14,6 @@ import (
 
 var (
 	_ gofs.NodeLookuper  = (*filesNode)(nil)
-	_ gofs.NodeReaddirer = (*filesNode)(nil)
 	_ gofs.NodeCreater   = (*filesNode)(nil)
 	_ gofs.NodeMkdirer   = (*filesNode)(nil)
 	_ gofs.NodeMknoder   = (*filesNode)(nil)
@@ -154,15 +153,12 @@ func (n *filesNode) Rename(ctx context.Context, name string, newParent gofs.Inod
 	return errno
 }
 
-func (n *filesNode) Readdir(ctx context.Context) (gofs.DirStream, syscall.Errno) {
-	var entries []files.Entry
-	err := n.with(func(dir *files.Node) (err error) {
-		entries, err = dir.List(ctx)
+func (n *filesNode) list(ctx context.Context, l *listing) error {
+	return n.with(func(dir *files.Node) error {
+		entries, err := dir.List(ctx)
+		for _, e := range entries {
+			l.addIno(e.Name, e.Type, filesIno(e.Inode))
+		}
 		return err
 	})
-	l := n.list(len(entries))
-	for _, e := range entries {
-		l.addIno(e.Name, e.Type, filesIno(e.Inode))
-	}
-	return l.end(err)
 }

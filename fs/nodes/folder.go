@@ -28,9 +28,9 @@ type folderView struct {
 	readOnly  bool
 }
 
-// renameTarget is a directory that a folder's files can be renamed into.
-type renameTarget interface {
-	// viewFor returns the view in which name may be made.
+// folderOwner is a directory that shows a folder.
+type folderOwner interface {
+	// viewFor returns the view in which name may be created, changed or removed.
 	viewFor(name string) (folderView, error)
 }
 
@@ -48,26 +48,26 @@ func (v folderView) entry(name string, info fs.FileInfo) entry {
 	return entry{mode: fuse.S_IFREG, ino: v.numbering.ino("", inodeOf(info))}
 }
 
-func (v folderView) list(l *listing, name string) {
+func (v folderView) listName(l *listing, name string) {
 	if info, err := v.folder.Stat(name); err == nil {
 		e := v.entry(name, info)
 		l.addIno(name, e.mode, e.ino)
 	}
 }
 
-func (v folderView) listAll(l *listing) (gofs.DirStream, syscall.Errno) {
+func (v folderView) list(l *listing) error {
 	names, err := v.folder.Names(v.part)
 	for _, name := range names {
-		v.list(l, name)
+		v.listName(l, name)
 	}
-	return l.end(err)
+	return err
 }
 
 func (v folderView) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	target, info, err := v.folder.Find(v.part, name)
 	switch missing := toErrno(err) == syscall.ENOENT; {
 	case missing && name == reserveName && v.part != artifacts.Whole:
-		return v.attachReserveDir(ctx, out)
+		return v.dir.attachItem(ctx, name, item{dir: reserveDir{unlistedDir{v.dir.tree}, v.dir.Operations().(folderOwner)}}, out)
 	case missing && v.part.Numbers(name):
 		return v.dir.lookupCopied(ctx, name, out)
 	case err != nil:
@@ -98,8 +98,8 @@ func (v folderView) attachDir(ctx context.Context, name string, e entry, out *fu
 	}
 	d, ok := existing[*folderDir](v.dir, name)
 	if !ok || !d.folder.Same(sub) {
-		d = new(folderDir)
-		d.folderView = folderView{dir: &d.node, folder: sub, part: artifacts.Whole, numbering: v.numbering}
+		d = newFolderDir(sub, artifacts.Whole)
+		d.numbering = v.numbering
 	}
 	return v.dir.attach(ctx, d, e, out)
 }
@@ -138,15 +138,15 @@ func (v folderView) isAlias(name string) bool {
 	return ok && f.name != name && f.readOnly
 }
 
-func (v folderView) unlink(ctx context.Context, name string) syscall.Errno {
+func (v folderView) unlink(ctx context.Context, name string) error {
 	defer v.dir.tree.outputs.Changed()
 	if v.isAlias(name) {
-		return v.dir.errno("unlink", name, errReadOnly)
+		return errReadOnly
 	}
-	return v.dir.errno("unlink", name, v.folder.Remove(v.dir.tree.removing(ctx), name))
+	return v.folder.Remove(v.dir.tree.removing(ctx), name)
 }
 
-func (v folderView) rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) error {
+func (v folderView) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) (err error) {
 	defer v.dir.tree.outputs.Changed()
 	switch {
 	case v.isAlias(name):
@@ -154,119 +154,20 @@ func (v folderView) rename(ctx context.Context, name string, newParent gofs.Inod
 	case flags&^renameNoReplace != 0:
 		return errExchange
 	}
-	to, err := targetView(newParent, newName)
+	owner, ok := to.namesFor(newName).(folderOwner)
+	if !ok {
+		return errOtherDir
+	}
+	target, err := owner.viewFor(newName)
 	if err == nil {
-		err = to.part.CheckFixed(newName)
+		err = target.part.CheckFixed(newName)
 	}
 	if err != nil {
 		return err
 	}
-	return v.folder.Rename(ctx, name, to.folder, newName, flags != 0)
+	return v.folder.Rename(ctx, name, target.folder, newName, flags != 0)
 }
+
+func (v folderView) viewFor(string) (folderView, error) { return v, nil }
 
 var errExchange = store.Errorf(syscall.EINVAL, "names cannot be exchanged here")
-
-// folderDir is a session's artifacts/ or agent/, or a directory below artifacts/.
-type folderDir struct {
-	dirNode
-	folderView
-}
-
-var (
-	_ gofs.NodeLookuper  = (*folderDir)(nil)
-	_ gofs.NodeReaddirer = (*folderDir)(nil)
-	_ renameTarget       = (*folderDir)(nil)
-)
-
-func newFolderDir(folder artifacts.Folder, part artifacts.Part) *folderDir {
-	d := new(folderDir)
-	d.folderView = d.view(folder, part)
-	return d
-}
-
-func (d *folderDir) viewFor(string) (folderView, error) { return d.folderView, nil }
-
-func (d *folderDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	info, err := d.folder.Stat(".")
-	switch {
-	case d.part == artifacts.Whole && err == nil:
-		d.describeInfo(out, info)
-	case err == nil:
-		d.describeDir(out, info.ModTime())
-		out.SetTimeout(store.RecheckAfter)
-	case d.part != artifacts.Whole: // it is stored only once something is in it
-		d.describeDir(out, d.folder.Session().Created())
-		out.SetTimeout(store.RecheckAfter)
-		_, err = d.folder.Session().Stat()
-	}
-	return d.errno("stat", "", err)
-}
-
-func (d *folderDir) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
-	if d.part == artifacts.Whole {
-		if err := applyAttrs(folderEntry{d.folder, "."}, in); err != nil {
-			return d.errno("setattr", "", err)
-		}
-	}
-	return d.Getattr(ctx, fh, out)
-}
-
-func (d *folderDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	return d.listAll(d.dirNode.list(0))
-}
-
-func (d *folderDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.lookup(ctx, name, out)
-	}
-	if inode, errno := d.lookup(ctx, name, out); errno != syscall.ENOENT || d.part != artifacts.OutputsPart {
-		return inode, errno
-	}
-	return d.attachDocument(ctx, name, func() (artifacts.Document, error) { return d.tree.outputs.Document(d.folder, name) }, out)
-}
-
-func (d *folderDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.create(ctx, name, flags, out)
-	}
-	return d.create(ctx, name, flags, out)
-}
-
-func (d *folderDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if d.part == artifacts.OutputsPart {
-		return nil, d.refuse("mkdir", name)
-	}
-	err := d.part.CheckFixed(name)
-	if err == nil {
-		err = d.folder.Mkdir(ctx, name)
-	}
-	if err != nil {
-		return nil, d.errno("mkdir", name, err)
-	}
-	return d.lookup(ctx, name, out)
-}
-
-func (d *folderDir) Rmdir(_ context.Context, name string) syscall.Errno {
-	if d.part == artifacts.OutputsPart {
-		return d.refuse("rmdir", name)
-	}
-	return d.errno("rmdir", name, d.folder.Rmdir(name))
-}
-
-func (d *folderDir) Unlink(ctx context.Context, name string) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return v.unlink(ctx, name)
-	}
-	return d.unlink(ctx, name)
-}
-
-func (d *folderDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
-	}
-	return d.errno("rename", name, d.rename(ctx, name, newParent, newName, flags))
-}
-
-func (d *folderDir) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {
-	return d.errno("fsync", "", d.folder.Sync())
-}

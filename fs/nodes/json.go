@@ -3,93 +3,89 @@ package nodes
 import (
 	"context"
 	"syscall"
+	"time"
 
-	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/artifacts"
 	"agentfs/core/jsontree"
 )
 
-// jsonDir is <output>/, or an object or array in it. It finds its value anew for
+// jsonDir is <output>/, or an object or array in it. It finds its value again for
 // each request, in the cached parse, and so follows changes to the source.
 type jsonDir struct {
-	dirNode
-	find func() (artifacts.Document, error)
-	top  bool
+	document func() (artifacts.Document, error)
+	nested   bool
 }
 
-var (
-	_ gofs.NodeLookuper  = (*jsonDir)(nil)
-	_ gofs.NodeReaddirer = (*jsonDir)(nil)
-)
-
-func (n *node) attachDocument(ctx context.Context, name string, find func() (artifacts.Document, error), out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.attachJSONDir(ctx, name, &jsonDir{find: find, top: true}, out)
+func (d jsonDir) modified(context.Context) (time.Time, error) {
+	doc, err := d.document()
+	return doc.Modified, err
 }
 
-func (n *node) attachJSONDir(ctx context.Context, name string, d *jsonDir, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	d.readOnly = true
-	if old, ok := existing[*jsonDir](n, name); ok {
-		d = old
-	}
-	return n.attach(ctx, d, entry{mode: fuse.S_IFDIR, ino: n.ino(name, 0)}, out)
-}
-
-func (d *jsonDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	doc, err := d.find()
-	if err == nil {
-		d.describeDir(out, doc.Modified)
-	}
-	return d.errno("stat", "", err)
-}
-
-func (d *jsonDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	doc, err := d.find()
+func (d jsonDir) list(_ context.Context, l *listing) error {
+	doc, err := d.document()
 	if err != nil {
-		return nil, d.errno("list", "", err)
+		return err
 	}
-	entries := doc.Entries()
-	l := d.list(len(entries))
-	for _, e := range entries {
+	for _, e := range doc.Entries() {
 		if e.IsDir {
 			l.add(e.Name, fuse.S_IFDIR)
 		} else {
 			l.add(e.Name, fuse.S_IFREG)
 		}
 	}
-	return l.end(nil)
+	return nil
 }
 
-// child finds a name, and gives it as a document of its own too.
-func (d *jsonDir) child(name string) (jsontree.Node, artifacts.Document, error) {
-	doc, err := d.find()
+func (d jsonDir) find(_ context.Context, name string) (item, error) {
+	value := jsonValue{d, name}
+	found, _, err := value.resolve()
+	switch {
+	case err != nil && artifacts.IsFinders(name):
+		return item{}, syscall.ENOENT
+	case err != nil:
+		return item{}, err
+	case !found.IsDir():
+		return item{file: value}, nil
+	}
+	document := func() (artifacts.Document, error) {
+		_, doc, err := value.resolve()
+		return doc, err
+	}
+	return item{dir: jsonDir{document, true}}, nil
+}
+
+// jsonValue is a name in a jsonDir.
+type jsonValue struct {
+	parent jsonDir
+	name   string
+}
+
+// resolve finds the value, and also returns it as a document of its own.
+func (v jsonValue) resolve() (jsontree.Node, artifacts.Document, error) {
+	doc, err := v.parent.document()
 	if err != nil {
 		return jsontree.Node{}, doc, err
 	}
-	found, err := doc.Lookup(name, d.top)
+	found, err := doc.Lookup(v.name, !v.parent.nested)
 	doc.Value = found.Value
 	return found, doc, err
 }
 
-func (d *jsonDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	found, _, err := d.child(name)
-	if err != nil && isFinders(name) {
-		return nil, syscall.ENOENT
-	} else if err != nil {
-		return nil, d.errno("lookup", name, err)
+func (v jsonValue) stat(context.Context) (fileInfo, error) {
+	found, doc, err := v.resolve()
+	if err != nil {
+		return fileInfo{}, err
 	}
-	if found.IsDir() {
-		return d.attachJSONDir(ctx, name, &jsonDir{find: func() (artifacts.Document, error) {
-			_, doc, err := d.child(name)
-			return doc, err
-		}}, out)
+	return generatedInfo(found.Size(), doc.Modified), nil
+}
+
+func (v jsonValue) open(context.Context) (reader, error) {
+	found, doc, err := v.resolve()
+	if err != nil {
+		return nil, err
 	}
-	return d.attachSnapshot(ctx, name, func() (snapshot, error) {
-		found, doc, err := d.child(name)
-		if err != nil {
-			return snapshot{}, err
-		}
-		return snapshot{found.Size(), doc.Modified, found.Bytes}, nil
-	}, out)
+	content, err := found.Bytes()
+	return bytesReader{content, doc.Modified}, err
 }

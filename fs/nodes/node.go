@@ -27,17 +27,14 @@ type child interface {
 	base() *node
 }
 
-var (
-	_ gofs.NodeStatfser = (*node)(nil)
-	_ gofs.NodeFsyncer  = (*dirNode)(nil)
-)
+var _ gofs.NodeStatfser = (*node)(nil)
 
 func (n *node) base() *node { return n }
 
 // Statfs shows the store's disk. macOS asks all the time, so it stays one call.
 func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
 	var st syscall.Statfs_t
-	if err := syscall.Statfs(n.tree.store.Path(), &st); err != nil {
+	if err := syscall.Statfs(n.tree.Store.Path(), &st); err != nil {
 		return toErrno(err)
 	}
 	out.FromStatfsT(&st)
@@ -47,8 +44,12 @@ func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
 // ino derives a child's inode number from the node's own, so that it is the same
 // in every mount. number tells apart files that have had the name.
 func (n *node) ino(name string, number uint64) uint64 {
+	return deriveIno(n.StableAttr().Ino, name, number)
+}
+
+func deriveIno(parent uint64, name string, number uint64) uint64 {
 	var numbers [16]byte
-	binary.LittleEndian.PutUint64(numbers[:], n.StableAttr().Ino)
+	binary.LittleEndian.PutUint64(numbers[:], parent)
 	binary.LittleEndian.PutUint64(numbers[8:], number)
 	h := fnv.New64a()
 	_, _ = h.Write(numbers[:])

@@ -26,22 +26,16 @@ type allOutputsDir struct {
 
 const sharedName = ".shared"
 
-var (
-	_ gofs.NodeLookuper  = (*allOutputsDir)(nil)
-	_ gofs.NodeReaddirer = (*allOutputsDir)(nil)
-	_ renameTarget       = (*allOutputsDir)(nil)
-)
-
 func (d *allOutputsDir) spansSessions() bool { return d.tree.cfg.Session == "" && !d.sharedOnly }
 
 // own returns the folder that takes new files.
 func (d *allOutputsDir) own() (folderView, error) {
 	t := d.tree
 	if d.spansSessions() || d.sharedOnly {
-		return d.view(artifacts.Shared(t.store), artifacts.OutputsPart), nil
+		return d.view(artifacts.Shared(t.Store), artifacts.OutputsPart), nil
 	}
-	s, err := t.catalog.Get(t.cfg.Session)
-	return d.view(artifacts.Of(t.store, s), artifacts.OutputsPart), err
+	s, err := t.Sessions.Get(t.cfg.Session)
+	return d.view(artifacts.Of(t.Store, s), artifacts.OutputsPart), err
 }
 
 // holder returns the folder in which find, a method of the output index, has name.
@@ -74,22 +68,20 @@ func (d *allOutputsDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.
 			return 0
 		}
 	}
-	return d.describeLike(out, d.tree.store.Root(), ".")
+	return d.describeLike(out, d.tree.Store.Root())
 }
 
-func (d *allOutputsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
+func (d *allOutputsDir) list(_ context.Context, l *listing) error {
 	holders, err := d.holders()
-	l := d.list(len(holders))
 	for _, name := range slices.Sorted(maps.Keys(holders)) {
 		folder := holders[name]
-		d.view(folder, artifacts.OutputsPart).list(l, name)
-		if id, ok := artifacts.OutputID(name); ok && !d.sharedOnly && folder.LooksLikeJSON(id) {
-			if _, taken := holders[id]; !taken {
-				l.add(id, fuse.S_IFDIR)
-			}
+		d.view(folder, artifacts.OutputsPart).listName(l, name)
+		id, isOutput := artifacts.OutputID(name)
+		if _, taken := holders[id]; isOutput && !taken && !d.sharedOnly && folder.LooksLikeJSON(id) {
+			l.add(id, fuse.S_IFDIR)
 		}
 	}
-	return l.end(err)
+	return err
 }
 
 func (d *allOutputsDir) holders() (map[string]artifacts.Folder, error) {
@@ -120,10 +112,7 @@ func (d *allOutputsDir) holders() (map[string]artifacts.Folder, error) {
 	return holders, nil
 }
 
-func (d *allOutputsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.lookup(ctx, name, out)
-	}
+func (d *allOutputsDir) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	v, err := d.holder(name, d.tree.outputs.Find)
 	if err != nil {
 		v, err = d.own()
@@ -134,21 +123,19 @@ func (d *allOutputsDir) Lookup(ctx context.Context, name string, out *fuse.Entry
 		}
 	}
 	if name == sharedName && !d.sharedOnly {
-		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &allOutputsDir{sharedOnly: true} }, out)
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &allOutputsDir{dirNode{finder: d.finder}, true} }, out)
 	}
-	return d.attachDocument(ctx, name, func() (artifacts.Document, error) {
+	document := func() (artifacts.Document, error) {
 		v, err := d.holder(name, d.tree.outputs.FindOutput)
 		if err != nil {
 			return artifacts.Document{}, err
 		}
 		return d.tree.outputs.Document(v.folder, name)
-	}, out)
+	}
+	return d.attachItem(ctx, name, item{dir: jsonDir{document: document}}, out)
 }
 
-func (d *allOutputsDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.create(ctx, name, flags, out)
-	}
+func (d *allOutputsDir) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	v, err := d.own()
 	if err != nil {
 		return nil, nil, 0, d.errno("create", name, err)
@@ -156,26 +143,20 @@ func (d *allOutputsDir) Create(ctx context.Context, name string, flags, _ uint32
 	return v.create(ctx, name, flags, out)
 }
 
-func (d *allOutputsDir) Unlink(ctx context.Context, name string) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return v.unlink(ctx, name)
-	}
+func (d *allOutputsDir) unlink(ctx context.Context, name string) error {
 	v, err := d.viewFor(name)
 	if err != nil {
-		return d.errno("unlink", name, err)
+		return err
 	}
 	return v.unlink(ctx, name)
 }
 
-func (d *allOutputsDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
-	}
+func (d *allOutputsDir) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) error {
 	v, err := d.viewFor(name)
-	if err == nil {
-		err = v.rename(ctx, name, newParent, newName, flags)
+	if err != nil {
+		return err
 	}
-	return d.errno("rename", name, err)
+	return v.rename(ctx, name, to, newName, flags)
 }
 
 func (d *allOutputsDir) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {

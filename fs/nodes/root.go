@@ -1,4 +1,6 @@
-// Package nodes adapts the core packages to FUSE, one kind of node in each file.
+// Package nodes adapts the core packages to FUSE, with a file for each kind of node.
+// It holds no rule about what is stored, only those about the kernel. It may import
+// core and go-fuse, and not the package fs.
 package nodes
 
 import (
@@ -36,7 +38,7 @@ type Observer interface {
 }
 
 // Root is the top of the mounted tree.
-type Root struct{ topDir }
+type Root struct{ dirNode }
 
 // NewRoot opens the store. It reads none of its content.
 func NewRoot(cfg Config) (*Root, error) {
@@ -45,17 +47,17 @@ func NewRoot(cfg Config) (*Root, error) {
 		return nil, err
 	}
 	if cfg.Session != "" {
-		switch found, err := t.catalog.Resolve(cfg.Session); toErrno(err) {
+		switch found, err := t.Sessions.Resolve(cfg.Session); toErrno(err) {
 		case 0:
 			t.cfg.Session = found.Name
 		case syscall.ENOENT:
 			t.log.Warn("agent/ is empty until the session exists", "session", cfg.Session)
 		default:
-			_ = t.store.Close()
+			_ = t.Store.Close()
 			return nil, err
 		}
 	}
-	root := new(Root)
+	root := &Root{t.keepingFinderFiles(nil, "top")}
 	root.tree = t
 	return root, nil
 }
@@ -66,69 +68,55 @@ func (r *Root) Log() *slog.Logger { return r.tree.log }
 // Warnings returns the latest warnings, as JSON objects.
 func (r *Root) Warnings() []json.RawMessage { return r.tree.warnings.list() }
 
-// TopNames returns the names at the top of a mount, unlisted ones included.
-func TopNames() []string {
-	names := []string{".status", ".trash"}
-	for _, top := range topDirs {
-		names = append(names, top.name)
-	}
-	return names
-}
-
 // Close closes the store, once serving has ended.
 func (r *Root) Close() error {
 	r.tree.history.Close()
-	return r.tree.store.Close()
-}
-
-type topDir struct{ dirNode }
-
-var (
-	_ gofs.NodeLookuper  = (*topDir)(nil)
-	_ gofs.NodeReaddirer = (*topDir)(nil)
-)
-
-var topDirs = []struct {
-	name  string
-	build func(*tree) child
-}{
-	{"agent", func(*tree) child { return new(allOutputsDir) }},
-	{"blobs", func(*tree) child { return new(blobsDir) }},
-	{"files", func(*tree) child { return new(filesNode) }},
-	{"history", newHistoryDir},
-	{"search", newSearchDir},
-	{"sessions", func(*tree) child { return new(sessionsDir) }},
-}
-
-func (d *topDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	return d.describeLike(out, d.tree.store.Root(), ".")
-}
-
-func (d *topDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.lookup(ctx, name, out)
-	}
-	if name == ".status" {
-		return d.attachSnapshot(ctx, name, d.tree.status, out)
-	}
-	if name == ".trash" {
-		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return newTrashNode(".") }, out)
-	}
-	for _, top := range topDirs {
-		if top.name == name {
-			return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return top.build(d.tree) }, out)
-		}
-	}
-	return nil, syscall.ENOENT
-}
-
-func (d *topDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	l := d.list(len(topDirs))
-	for _, top := range topDirs {
-		l.add(top.name, fuse.S_IFDIR)
-	}
-	return l.end(nil)
+	return r.tree.Store.Close()
 }
 
 // StoreReplaced reports whether the store's directory has been moved or removed.
-func (r *Root) StoreReplaced() bool { return r.tree.store.Replaced() }
+func (r *Root) StoreReplaced() bool { return r.tree.Store.Replaced() }
+
+// topNames are the names that are listed at the top of a mount. See Root.lookup.
+var topNames = []string{"agent", "blobs", "files", historyName, "search", "sessions"}
+
+// TopNames returns the names at the top of a mount, unlisted ones included.
+func TopNames() []string { return append([]string{".status", ".trash"}, topNames...) }
+
+// Getattr implements gofs.NodeGetattrer.
+func (r *Root) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	return r.describeLike(out, r.tree.Store.Root())
+}
+
+func (*Root) list(_ context.Context, l *listing) error {
+	for _, name := range topNames {
+		l.add(name, fuse.S_IFDIR)
+	}
+	return nil
+}
+
+func (r *Root) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	t := r.tree
+	var dir child
+	switch name {
+	case ".status":
+		return r.attachItem(ctx, name, item{file: generated(t.status)}, out)
+	case ".trash":
+		return r.attachItem(ctx, name, item{dir: trashEntry{t, "."}, cacheable: true}, out)
+	case historyName:
+		return r.attachItem(ctx, name, item{dir: historyDir{t, name}, cacheable: true}, out)
+	case "search":
+		return r.attachItem(ctx, name, item{dir: searchDir{unlistedDir{t}}, cacheable: true}, out)
+	case "agent":
+		dir = &allOutputsDir{dirNode: t.keepingFinderFiles(nil, name)}
+	case "blobs":
+		dir = &blobsDir{t.keepingFinderFiles(nil, name)}
+	case "files":
+		dir = new(filesNode)
+	case "sessions":
+		dir = &sessionsDir{t.keepingFinderFiles(nil, name)}
+	default:
+		return nil, syscall.ENOENT
+	}
+	return r.fixed(ctx, name, fuse.S_IFDIR, func() child { return dir }, out)
+}

@@ -30,11 +30,6 @@ type sessionDir struct {
 	copy    *sessionCopy // nil unless cp or mv made the directory
 }
 
-var (
-	_ gofs.NodeLookuper  = (*sessionDir)(nil)
-	_ gofs.NodeReaddirer = (*sessionDir)(nil)
-)
-
 func isSessionsOwn(name string) bool {
 	switch name {
 	case transcriptName, storedName, ctlName, artifactsName, outputsName, spillName:
@@ -43,13 +38,13 @@ func isSessionsOwn(name string) bool {
 	return false
 }
 
-func (d *sessionDir) folder() artifacts.Folder { return artifacts.Of(d.tree.store, d.session) }
+func (d *sessionDir) folder() artifacts.Folder { return artifacts.Of(d.tree.Store, d.session) }
 
 func (d *sessionDir) transcriptIno() uint64 {
 	return d.ino(transcriptName+d.session.Transcript().Label(), 0)
 }
 
-func (d *sessionDir) temps() artifacts.Temps { return artifacts.TempsOf(d.tree.store, d.session) }
+func (d *sessionDir) temps() artifacts.Temps { return artifacts.TempsOf(d.tree.Store, d.session) }
 
 func (d *sessionDir) tempView() folderView { return d.view(d.temps().Folder, artifacts.Whole) }
 
@@ -60,18 +55,17 @@ func (d *sessionDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.Att
 	return d.errno("stat", "", err)
 }
 
-func (d *sessionDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	l := d.list(4)
+func (d *sessionDir) list(_ context.Context, l *listing) error {
 	if !d.session.Transcript().Hidden() {
 		l.addIno(transcriptName, fuse.S_IFREG, d.transcriptIno())
 	}
 	l.add(artifactsName, fuse.S_IFDIR)
 	l.add(outputsName, fuse.S_IFDIR)
 	l.add(spillName, fuse.S_IFDIR)
-	return d.tempView().listAll(l)
+	return d.tempView().list(l)
 }
 
-func (d *sessionDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+func (d *sessionDir) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	if d.copy.awaits(ctx, name) {
 		return nil, syscall.ENOENT
 	}
@@ -92,14 +86,19 @@ func (d *sessionDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut
 	case artifactsName:
 		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return newFolderDir(d.folder(), artifacts.ArtifactsPart) }, out)
 	case outputsName:
-		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return newFolderDir(d.folder(), artifacts.OutputsPart) }, out)
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child {
+			outputs := newFolderDir(d.folder(), artifacts.OutputsPart)
+			// artifacts/ is the same stored directory, and may get Finder's files of its own.
+			outputs.dirNode = d.tree.keepingFinderFiles(d.session, name)
+			return outputs
+		}, out)
 	case spillName:
-		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &spillDir{session: d.session} }, out)
+		return d.fixed(ctx, name, fuse.S_IFDIR, func() child { return &spillDir{d.tree.keepingFinderFiles(d.session, name), d.session} }, out)
 	}
 	return d.tempView().lookup(ctx, name, out)
 }
 
-func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+func (d *sessionDir) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	if !isSessionsOwn(name) {
 		return d.tempView().create(ctx, name, flags, out)
 	}
@@ -118,21 +117,21 @@ func (d *sessionDir) Create(ctx context.Context, name string, flags, _ uint32, o
 
 func (d *sessionDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	if name == transcriptName || !d.copy.makes(ctx, name) {
-		return nil, d.refuse("mkdir", name)
+		return nil, d.errno("mkdir", name, errFixed)
 	}
-	return d.Lookup(ctx, name, out)
+	return d.lookup(ctx, name, out)
 }
 
-// Unlink moves the content to the trash, and takes its name away until it is created or
+// unlink moves the content to the trash, and takes its name away until it is created or
 // written again: the session itself lasts until its directory is removed.
-func (d *sessionDir) Unlink(ctx context.Context, name string) syscall.Errno {
+func (d *sessionDir) unlink(ctx context.Context, name string) error {
 	if !isSessionsOwn(name) {
 		return d.tempView().unlink(ctx, name)
 	}
 	if name != transcriptName {
-		return d.refuse("unlink", name)
+		return errFixed
 	}
-	return d.errno("unlink", name, d.session.Transcript().Unlink(d.tree.removing(ctx)))
+	return d.session.Transcript().Unlink(d.tree.removing(ctx))
 }
 
 // Rmdir succeeds on an empty directory and leaves it, so that `rm -r` goes on.
@@ -144,14 +143,14 @@ func (d *sessionDir) Rmdir(_ context.Context, name string) syscall.Errno {
 	return d.errno("rmdir", name, err)
 }
 
-// Rename is how editors save: a temporary file over the transcript, or the
+// rename is how editors save: a temporary file over the transcript, or the
 // transcript away to a backup.
-func (d *sessionDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
+func (d *sessionDir) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) error {
 	err := errFixed
 	switch {
 	case flags&^renameNoReplace != 0:
 		err = errExchange
-	case newParent.EmbeddedInode() != d.EmbeddedInode():
+	case to != &d.dirNode:
 		err = errOtherDir
 	case !isSessionsOwn(name) && !isSessionsOwn(newName):
 		err = d.temps().Rename(ctx, name, d.temps().Folder, newName, flags != 0)
@@ -167,5 +166,5 @@ func (d *sessionDir) Rename(ctx context.Context, name string, newParent gofs.Ino
 			f.renamed.Store(true)
 		}
 	}
-	return d.errno("rename", name, err)
+	return err
 }

@@ -13,29 +13,20 @@ import (
 // sessionsDir is sessions/.
 type sessionsDir struct{ dirNode }
 
-var (
-	_ gofs.NodeLookuper  = (*sessionsDir)(nil)
-	_ gofs.NodeReaddirer = (*sessionsDir)(nil)
-)
-
 func (d *sessionsDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	return d.describeLike(out, d.tree.store.Sessions(), ".")
+	return d.describeLike(out, d.tree.Store.Sessions())
 }
 
-func (d *sessionsDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	entries, err := d.tree.catalog.List()
-	l := d.list(len(entries))
+func (d *sessionsDir) list(_ context.Context, l *listing) error {
+	entries, err := d.tree.Sessions.List()
 	for _, e := range entries {
 		l.add(e.Name, fuse.S_IFDIR)
 	}
-	return l.end(err)
+	return err
 }
 
-func (d *sessionsDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.lookup(ctx, name, out)
-	}
-	s, err := d.tree.catalog.Get(name)
+func (d *sessionsDir) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	s, err := d.tree.Sessions.Get(name)
 	if err != nil {
 		return nil, d.errno("lookup", name, err)
 	}
@@ -51,7 +42,7 @@ func (d *sessionsDir) attachSession(ctx context.Context, name string, dir *sessi
 }
 
 func (d *sessionsDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	s, err := d.tree.catalog.CreateContext(ctx, name)
+	s, err := d.tree.Sessions.CreateContext(ctx, name)
 	if err != nil {
 		return nil, d.errno("mkdir", name, err)
 	}
@@ -66,9 +57,6 @@ func (d *sessionsDir) Rmdir(ctx context.Context, name string) syscall.Errno {
 	return d.errno("rmdir", name, dir.temps().RemoveSession(d.tree.removing(ctx)))
 }
 
-func (d *sessionsDir) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return d.errno("rename", name, v.rename(ctx, name, newParent, newName, flags))
-	}
-	return d.errno("rename", name, store.Errorf(syscall.EPERM, "a session keeps its id; fork it to get another"))
+func (*sessionsDir) rename(context.Context, string, *dirNode, string, uint32) error {
+	return store.Errorf(syscall.EPERM, "a session keeps its id; fork it to get another")
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -26,12 +27,10 @@ type spillDir struct {
 }
 
 var (
-	_ gofs.NodeLookuper  = (*spillDir)(nil)
-	_ gofs.NodeReaddirer = (*spillDir)(nil)
-	_ gofs.NodeOpener    = (*spillFile)(nil)
-	_ gofs.FileWriter    = (*spillHandle)(nil)
-	_ gofs.FileFsyncer   = (*spillHandle)(nil)
-	_ gofs.FileReleaser  = (*spillHandle)(nil)
+	_ gofs.NodeOpener   = (*spillFile)(nil)
+	_ gofs.FileWriter   = (*spillHandle)(nil)
+	_ gofs.FileFsyncer  = (*spillHandle)(nil)
+	_ gofs.FileReleaser = (*spillHandle)(nil)
 )
 
 func (d *spillDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
@@ -40,52 +39,42 @@ func (d *spillDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrO
 	return 0
 }
 
-func (d *spillDir) Readdir(context.Context) (gofs.DirStream, syscall.Errno) {
-	return d.list(0).end(nil)
-}
-
-func (d *spillDir) folder() artifacts.Folder { return artifacts.Of(d.tree.store, d.session) }
+func (d *spillDir) folder() artifacts.Folder { return artifacts.Of(d.tree.Store, d.session) }
 
 // runName is a name among all sessions' runs. Two sessions may have one id.
 func (d *spillDir) runName(name string) string {
 	return fmt.Sprintf("%p/%s/%s", d.session, d.session.ID(), name)
 }
 
-// latest returns a function that shows the latest run under a name.
-func (d *spillDir) latest(name string, show func(sink.Summary) []byte) func() (snapshot, error) {
-	return func() (snapshot, error) {
+// latest shows the latest run under a name.
+func (d *spillDir) latest(name string, show func(sink.Summary) []byte) generated {
+	return func(context.Context) ([]byte, time.Time, error) {
 		r := d.tree.spills.Latest(d.runName(name))
 		if r == nil {
-			return snapshot{}, syscall.ENOENT
+			return nil, time.Time{}, syscall.ENOENT
 		}
-		return snapshotOf(show(r.Summary()), r.Modified()), nil
+		return show(r.Summary()), r.Modified(), nil
 	}
 }
 
 func (d *spillDir) newFile(name string) *spillFile {
 	f := &spillFile{dir: d, name: name}
-	f.take = d.latest(name, sink.Summary.Text)
+	f.source = d.latest(name, sink.Summary.Text)
 	return f
 }
 
-func (d *spillDir) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.lookup(ctx, name, out)
-	}
+func (d *spillDir) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	if run, ok := strings.CutSuffix(name, summarySuffix); ok {
-		return d.attachSnapshot(ctx, name, d.latest(run, sink.Summary.JSON), out)
+		return d.attachItem(ctx, name, item{file: d.latest(run, sink.Summary.JSON)}, out)
 	}
 	f, ok := existing[*spillFile](&d.node, name)
-	if !ok || !f.reusable() {
+	if !ok || !f.reusable() || len(f.handles.list()) > 0 {
 		f = d.newFile(name)
 	}
 	return d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.ino(name, 0)}, out)
 }
 
-func (d *spillDir) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	if v, ok := d.finderView(name); ok {
-		return v.create(ctx, name, flags, out)
-	}
+func (d *spillDir) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	if strings.HasSuffix(name, summarySuffix) {
 		return nil, nil, 0, d.errno("create", name, store.Errorf(syscall.EINVAL, "a name that ends in .json is a run's summary"))
 	}
@@ -100,21 +89,18 @@ func (d *spillDir) Create(ctx context.Context, name string, flags, _ uint32, out
 	return inode, h, f.opened(h.flags), 0
 }
 
-// Unlink forgets a result. Its artifact stays.
-func (d *spillDir) Unlink(ctx context.Context, name string) syscall.Errno {
-	if v, ok := d.finderView(name); ok {
-		return v.unlink(ctx, name)
-	}
+// unlink forgets a result. Its artifact stays.
+func (d *spillDir) unlink(_ context.Context, name string) error {
 	if strings.HasSuffix(name, summarySuffix) {
-		return d.errno("unlink", name, errReadOnly)
+		return errReadOnly
 	}
 	d.tree.spills.Forget(d.runName(name))
-	return 0
+	return nil
 }
 
 // spillFile is spill/<tool>: writing it is a run, and reading gives the latest.
 type spillFile struct {
-	snapshotFile
+	readOnlyFile
 	dir  *spillDir
 	name string
 	// undecided are the writers that have no run yet. macFUSE passes on neither
@@ -124,7 +110,7 @@ type spillFile struct {
 }
 
 func (f *spillFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	errno := f.snapshotFile.Getattr(ctx, fh, out)
+	errno := f.readOnlyFile.Getattr(ctx, fh, out)
 	if h, ok := fh.(*spillHandle); ok && errno == syscall.ENOENT { // unlinked while it runs
 		f.describe(out, 0, 0, h.join(false).Modified())
 		errno = 0
@@ -145,7 +131,7 @@ func (f *spillFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.Se
 
 func (f *spillFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
 	if !isWriting(flags) {
-		return f.snapshotFile.Open(ctx, flags)
+		return f.readOnlyFile.Open(ctx, flags)
 	}
 	h := &spillHandle{file: f, flags: flags}
 	if appends := flags&syscall.O_APPEND != 0; appends || !f.tree.cfg.Portable {

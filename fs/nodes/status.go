@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"context"
 	"encoding/json"
 	"log/slog"
 	"runtime"
@@ -60,14 +61,14 @@ type statusCounters struct {
 }
 
 // status is the content of .status.
-func (t *tree) status() (snapshot, error) {
+func (t *tree) status(context.Context) ([]byte, time.Time, error) {
 	report, err := json.MarshalIndent(statusReport{
-		Version: t.cfg.Version, Store: t.store.Path(), Format: store.FormatVersion, ReadOnly: t.cfg.ReadOnly,
+		Version: t.cfg.Version, Store: t.Store.Path(), Format: store.FormatVersion, ReadOnly: t.cfg.ReadOnly,
 		Counters: statusCounters{
-			BytesRead: t.bytesRead.Load(), BytesWritten: t.bytesWritten.Load(), UnfinishedBytes: t.catalog.Unfinished(),
+			BytesRead: t.bytesRead.Load(), BytesWritten: t.bytesWritten.Load(), UnfinishedBytes: t.Sessions.Unfinished(),
 			JSONParses: t.outputs.Parses(), Refusals: t.refusals.Load(), Goroutines: runtime.NumGoroutine(),
 		},
 		Warnings: t.warnings.list(),
 	}, "", "  ")
-	return snapshotOf(append(report, '\n'), time.Now()), err
+	return append(report, '\n'), time.Now(), err
 }

@@ -17,8 +17,8 @@ import (
 
 // Files returns the store and its files/, for work that the mount must see at once.
 func (r *Root) Files() (*store.Store, *files.Tree, error) {
-	t, err := r.tree.files.open(r.tree.store)
-	return r.tree.store, t, err
+	t, err := r.tree.Files()
+	return r.tree.Store, t, err
 }
 
 // Subtree returns files/name as the top of another mount. It shares the open

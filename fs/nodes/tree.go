@@ -10,11 +10,9 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/artifacts"
-	"agentfs/core/blobstore"
-	"agentfs/core/files"
 	"agentfs/core/history"
 	"agentfs/core/maintenance"
-	"agentfs/core/sessions"
+	"agentfs/core/repo"
 	"agentfs/core/sink"
 	"agentfs/core/store"
 	"agentfs/core/trash"
@@ -27,15 +25,11 @@ type tree struct {
 	log   *slog.Logger
 	owner fuse.Owner
 
-	store     *store.Store
-	blobs     *blobstore.Store // those that sessions name
-	fileBlobs *blobstore.Store // those that files/ names
-	catalog   *sessions.Catalog
-	outputs   *artifacts.OutputIndex
-	history   *history.Tree
-	files     lazyFiles
-	trash     *trash.Trash
-	removers  trash.Callers
+	*repo.Repo
+	outputs  *artifacts.OutputIndex
+	history  *history.Tree
+	trash    *trash.Trash
+	removers trash.Callers
 
 	spills   sink.Runs
 	warnings *warnings
@@ -51,16 +45,13 @@ func newTree(cfg Config) (*tree, error) {
 	t := &tree{cfg: cfg, owner: *fuse.CurrentOwner(), warnings: new(warnings)}
 	t.log = t.warnings.tee(cfg.Log)
 	var err error
-	if t.store, err = store.Open(cfg.StoreDir, store.Options{ReadOnly: cfg.ReadOnly, Log: t.log}); err != nil {
+	if t.Repo, err = repo.Open(cfg.StoreDir, store.Options{ReadOnly: cfg.ReadOnly, Log: t.log}); err != nil {
 		return nil, err
 	}
-	maintenance.NoteUse(t.store)
-	t.blobs, t.fileBlobs = blobstore.New(t.store), blobstore.NewForFiles(t.store)
-	t.catalog = sessions.NewCatalog(t.store, t.blobs)
-	t.outputs = artifacts.NewOutputIndex(t.store, t.catalog)
-	openFiles := func() (*files.Tree, error) { return t.files.open(t.store) }
-	t.history = history.Open(history.Options{Store: t.store, Sessions: t.catalog, CacheDir: cfg.CacheDir, Serving: true, Files: openFiles})
-	t.trash = trash.OpenWith(t.store, openFiles)
+	maintenance.NoteUse(t.Store)
+	t.outputs = artifacts.NewOutputIndex(t.Store, t.Sessions)
+	t.history = history.Open(history.Options{Store: t.Store, Sessions: t.Sessions, CacheDir: cfg.CacheDir, Serving: true, Files: t.Files})
+	t.trash = trash.OpenWith(t.Store, t.Files)
 	return t, nil
 }
 
