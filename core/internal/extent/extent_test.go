@@ -141,16 +141,18 @@ func TestAFileThatIsCutGoesOnFromThere(t *testing.T) {
 
 func TestOnlyAReadThatCoversAChangedBlobFails(t *testing.T) {
 	for name, c := range map[string]struct {
+		content      string
 		change       func(path string) error
 		needsEscapes bool
 	}{
-		"removed":      {change: os.Remove},
-		"shortened":    {change: func(path string) error { return os.Truncate(path, 2) }},
-		"with a quote": {func(path string) error { return os.WriteFile(path, []byte(`a"cd`), 0o600) }, true},
+		"removed":      {content: "abcd", change: os.Remove},
+		"shortened":    {content: "abcd", change: func(path string) error { return os.Truncate(path, 2) }},
+		"overwritten":  {content: "abcd", change: func(path string) error { return os.WriteFile(path, []byte("abce"), 0o600) }},
+		"with a quote": {`a"cd`, func(string) error { return nil }, true},
 	} {
 		f := newFile(t)
 		f.addText([]byte("before"))
-		hash := f.addBlob(t, []byte("abcd"), Text, "abcd")
+		hash := f.addBlob(t, []byte(c.content), Text, c.content)
 		f.addText([]byte(strings.Repeat("after", 3)))
 		require.NoError(t, c.change(f.store.Blobs().Path(hash.String())))
 
