@@ -38,7 +38,7 @@ type Document struct {
 func (l *OutputIndex) Document(f Folder, id string) (Document, error) {
 	get := func(name string) (doc Document, err error) {
 		var parseErr error
-		err = f.at(name, func(stored string) error {
+		err = f.at(f.OutputPath(name), func(stored string) error {
 			if doc, parseErr = l.documents.get(f.dir, stored); isAbsent(parseErr) {
 				return parseErr
 			}
@@ -66,7 +66,7 @@ func isAbsent(err error) bool {
 func (f Folder) LooksLikeJSON(id string) bool {
 	var head [512]byte
 	for _, suffix := range []string{outputSuffix, twinSuffix} {
-		if file, err := f.Open(context.Background(), id+suffix, os.O_RDONLY); err == nil {
+		if file, err := f.Open(context.Background(), f.OutputPath(id+suffix), os.O_RDONLY); err == nil {
 			n, _ := file.stored.ReadAt(head[:], 0)
 			if _ = file.Close(); jsontree.StartsLikeJSON(head[:n]) {
 				return true

@@ -58,10 +58,14 @@ func (f Folder) Birth(name string) (born time.Time) {
 // Transcript returns the subagent's transcript with this name, or nil if that is
 // the name of an ordinary file.
 func (f Folder) Transcript(name string) *sessions.Transcript {
-	if !f.isArtifactDir() || f.sub != nil || !sessions.IsSubagent(name) {
+	if !f.isArtifactDir() || !IsTranscript(name) {
 		return nil
 	}
-	return f.session.Subagent(name)
+	below, err := f.below(name)
+	if err != nil || !sessions.IsSubagent(below) {
+		return nil
+	}
+	return f.session.Subagent(below)
 }
 
 // Open opens a file. Of the flags of os.OpenFile it heeds the access mode,

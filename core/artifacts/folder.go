@@ -84,13 +84,12 @@ func (f Folder) List() (Listing, error) {
 	if err != nil {
 		return l, err
 	}
-	hasOutput := func(id string) bool {
-		_, found := slices.BinarySearchFunc(entries, id+outputSuffix, func(e store.Entry, name string) int { return strings.Compare(e.Name, name) })
-		return found
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name
 	}
 	for _, e := range entries {
-		id, twin := strings.CutSuffix(e.Name, twinSuffix)
-		if e.Type.IsRegular() && (strings.HasSuffix(e.Name, outputSuffix) || IsTranscript(e.Name) || twin && hasOutput(id)) {
+		if e.Type.IsRegular() && isOutput(e.Name, names) {
 			l.Outputs = append(l.Outputs, e.Name)
 		} else {
 			l.Others = append(l.Others, e)
@@ -98,6 +97,18 @@ func (f Folder) List() (Listing, error) {
 	}
 	return l, nil
 }
+
+// isOutput reports whether a file is listed as an output. A *.json is only if its
+// *.md is among the sorted names.
+func isOutput(name string, names []string) bool {
+	if id, twin := strings.CutSuffix(name, twinSuffix); twin {
+		_, found := slices.BinarySearch(names, id+outputSuffix)
+		return found
+	}
+	return isOutputName(name)
+}
+
+func isHidden(name string) bool { return store.IsTemp(name) || IsFinders(name) }
 
 // Entries lists the folder's ordinary files and directories, in order.
 func (f Folder) Entries() ([]store.Entry, error) {
@@ -118,7 +129,7 @@ func (f Folder) entries() (entries []store.Entry, err error) {
 func Visible(dir *store.Dir, name string) ([]store.Entry, error) {
 	entries, err := dir.ReadDir(name)
 	entries = slices.DeleteFunc(entries, func(e store.Entry) bool {
-		return !e.Type.IsRegular() && !e.Type.IsDir() || store.IsTemp(e.Name) || IsFinders(e.Name)
+		return !e.Type.IsRegular() && !e.Type.IsDir() || isHidden(e.Name)
 	})
 	slices.SortFunc(entries, func(a, b store.Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err

@@ -31,7 +31,7 @@ type OutputIndex struct {
 }
 
 type listedOutputs struct {
-	stamp store.Stamp
+	dirs  map[string]store.Stamp // those that were listed
 	names []string
 	// started is the header's time, which a copy of the session keeps.
 	started time.Time
@@ -111,18 +111,26 @@ func (l *OutputIndex) index() (map[string]Folder, error) {
 }
 
 func (l *OutputIndex) list(s *sessions.Session) (listedOutputs, bool) {
-	stamp, err := l.store.Sessions().Stamp(strings.TrimSuffix(s.File(), transcriptSuffix))
-	if err != nil {
-		return listedOutputs{}, false
-	}
-	if old := l.listed[s]; old.stamp == stamp {
+	if old := l.listed[s]; old.dirs != nil && l.unchanged(old.dirs) {
 		return old, true
 	}
-	stamp = stamp.IfSettled()
-	listing, err := Of(l.store, s).List()
+	if _, err := l.store.Sessions().Stamp(strings.TrimSuffix(s.File(), transcriptSuffix)); err != nil {
+		return listedOutputs{}, false // most sessions have none, and this is the quick way to tell
+	}
+	names, dirs, err := Of(l.store, s).outputCandidates()
+	outputs := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isOutput(name, names) })
 	var header sessions.Header
-	if len(listing.Outputs) > 0 {
+	if len(outputs) > 0 {
 		header, _ = s.Header()
 	}
-	return listedOutputs{stamp, listing.Outputs, cmp.Or(header.Time, s.Created())}, err == nil
+	return listedOutputs{dirs, outputs, cmp.Or(header.Time, s.Created())}, err == nil
+}
+
+func (l *OutputIndex) unchanged(dirs map[string]store.Stamp) bool {
+	for name, old := range dirs {
+		if now, err := l.store.Sessions().Stamp(name); err != nil || now != old {
+			return false
+		}
+	}
+	return true
 }

@@ -39,11 +39,16 @@ func (f Folder) Names(p Part) (names []string, err error) {
 }
 
 // Find returns what a name stands for in a part. That has another name only for
-// an artifact's number.
+// an artifact's number and for a nested subagent's output.
 func (f Folder) Find(p Part, name string) (target string, info fs.FileInfo, err error) {
 	switch info, err = f.Stat(name); {
 	case p == OutputsPart && err == nil && (info.IsDir() || IsArtifact(name)):
 		err = syscall.ENOENT
+	case p == OutputsPart && errors.Is(err, fs.ErrNotExist):
+		if nested := f.OutputPath(name); nested != name {
+			name = nested
+			info, err = f.Stat(name)
+		}
 	case p == ArtifactsPart && errors.Is(err, fs.ErrNotExist) && IsNumber(name):
 		if name, err = f.Artifact(name); err == nil {
 			info, err = f.Stat(name)

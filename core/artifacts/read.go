@@ -111,16 +111,14 @@ func (l *OutputIndex) locateOutput(id string, s *sessions.Session, twinWillDo bo
 			return located{}, err
 		}
 	}
-	entries, err := f.entries()
+	names, _, err := f.outputCandidates()
 	if errors.Is(err, fs.ErrNotExist) && (s != nil || !l.hasFolders()) {
 		return located{}, errNoFolder
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return located{}, err
 	}
-	for _, e := range entries {
-		if e.Type.IsRegular() {
-			owners[e.Name] = f
-		}
+	for _, name := range names {
+		owners[name] = f
 	}
 	if f, ok := owners[id+outputSuffix]; ok {
 		return located{f, id + outputSuffix}, nil
@@ -145,7 +143,7 @@ func (l *OutputIndex) hasFolders() bool {
 
 // page copies a range of lines, of any length, in bounded memory.
 func (at located) page(w io.Writer, opts ReadOptions) error {
-	f, err := at.folder.Open(context.Background(), at.name, os.O_RDONLY)
+	f, err := at.folder.Open(context.Background(), at.folder.OutputPath(at.name), os.O_RDONLY)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path"
-	"strings"
 
 	"agentfs/core/internal/discard"
 	"agentfs/core/store"
@@ -21,8 +20,7 @@ func (f Folder) item(name string) discard.Item {
 // keepsVersions reports whether a name is an output's, whose old content goes to
 // the trash when it is changed in place.
 func (f Folder) keepsVersions(name string) bool {
-	isOutput := strings.HasSuffix(name, outputSuffix) || strings.HasSuffix(name, twinSuffix) || IsTranscript(name)
-	return isOutput && f.sub == nil && (f.fixed == sharedDir || f.isArtifactDir())
+	return isOutputName(name) && f.sub == nil && (f.fixed == sharedDir || f.isArtifactDir())
 }
 
 // inShared calls do with a file of the folder that belongs to no session, if the

@@ -23,9 +23,19 @@ type transcriptName struct {
 	label    string // see Transcript.Label
 }
 
+// IsOutputPath reports whether a path in an artifact directory, less any file
+// extension, is a place for a subagent's files. Those lie at the top or, for a
+// subagent's own subagents, in a directory named by its id: Plan/Plan.Scout, and
+// then Plan/Plan.Scout/Plan.Scout.Dig.
+func IsOutputPath(stem string) bool {
+	dir := path.Dir(stem)
+	return dir == "." || dir != stem && strings.HasPrefix(path.Base(stem), path.Base(dir)+".") && IsOutputPath(dir)
+}
+
 // IsSubagent reports whether a path in an artifact directory is a subagent's transcript.
 func IsSubagent(name string) bool {
-	return strings.HasSuffix(name, fileSuffix) && !strings.Contains(name, "/") && !strings.HasPrefix(name, "._")
+	stem, ok := strings.CutSuffix(name, fileSuffix)
+	return ok && IsOutputPath(stem) && !strings.HasPrefix(name, "._")
 }
 
 // verbatim reports whether the file was renamed to what is no transcript's name.
@@ -74,7 +84,7 @@ func (t *Transcript) retain() {
 	}
 }
 
-// Subagent returns the transcript that has this file name in the artifact directory.
+// Subagent returns the transcript that has this path in the artifact directory.
 func (s *Session) Subagent(name string) *Transcript {
 	if t := s.known(name); t != nil && t.hasLeft() {
 		t.mu.Lock()
@@ -256,16 +266,13 @@ func (t *Transcript) keepReaders() {
 	}
 }
 
-// findArtifact returns the name in the artifact directory that an inode has, or "".
+// findArtifact returns the path in the artifact directory that an inode has, or "".
 func (s *Session) findArtifact(inode uint64) (found string) {
-	_ = s.InArtifactDir(func(dir string) error {
-		entries, err := s.catalog.dir.ReadDir(dir)
-		for _, e := range entries {
-			if stamp, _ := s.catalog.dir.Stamp(path.Join(dir, e.Name)); stamp.Inode == inode {
-				found = e.Name
-			}
+	_ = s.eachArtifact(".", func(name string, _ error) error {
+		if stamp, _ := s.stampArtifact(name); stamp.Inode == inode {
+			found = name
 		}
-		return err
+		return nil
 	})
 	return found
 }

@@ -65,6 +65,9 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 	if stamp, err := s.stampArtifact(name); err != nil {
 		return err
 	} else if !stamp.Regular() {
+		if err := s.checkDirRename(name, newName); err != nil {
+			return err
+		}
 		return rename(name)
 	} else if IsSubagent(name) {
 		t = s.Subagent(name)
@@ -116,6 +119,17 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		t.rename(to, newName)
 	}
 	return err
+}
+
+// checkDirRename refuses to take nested subagents' transcripts to where they would
+// be ordinary files, without their images. On EXDEV, mv copies them instead.
+func (s *Session) checkDirRename(dir, newDir string) error {
+	return s.eachArtifact(dir, func(name string, _ error) error {
+		if IsSubagent(name) && !IsSubagent(newDir+name[len(dir):]) {
+			return store.Errorf(syscall.EXDEV, "it holds subagents' transcripts, so it must be copied")
+		}
+		return nil
+	})
 }
 
 // repeats reports whether a name below sessions/ starts with an old version, as

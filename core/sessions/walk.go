@@ -1,12 +1,12 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 
 	"agentfs/core/store"
@@ -55,25 +55,29 @@ func (e Entry) visitArtifact(name string, err error, visit func(transcript.Entry
 // eachArtifact visits the regular files below a path in the artifact directory,
 // in order, and each directory that cannot be listed.
 func (s *Session) eachArtifact(below string, visit func(name string, err error) error) error {
-	var children []store.Entry
-	err := s.InArtifactDir(func(dir string) (err error) {
-		children, err = s.catalog.dir.ReadDir(path.Join(dir, below))
+	var names []string
+	failures := map[string]error{}
+	// visit may use the catalog, so it runs after InArtifactDir.
+	err := s.InArtifactDir(func(dir string) error {
+		names = nil
+		_ = s.catalog.dir.Walk(path.Join(dir, below), func(stored string, kind fs.FileMode, err error) error {
+			name := cmp.Or(strings.TrimPrefix(stored[len(dir):], "/"), ".")
+			if store.IsTemp(path.Base(name)) {
+				return fs.SkipDir
+			}
+			if kind.IsRegular() || err != nil {
+				names, failures[name] = append(names, name), err
+			}
+			return nil
+		})
+		_, err := s.catalog.dir.Stamp(dir) // it is missing if the session moved meanwhile
 		return err
 	})
 	if ignoreMissing(err) != nil {
 		return visit(below, err)
 	}
-	slices.SortFunc(children, func(a, b store.Entry) int { return strings.Compare(a.Name, b.Name) })
-	for _, child := range children {
-		var err error
-		switch name := path.Join(below, child.Name); {
-		case store.IsTemp(child.Name):
-		case child.Type.IsDir():
-			err = s.eachArtifact(name, visit)
-		case child.Type.IsRegular():
-			err = visit(name, nil)
-		}
-		if err != nil {
+	for _, name := range names {
+		if err := visit(name, failures[name]); err != nil {
 			return err
 		}
 	}

@@ -239,7 +239,8 @@ func (t *Trash) Transcript(ctx context.Context, name string) (transcript.Transcr
 	if len(parts) < 3 || parts[0] != "sessions" {
 		return nil, nil
 	}
-	if subagent, _ := strings.CutPrefix(parts[2], "agent/"); !sessions.IsSubagent(subagent) && (!sessions.IsBackup(shown) || strings.Contains(parts[2], "/")) {
+	_, artifact, inFolder := strings.Cut(parts[2], "/")
+	if inFolder && !sessions.IsSubagent(artifact) || !inFolder && parts[2] != ownName && !sessions.IsBackup(shown) {
 		return nil, nil
 	}
 	file, ok := t.indexed.Get(name)
