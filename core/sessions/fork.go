@@ -149,15 +149,15 @@ func copyFile(dir *store.Dir, from, to string) error {
 		return err
 	}
 	defer src.Close()
-	temp, err := dir.CopyToTemp(path.Dir(to), src)
+	dst, err := dir.CreateCopy(to, src)
 	if err != nil {
 		return err
 	}
-	defer temp.Discard()
-	if err := temp.Sync(); err != nil {
+	if err := dst.Sync(); err != nil {
+		dst.Discard()
 		return err
 	}
-	return dir.RenameNew(temp.Name(), to) // the caller syncs the directory, once
+	return dst.Close()
 }
 
 // syncDirs makes renames last. They have happened, so a failure is only a warning.

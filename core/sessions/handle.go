@@ -323,6 +323,14 @@ func (h *Handle) Fsync(ctx context.Context) error {
 	if err := h.Commit(ctx); err != nil {
 		return err
 	}
+	if err := h.mu.Acquire(ctx); err != nil {
+		return err
+	}
+	err := t.markSynced(ctx, &h.claim)
+	h.mu.Unlock()
+	if err != nil {
+		return err
+	}
 	if err := t.syncBlobs(ctx); err != nil {
 		return err
 	}

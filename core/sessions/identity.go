@@ -218,10 +218,17 @@ func (t *Transcript) follow(taken bool) bool {
 			return true
 		}
 	}
-	what := cmp.Or(t.noted, fateOf(t.catalog.store, held))
-	switch copyName, copied := strings.CutPrefix(string(what), string(copiedTo)); {
-	case copied:
-		t.rename(n.session, copyName)
+	what := cmp.Or(t.fate, fateOf(t.catalog.store, held))
+	var copyInode uint64
+	if _, err := fmt.Sscanf(string(what), copiedTo, &copyInode); err == nil {
+		if name := n.session.findArtifact(copyInode); name != "" {
+			t.rename(n.session, name)
+			t.closeFile()
+			return true
+		}
+		what = removed
+	}
+	switch {
 	case what == removed && n.subagent != "":
 		t.vacate()
 		n.removed = true

@@ -135,9 +135,6 @@ func (c *Catalog) clearTarget(m move) error {
 }
 
 func (c *Catalog) runMove(m move) error {
-	if err := c.store.State().Sync("."); err != nil {
-		return err
-	}
 	if m.From != m.To {
 		if err := ignoreMissing(c.dir.RenameNew(artifactDir(m.From), artifactDir(m.To))); err != nil {
 			return err

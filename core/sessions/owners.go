@@ -31,6 +31,8 @@ type tailOwners struct {
 type ownedTail struct {
 	Owner string `json:"owner"` // "" once its handle is closed
 	Size  int64  `json:"size"`
+	// Synced says that fsync has acknowledged some of it.
+	Synced bool `json:"synced,omitempty"`
 }
 
 const ownersDir = "tails"
@@ -96,8 +98,9 @@ func (t *Transcript) writeOwners(l tailOwners) error {
 
 // tail is an unfinished line in its stored form.
 type tail struct {
-	owner string
-	text  []byte
+	owner  string
+	text   []byte
+	synced bool
 }
 
 func joinTails(tails []tail) ([]byte, tailOwners) {
@@ -105,7 +108,7 @@ func joinTails(tails []tail) ([]byte, tailOwners) {
 	texts := make([][]byte, len(tails))
 	for i, tl := range tails {
 		texts[i] = tl.text
-		l.Tails = append(l.Tails, ownedTail{tl.owner, int64(len(tl.text))})
+		l.Tails = append(l.Tails, ownedTail{tl.owner, int64(len(tl.text)), tl.synced})
 	}
 	if len(texts) == 1 {
 		l.Sum = crc32.ChecksumIEEE(texts[0])
@@ -137,7 +140,7 @@ func readEnd(file io.ReaderAt, size int64, l tailOwners) (fileEnd, error) {
 		}
 		if rest := end.text; crc32.ChecksumIEEE(rest) == l.Sum {
 			for _, tl := range l.Tails {
-				end.tails = append(end.tails, tail{tl.Owner, rest[:tl.Size]})
+				end.tails = append(end.tails, tail{tl.Owner, rest[:tl.Size], tl.Synced})
 				rest = rest[min(int64(len(rest)), tl.Size+1):]
 			}
 			return end, nil

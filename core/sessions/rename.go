@@ -3,6 +3,7 @@ package sessions
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
@@ -82,11 +83,11 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 			return err
 		}
 		defer old.unlock()
-		if err = old.noteRemoval(stamp, superseded); err == nil {
+		if err = old.linkIfOpen(stamp, superseded); err == nil {
 			err = rename(name)
 		}
 		if err != nil {
-			old.noted = ""
+			old.fate = ""
 		}
 		return err
 	case t == nil:
@@ -109,11 +110,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 	case IsSubagent(newName) || !IsSubagent(name):
 		err = rename(name)
 	default:
-		what := removed
-		if s == to {
-			what = copiedTo + fate(newName)
-		}
-		err = t.expand(stamp, what, rename)
+		err = t.expand(stamp, rename)
 	}
 	if err == nil {
 		t.rename(to, newName)
@@ -161,7 +158,7 @@ func (s *Session) stampArtifact(name string) (stamp store.Stamp, err error) {
 
 // expand renames a subagent's locked transcript to an ordinary file. If it has
 // images, a copy with those in place gets the new name before the old one goes.
-func (t *Transcript) expand(stamp store.Stamp, what fate, rename func(from string) error) error {
+func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) error {
 	n, dir := t.name.Load(), t.catalog.dir
 	if err := t.updateIndex(stamp); err != nil {
 		return err
@@ -183,13 +180,18 @@ func (t *Transcript) expand(stamp store.Stamp, what fate, rename func(from strin
 	err = copyOut(temp, stamp, transcript.ReaderAt(context.Background(), func(_ context.Context, p []byte, off int64) (int, error) {
 		return endIfShort(p)(blobs.ReadAt(p, off, &t.index.Index, t.file, stamp.Size))
 	}))
+	var copied store.Stamp
 	if err == nil {
-		err = t.noteRemoval(stamp, what) // for other processes
+		copied, err = temp.Stamp()
+	}
+	if err == nil {
+		err = t.linkIfOpen(stamp, fate(fmt.Sprintf(copiedTo, copied.Inode))) // for other processes
 	}
 	if err == nil {
 		err = rename(path.Base(temp.Name()))
 	}
-	if t.noted = ""; err != nil {
+	t.fate = ""
+	if err != nil {
 		return err
 	}
 	t.closeFile()

@@ -29,7 +29,7 @@ func (t *Transcript) Replace(ctx context.Context, content io.Reader) error {
 // Supersede is Replace as a rename over the transcript does it: those who
 // are reading it keep their content.
 func (t *Transcript) Supersede(ctx context.Context, content io.Reader) error {
-	_, err := t.replace(ctx, content, func(_ *store.File, _ checksums, old store.Stamp) error { return t.noteRemoval(old, superseded) })
+	_, err := t.replace(ctx, content, func(_ *store.File, _ checksums, old store.Stamp) error { return t.linkIfOpen(old, superseded) })
 	if err == nil {
 		t.hiddenAt.Store(0)
 	}
@@ -100,8 +100,8 @@ func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare fun
 		return err
 	})
 	if kept.Settle(err != nil); err != nil {
-		t.noted = ""
-	} else if t.noted != "" {
+		t.fate = ""
+	} else if t.fate != "" {
 		t.follow(true)
 	}
 	return written, err

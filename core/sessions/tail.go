@@ -26,6 +26,7 @@ const (
 type claim struct {
 	owner  string
 	owners *store.File
+	synced bool // see ownedTail.Synced
 	// adopted is a fragment that an earlier writer left and that the tail stands
 	// in for. Whether the line goes on from it is settled when the line is whole.
 	adopted []byte
@@ -111,7 +112,7 @@ func (t *Transcript) writeAroundTails(c *claim, b *batch, data []byte) (res pers
 			}
 			c.owner = rand.Text()
 		}
-		others, lines = append(others, tail{c.owner, res.Stored}), nil
+		others, lines = append(others, tail{c.owner, res.Stored, c.synced || len(fragment) > 0}), nil
 	}
 	tails, newOwners := joinTails(others)
 	if !whole || !slices.Equal(oldOwners.Tails, newOwners.Tails) {
@@ -173,22 +174,38 @@ func (t *Transcript) replaceEnd(stamp store.Stamp, end fileEnd, parts ...[]byte)
 	}
 	t.cleanSize = 0
 	at, old := end.start+int64(same), end.text[same:]
-	if len(old) > 0 {
+	defer t.noteAppend(stamp, at)
+	if len(old) == 0 {
+		return t.appendAt(at, text[same:])
+	}
+	return t.withUndo(end, text, func() error {
 		if err := t.file.Truncate(at); err != nil {
 			return err
 		}
-	}
-	err := t.appendAt(at, text[same:])
-	if err != nil && len(old) > 0 {
-		return errors.Join(err, t.appendAt(at, old))
-	}
-	t.noteAppend(stamp, at)
-	return err
+		if err := t.appendAt(at, text[same:]); err != nil {
+			return errors.Join(err, t.appendAt(at, old))
+		}
+		return nil
+	})
 }
 
 // renewClaim notes a flush that had nothing new, since a release may follow it.
 func (t *Transcript) renewClaim() {
 	_ = t.catalog.store.State().Chtimes(t.ownersName(), time.Time{}, time.Now())
+}
+
+// markSynced tells other writers that the claim's tail is on the disk.
+func (t *Transcript) markSynced(ctx context.Context, c *claim) error {
+	if c.owner == "" || c.synced {
+		return nil
+	}
+	if _, err := t.lock(ctx, forWriting); err != nil {
+		return ignoreMissing(err)
+	}
+	defer t.unlock()
+	err := t.updateOwner(c.owner, func(tl *ownedTail) { tl.Synced = true })
+	c.synced = err == nil
+	return err
 }
 
 // releaseClaim leaves the claim's tail in the file for the next writer.
@@ -199,12 +216,22 @@ func (t *Transcript) releaseClaim(ctx context.Context, c *claim) {
 	}
 	_, err := t.lock(ctx, forWriting)
 	c.drop()
-	if err == nil {
-		defer t.unlock()
+	if err != nil {
+		_, _, _ = t.readOwners() // removes it if that was the last claim
+		return
 	}
-	l, _, ownersErr := t.readOwners()
-	if i := slices.IndexFunc(l.Tails, func(tl ownedTail) bool { return tl.Owner == owner }); i >= 0 && err == nil && ownersErr == nil {
-		l.Tails[i].Owner = ""
-		_ = t.writeOwners(l) // if not, the tail stays last until the other claims end
+	defer t.unlock()
+	// If this fails, the tail stays last until the other claims end.
+	_ = t.updateOwner(owner, func(tl *ownedTail) { tl.Owner = "" })
+}
+
+// updateOwner changes one entry in the locked file's list of owners.
+func (t *Transcript) updateOwner(owner string, change func(*ownedTail)) error {
+	l, _, err := t.readOwners()
+	i := slices.IndexFunc(l.Tails, func(tl ownedTail) bool { return tl.Owner == owner })
+	if err != nil || i < 0 {
+		return err
 	}
+	change(&l.Tails[i])
+	return t.writeOwners(l)
 }

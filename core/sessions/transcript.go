@@ -38,7 +38,7 @@ type Transcript struct {
 	unmark   func()      // undoes store.MarkOpen
 	writable bool
 	writing  bool // the lock is held for writing
-	noted    fate // what this process has noted of file
+	fate     fate // what this process has done to file
 	index    index
 	// cleanSize is a size at which file is known to end with an LF.
 	cleanSize int64
@@ -99,7 +99,7 @@ func (t *Transcript) tryLock(want store.LockMode) (stamp store.Stamp, locked boo
 			continue
 		}
 		// It has lost its name, and stays usable for those who have it open.
-		if stamp, err = t.file.Stamp(); err == nil && want == forWriting && (stamp.Links == 0 || t.name.Load().removed) {
+		if stamp, err = t.file.Stamp(); err == nil && want == forWriting && (t.isDeleted(stamp) || t.name.Load().removed) {
 			err = store.Errorf(syscall.ENOENT, "the transcript of session %q was deleted", t.session().id)
 		}
 		if err != nil {
@@ -134,9 +134,13 @@ func (t *Transcript) open(want store.LockMode) error {
 	t.followIfLeft()
 	var f *store.File
 	err := t.atName(func(name string) (err error) {
-		if _, err = t.regularStamp(name); err == nil {
-			f, err = t.catalog.dir.OpenFile(name, flag)
+		if _, err = t.regularStamp(name); err != nil {
+			return err
 		}
+		if err := t.recoverTails(name); err != nil {
+			t.catalog.store.Log().Warn("cannot restore an unfinished line yet", "session", t.session().id, "error", err)
+		}
+		f, err = t.catalog.dir.OpenFile(name, flag)
 		return err
 	})
 	if err != nil {
@@ -159,7 +163,7 @@ func (t *Transcript) closeFile() {
 		_ = t.file.Close()
 		t.unmark()
 	}
-	t.file, t.cleanSize, t.noted = nil, 0, ""
+	t.file, t.cleanSize, t.fate = nil, 0, ""
 	t.inode.Store(0)
 }
 

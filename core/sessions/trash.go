@@ -216,9 +216,9 @@ func (t *Transcript) empty(ctx context.Context, unlink, asRemoval bool) error {
 	defer t.unlock()
 	kept, err := t.keep(ctx, asRemoval)
 	if err == nil && unlink {
-		err = t.noteRemoval(stamp, superseded)
+		err = t.linkIfOpen(stamp, superseded)
 	}
-	if err == nil && (kept.Kept() || t.noted != "") {
+	if err == nil && (kept.Kept() || t.fate != "") {
 		if err = t.swapInEmpty(stamp); err == nil {
 			if !asRemoval && kept.Kept() {
 				if earlier := t.truncated.Swap(&kept); earlier != nil {
@@ -230,7 +230,7 @@ func (t *Transcript) empty(ctx context.Context, unlink, asRemoval bool) error {
 		}
 	}
 	kept.Drop()
-	t.noted = ""
+	t.fate = ""
 	// ext4 would start to write out, at close, all that follows a needless truncation.
 	if err != nil && !errors.Is(err, syscall.ENOSPC) || stamp.Size == 0 {
 		return err

@@ -101,17 +101,22 @@ func (d *Dir) WriteFile(name string, data []byte, mode RenameMode) error {
 	return f.Publish(name, mode)
 }
 
-// CopyToTemp is CreateTemp for a copy of src, with its permissions and mtime. The
-// two share their blocks where the disk can. src may belong to another Dir.
+// CopyToTemp is CreateTemp for a copy of src, as CreateCopy makes it.
 func (d *Dir) CopyToTemp(dir string, src *File) (*File, error) {
+	return d.CreateCopy(path.Join(dir, TempName()), src)
+}
+
+// CreateCopy creates name as a copy of src, with its permissions and mtime. The two
+// share their blocks where the disk can. src may belong to another Dir.
+func (d *Dir) CreateCopy(name string, src *File) (*File, error) {
 	stamp, err := src.Stamp()
 	if err != nil {
 		return nil, err
 	}
-	if name := path.Join(dir, TempName()); d.cloneFile(src, name) {
+	if d.cloneFile(src, name) {
 		return d.Open(name)
 	}
-	temp, err := d.CreateTemp(dir)
+	temp, err := d.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return nil, err
 	}
