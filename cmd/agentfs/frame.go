@@ -31,6 +31,20 @@ func describe(text string, examples ...string) string {
 	return text + "\n\nExample:\n  " + strings.Join(examples, "\n  ")
 }
 
+// helpTemplate keeps the groups of commands in their order, which urfave/cli's own would sort.
+const helpTemplate = `agentfs: {{.Usage}}
+
+Usage: agentfs COMMAND [FLAGS] [ARGUMENTS]
+{{$group := ""}}{{range .VisibleCommands}}{{if ne .Category $group}}{{$group = .Category}}
+{{$group}}:
+{{end}}   {{printf "%-10s" .Name}}  {{.Usage}}
+{{end}}
+Flags of every command:{{range .VisibleFlags}}
+   {{.}}{{end}}
+
+{{.Description}}
+`
+
 func newApp() *cli.App {
 	app := &cli.App{
 		Name:  "agentfs",
@@ -40,6 +54,7 @@ func newApp() *cli.App {
 			"agentfs mount --daemon ~/agentfs", "agentfs help mount"),
 		Flags:                     []cli.Flag{storeFlag()},
 		Commands:                  commands(),
+		CustomAppHelpTemplate:     helpTemplate,
 		HideHelpCommand:           true,
 		DisableSliceFlagSeparator: true,
 		OnUsageError:              onUsageError,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 )
@@ -12,33 +13,52 @@ import (
 // commands lists the commands in the order of the help. See frame.go for what
 // each one gets without asking.
 func commands() []*cli.Command {
-	return []*cli.Command{
-		mountCommand(),
-		unmountCommand(),
-		restartCommand(),
-		statusCommand(),
-		serviceCommand(),
-		newCommand(),
-		forkCommand(),
-		moveCommand(),
-		lsCommand(),
-		readCommand(),
-		importCommand(),
-		adoptCommand(),
-		restoreCommand(),
-		showCommand(),
-		searchCommand(),
+	return slices.Concat(
+		group("Read your history",
+			importCommand(),
+			searchCommand(),
+			lsCommand(),
+			showCommand(),
+		),
+		group("Mount the store",
+			mountCommand(),
+			unmountCommand(),
+			restartCommand(),
+			statusCommand(),
+			serviceCommand(),
+		),
+		group("Move an agent into the store, and back",
+			adoptCommand(),
+			restoreCommand(),
+		),
+		group("Remove and recover",
+			undeleteCommand(),
+			gcCommand(),
+			backupCommand(),
+		),
+		group("Maintain the store",
+			fsckCommand(),
+			duCommand(),
+			compactCommand(),
+		),
+		group("Work with sessions/",
+			newCommand(),
+			forkCommand(),
+			moveCommand(),
+			readCommand(),
+		),
+		group("Set up",
+			completionCommand(),
+			versionCommand(),
+		),
+	)
+}
 
-		fsckCommand(),
-		gcCommand(),
-		duCommand(),
-		compactCommand(),
-		undeleteCommand(),
-		backupCommand(),
-
-		completionCommand(),
-		versionCommand(),
+func group(task string, commands ...*cli.Command) []*cli.Command {
+	for _, cmd := range commands {
+		cmd.Category = task
 	}
+	return commands
 }
 
 func main() {

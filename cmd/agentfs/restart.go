@@ -11,10 +11,10 @@ import (
 func restartCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "restart",
-		Usage:     "replace a mount's process, as after an upgrade",
+		Usage:     "replace a mount's daemon, as after an upgrade",
 		ArgsUsage: "[MOUNTPOINT]",
-		Description: describe("Has this program take over, with the same flags, while agents go on writing. The old process\n"+
-			"ends when its last file is closed. MOUNTPOINT is needed only if the store has several.",
+		Description: describe("Replaces the running daemon with this binary, with the same flags, while agents go on writing.\n"+
+			"The old one exits when its last file is closed. MOUNTPOINT is needed only if the store has several.",
 			"agentfs restart"),
 		Action: func(c *cli.Context) error {
 			dir, err := storeDir(c)
