@@ -8,6 +8,7 @@ import (
 
 	"agentfs/core/files"
 	"agentfs/core/store"
+	"agentfs/core/timestamp"
 )
 
 const (
@@ -22,9 +23,9 @@ func compressAfter() (time.Duration, error) {
 	if text == "" {
 		return defaultCompressAfter, nil
 	}
-	idle, err := time.ParseDuration(text)
-	if err != nil || idle < 0 {
-		return 0, fmt.Errorf("%s is %q, and takes 0 or a time in s, m or h: a week is 168h", compressAfterVariable, text)
+	idle, err := timestamp.ParseAge(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", compressAfterVariable, err)
 	}
 	return idle, nil
 }

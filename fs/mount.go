@@ -114,16 +114,17 @@ func (s *Server) mountMain(info Info, mounted func()) (err error) {
 	if s.covered, err = os.OpenRoot(info.Mountpoint); err != nil {
 		return fmt.Errorf("mountpoint: %w", err)
 	}
+	s.control = &controlSocket{daemon: info.daemon, answer: s.answer}
 	s.root, err = nodes.NewRoot(nodes.Config{
 		StoreDir: info.Store, Session: s.opts.Session, ReadOnly: info.ReadOnly, Portable: s.opts.Portable,
 		Version: s.opts.Version, Log: s.opts.Log, Observer: &s.sites,
-		CacheDir: history.CacheDir(info.Store),
+		CacheDir: history.CacheDir(info.Store), Socket: s.control.listen,
 	})
 	if err != nil {
 		return errors.Join(err, s.covered.Close())
 	}
 	s.log = s.root.Log()
-	if s.control, err = listen(info.daemon, s.answer); err != nil {
+	if _, err := s.control.listen(); err != nil {
 		s.log.Warn("status, restart and adopt cannot reach this mount", "cause", err)
 	}
 	s.main, err = s.connect(info, s.root, func() {
@@ -153,6 +154,12 @@ func (s *Server) withCovered(do func(*os.File) error) error {
 // connect mounts top. prepare runs before the first request is answered.
 func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*connection, error) {
 	raw, opts := s.opts.fileSystem(info, top, s.log)
+	if s.opts.Portable {
+		var err error
+		if opts.FsName, err = info.portableSource(); err != nil {
+			return nil, err
+		}
+	}
 	open := trackOpenFiles(raw)
 	if info.Adopted != "" {
 		raw = open

@@ -140,11 +140,11 @@ func makeMountpoint(mountpoint string) (undo func(), err error) {
 // or clears another. It locks the parent of a main mountpoint. That directory is
 // not ours, so a lock that cannot be had does not stop the mount. The parent of an
 // adopted directory is locked by `adopt` while it waits for the mount, so those
-// share the lock of the socket directory.
+// share the lock of runDir.
 func lockMountpoint(info Info) (unlock func()) {
 	path := filepath.Dir(info.Mountpoint)
 	if info.Adopted != "" {
-		path, _ = socketDir()
+		path, _ = runDir()
 	}
 	dir, err := os.Open(path)
 	if err != nil {

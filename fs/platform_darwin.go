@@ -1,9 +1,7 @@
 package fs
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -23,16 +21,9 @@ func (o Options) addPlatformOptions(m *fuse.MountOptions, mountpoint string) {
 }
 
 // checkFUSE says what the machine lacks for mounting.
-func checkFUSE() error {
-	if _, err := os.Stat("/Library/Filesystems/macfuse.fs"); err != nil {
-		return errors.New("macFUSE is not installed: install it with `brew install --cask macfuse`")
-	}
-	return nil
-}
+func checkFUSE() error { return checkMacFUSE("/") }
 
-func explainMountError(err error) error {
-	return fmt.Errorf("%w (is macFUSE allowed under System Settings, Privacy & Security?)", err)
-}
+func explainMountError(err error) error { return fmt.Errorf("%w\n%s", err, kernelExtensionAdvice) }
 
 // readTable uses MNT_NOWAIT, which asks no filesystem, so a stuck one cannot block it.
 func readTable() (table []tableEntry, err error) {
@@ -58,4 +49,8 @@ func platformUnmount(mountpoint string, force bool) error {
 		return unix.Unmount(mountpoint, unix.MNT_FORCE)
 	}
 	return unix.Unmount(mountpoint, 0)
+}
+
+func socketAddress(path string) (address string, release func(), err error) {
+	return path, func() {}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -94,4 +95,14 @@ func platformUnmount(mountpoint string, force bool) error {
 	default:
 		return fmt.Errorf("%s (%w)", message, err)
 	}
+}
+
+// socketAddress returns a name for path that fits the 108 bytes of a socket's
+// address, however long the home directory is. It is valid until release.
+func socketAddress(path string) (address string, release func(), err error) {
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return "", nil, err
+	}
+	return fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)), func() { _ = dir.Close() }, nil
 }

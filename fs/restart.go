@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 )
 
@@ -18,36 +19,36 @@ const setAsidePrefix = ".during-restart-"
 var forwardingTarget = regexp.MustCompile(`^/proc/\d+/fd/\d+/[^/]+$`)
 
 // Restart has the process of a live main mount start program in its place, with
-// the same options. If that process takes no requests, Restart detaches the mount
-// and calls start. It returns once the new mount is usable.
-func Restart(info Info, program string, start func() error) error {
-	_, err := info.Ask()
-	switch {
-	case err == nil:
-		_, err = info.ask(request{Op: opRestart, Program: program}, 0)
-		return err
-	case !errors.Is(err, ErrNoSocket):
+// the same options. It returns once the new mount is usable.
+func Restart(info Info, program string) error {
+	if _, err := info.Ask(); err != nil {
 		return fmt.Errorf("%s: %w", info.Mountpoint, err)
 	}
-	// Only the process that mounted can reach the covered directory beforehand.
-	old, err := holdMount(info.Mountpoint)
+	conn, err := dial(info.daemon)
 	if err != nil {
 		return err
 	}
-	defer old.close()
-	if err := info.detach(); err != nil {
-		return err
+	defer conn.Close()
+	defer redirectFormerSocket(info.daemon)()
+	_, err = exchange(conn, request{Op: opRestart, Program: program}, 0)
+	return err
+}
+
+// redirectFormerSocket replaces the socket of a 2fdb069 daemon with a link to that of
+// its successor. That daemon asks there for the process id that it gives to systemd,
+// which would otherwise kill the successor when the old process exits.
+func redirectFormerSocket(daemon string) (undo func()) {
+	former := formerSocketPath(daemon)
+	current, err := socketPath(daemon)
+	if err != nil || checkPrivate(filepath.Dir(former)) != nil || os.Remove(former) != nil {
+		return func() {}
 	}
-	plain, err := os.Open(info.Mountpoint)
-	if err != nil {
-		return err
+	_ = os.Symlink(current, former)
+	return func() {
+		if _, err := os.Readlink(former); err == nil { // after a failed restart it is a socket again
+			_ = os.Remove(former)
+		}
 	}
-	defer plain.Close()
-	_ = old.forwardFrom(plain) // without it the mount is only absent for a moment
-	if err := start(); err != nil {
-		return errors.Join(err, endForwarding(plain))
-	}
-	return nil
 }
 
 // restart is the old process's side. The caller holds mu.

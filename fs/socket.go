@@ -2,13 +2,13 @@ package fs
 
 import (
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
-	"syscall"
+	"slices"
 	"time"
 )
 
@@ -20,113 +20,64 @@ import (
 // ErrNoAnswer is returned for a mount whose process is stopped or stuck.
 var ErrNoAnswer = errors.New("no answer")
 
-// ErrNoSocket is returned for a live mount whose process takes no requests.
-var ErrNoSocket = errors.New("its process takes no requests, as those of older releases do not: run `agentfs restart`")
+// ErrNoSocket is returned for a mount whose process takes no requests.
+var ErrNoSocket = errors.New("its process has no socket for requests: see the warnings in the mount's .status")
 
-// socketDir does not depend on the environment, which differs between a shell
-// and a service, nor on the home directory, which machines may share.
-func socketDir() (string, error) {
-	dir := fmt.Sprintf("/tmp/agentfs-%d", os.Geteuid())
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
+// dial connects to a daemon. If its socket is not in the usual place, because it has
+// been removed or the daemon has another home directory, dial asks the mount.
+func dial(daemon string) (net.Conn, error) {
+	if path, err := socketPath(daemon); err == nil {
+		if conn, err := dialPath(path); err == nil {
+			return conn, nil
+		}
+	}
+	if conn, err := dialPath(formerSocketPath(daemon)); err == nil {
+		return conn, nil
+	}
+	path, err := askForSocket(daemon)
+	if err != nil {
+		return nil, err
+	}
+	return dialPath(path)
+}
+
+func dialPath(path string) (net.Conn, error) {
+	if err := checkPrivate(filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	address, release, err := socketAddress(path)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return net.DialTimeout("unix", address, answerLimit)
+}
+
+// askForSocket reads the mount's .status, which has the daemon bind its socket again.
+func askForSocket(daemon string) (string, error) {
+	mounts, err := visibleMounts()
+	if err != nil {
 		return "", err
 	}
-	return dir, checkPrivate(dir)
-}
-
-func checkPrivate(dir string) error {
-	info, err := os.Lstat(dir)
-	if err == nil && (!info.IsDir() || info.Mode()&0o077 != 0 || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid()) {
-		return fmt.Errorf("%s is not a directory that only this user can enter", dir)
+	main := slices.IndexFunc(mounts, func(m Info) bool { return m.Adopted == "" && m.daemon == daemon })
+	if main < 0 {
+		return "", ErrNoSocket
 	}
-	return err
-}
-
-func socketPath(daemon string) (string, error) {
-	dir, err := socketDir()
-	return filepath.Join(dir, daemon+".sock"), err
-}
-
-// controlSocket is a daemon's end. A nil one does nothing.
-type controlSocket struct {
-	listener *net.UnixListener
-	file     os.FileInfo
-	replies  sync.RWMutex // read-locked from a request until its reply is sent
-}
-
-// listen replaces the socket of any earlier daemon. The caller holds lockMountpoint.
-func listen(daemon string, answer func(request) reply) (*controlSocket, error) {
-	path, err := socketPath(daemon)
-	if err != nil {
-		return nil, err
-	}
-	_ = os.Remove(path)
-	c := new(controlSocket)
-	if c.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: path}); err != nil {
-		return nil, err
-	}
-	c.listener.SetUnlinkOnClose(false)
-	c.file, _ = os.Lstat(path)
-	go c.accept(answer)
-	return c, nil
-}
-
-func (c *controlSocket) accept(answer func(request) reply) {
-	for {
-		conn, err := c.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil { // out of descriptors
-			time.Sleep(100 * time.Millisecond)
-			continue
+	var status struct{ Socket string }
+	err = within(answerLimit, func() error {
+		text, err := os.ReadFile(filepath.Join(mounts[main].Mountpoint, ".status"))
+		if err != nil {
+			return err
 		}
-		go func() {
-			defer conn.Close()
-			var req request
-			if gob.NewDecoder(conn).Decode(&req) == nil {
-				c.replies.RLock()
-				defer c.replies.RUnlock()
-				_ = gob.NewEncoder(conn).Encode(answer(req))
-			}
-		}()
+		return json.Unmarshal(text, &status)
+	})
+	if errors.Is(err, ErrNoAnswer) {
+		return "", err
 	}
-}
-
-func (c *controlSocket) close() {
-	if c == nil {
-		return
+	if err != nil || status.Socket == "" {
+		return "", ErrNoSocket
 	}
-	path := c.listener.Addr().String()
-	if now, err := os.Lstat(path); err == nil && os.SameFile(now, c.file) {
-		_ = os.Remove(path)
-	}
-	_ = c.listener.Close()
-}
-
-// waitForReplies also keeps any later request from being answered.
-func (c *controlSocket) waitForReplies() {
-	if c != nil {
-		c.replies.Lock()
-	}
-}
-
-func dial(daemon string) (net.Conn, error) {
-	path, err := socketPath(daemon)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := net.DialTimeout("unix", path, answerLimit)
-	if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		return nil, ErrNoSocket
-	}
-	return conn, err
-}
-
-func isListening(daemon string) bool {
-	conn, err := dial(daemon)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return err == nil
+	return status.Socket, nil
 }
 
 // exchange waits for the reply for as long as limit, or with 0 until it comes.

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"syscall"
@@ -148,38 +147,17 @@ func (i Info) isMounted() bool {
 	return err == nil && now.device == i.device && now.daemon == i.daemon
 }
 
-const sourcePrefix = "agentfs@"
-
-// source records what a mount shows in the mount table, where that outlives a
-// crash. It is escaped because it travels in a list of options with commas between.
-func (i Info) source() string {
-	source := sourcePrefix + strings.ReplaceAll(url.QueryEscape(i.Store), "%2F", "/")
-	if i.Adopted != "" {
-		source += ":" + url.QueryEscape(i.Adopted) + ":" + i.daemon
-	}
-	return source
-}
-
-func (e tableEntry) info() (info Info, ours bool) {
-	escaped, ours := strings.CutPrefix(e.source, sourcePrefix)
-	if !ours {
-		return Info{}, false
-	}
-	info = Info{Mountpoint: e.mountpoint, ReadOnly: e.readOnly, daemon: daemonID(e.mountpoint), device: e.device}
-	parts := strings.Split(escaped, ":")
-	var storeErr, nameErr error
-	if info.Store, storeErr = url.QueryUnescape(parts[0]); len(parts) == 3 {
-		info.Adopted, nameErr = url.QueryUnescape(parts[1])
-		info.daemon = parts[2]
-	}
-	return info, storeErr == nil && nameErr == nil
-}
-
 // isLive tries the daemon's socket first. A request that a stuck daemon has
 // taken would keep this process from exiting.
 func (i Info) isLive() bool {
-	if i.Adopted == "" && isListening(i.daemon) {
-		return true
+	if i.Adopted == "" {
+		conn, err := dial(i.daemon)
+		if err == nil {
+			_ = conn.Close()
+		}
+		if err == nil || errors.Is(err, ErrNoAnswer) {
+			return true
+		}
 	}
 	return !isDead(i.Mountpoint)
 }

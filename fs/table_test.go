@@ -21,7 +21,7 @@ func TestSourceNamesWhatIsMounted(t *testing.T) {
 		assert.True(t, ours)
 		assert.Equal(t, want, got)
 	}
-	assert.Equal(t, "agentfs@/a/b+c", Info{Store: "/a/b c"}.source(), "as earlier releases read it")
+	assert.Equal(t, "agentfs@/a/b+c", Info{Store: "/a/b c"}.source())
 	_, ours := tableEntry{source: "/dev/sda"}.info()
 	assert.False(t, ours)
 }

@@ -61,7 +61,7 @@ func TestAMountCompressesWhatIsIdle(t *testing.T) {
 	harness.Eventually(t, "it is compressed", func() bool { return storedSize("t.jsonl") < 100_000 })
 	m.Sh(`cmp files/t.jsonl "$WORK/t.jsonl"`)
 	assert.Greater(t, storedSize("busy.jsonl"), int64(800_000))
-	assert.Contains(t, m.ShFails(`AGENTFS_COMPRESS_AFTER=7d agentfs mount "$WORK/m"`), "168h")
+	assert.Contains(t, m.ShFails(`AGENTFS_COMPRESS_AFTER=7 agentfs mount "$WORK/m"`), "7d or 2w")
 }
 
 func TestOneWrongBitInATranscriptsStructure(t *testing.T) {

@@ -82,6 +82,13 @@ func TestServiceInstallAndUninstall(t *testing.T) {
 	assert.Empty(t, m.Sh(units))
 }
 
+func TestServiceUninstallNamesWhatIsStillAdopted(t *testing.T) {
+	m := withSystemctl(t)
+	m.Sh(`mkdir -p ~/.claude/projects; agentfs service install "$MNT"; agentfs adopt claude`)
+	assert.Regexp(t, `(?s)/.claude/projects is still adopted.*sees none.*agentfs restore /.*/.claude/projects\n`,
+		m.Sh(`agentfs service uninstall "$MNT" 2>&1`))
+}
+
 func TestServiceIsToldWhenMountIsReady(t *testing.T) {
 	m := harness.New(t, harness.Options{})
 	address := filepath.Join(m.Work, "notify")

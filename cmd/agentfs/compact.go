@@ -1,10 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -20,7 +18,7 @@ func compactCommand() *cli.Command {
 		Description: describe("A mount does this by itself for each transcript that has been idle for an hour.\n"+
 			"Every file reads as before. It is safe beside a live mount, and can be interrupted.",
 			"agentfs compact"),
-		Action: compact,
+		Action: cancellable(compact),
 	}
 }
 
@@ -34,12 +32,10 @@ func compact(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
-	defer stop()
 	var count int
 	var before, after int64
 	var failure error
-	err = tree.Compact(ctx, files.CompactOptions{}, func(one files.Compacted) {
+	err = tree.Compact(c.Context, files.CompactOptions{}, func(one files.Compacted) {
 		if one.Err != nil {
 			fmt.Fprintln(c.App.ErrWriter, printable(fmt.Sprintf("agentfs: cannot compress %s: %v", one.Path, one.Err)))
 			failure = errReported
@@ -53,10 +49,5 @@ func compact(c *cli.Context) error {
 	} else if err == nil && failure == nil {
 		fmt.Fprintln(c.App.Writer, "Nothing to compress.")
 	}
-	if ctx.Err() != nil {
-		return errInterrupted
-	} else if err != nil {
-		return err
-	}
-	return failure
+	return cmp.Or(c.Context.Err(), err, failure)
 }

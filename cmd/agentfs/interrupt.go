@@ -23,15 +23,20 @@ func exitOnInterrupt() {
 	}()
 }
 
-// cancellable makes SIGINT, SIGTERM and SIGHUP cancel c.Context, for a command that
-// cleans up before it exits. A second signal kills it, as the first does any other command.
+// signalContext returns a context that SIGINT, SIGTERM and SIGHUP cancel.
+func signalContext(c *cli.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signal.NotifyContext(c.Context, signals...)
+}
+
+// cancellable gives a command signalContext as c.Context, so that it can clean up
+// before it exits. A second signal kills it, as the first does any other command.
 func cancellable(action cli.ActionFunc) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-		if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it
-			signals = append(signals, syscall.SIGHUP)
-		}
-		ctx, stop := signal.NotifyContext(c.Context, signals...)
+		ctx, stop := signalContext(c)
 		defer stop()
 		context.AfterFunc(ctx, stop)
 		c.Context = ctx

@@ -31,7 +31,9 @@ func mountCommand() *cli.Command {
 			if c.Bool("daemon") {
 				return startDaemon(c, spec)
 			}
-			return spec.Run(version(), readyMessage(spec))
+			ctx, stop := signalContext(c)
+			defer stop()
+			return spec.Run(ctx, version(), readyMessage(spec))
 		},
 	}
 }

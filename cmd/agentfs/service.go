@@ -42,13 +42,18 @@ func installService(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	text, err := s.Render(spec)
-	if err == nil && !c.Bool("print") {
-		text, err = fmt.Sprintf("Installed %s\n%s", printable(s.Path), readyMessage(spec)), s.Install(text)
+	definition, err := s.Render(spec)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = fmt.Fprint(c.App.Writer, text)
+	if c.Bool("print") {
+		_, err = fmt.Fprint(c.App.Writer, definition)
+		return err
 	}
+	if err := s.Install(definition); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(c.App.Writer, "Installed %s\n%s", printable(s.Path), readyMessage(spec))
 	return err
 }
 
@@ -57,12 +62,22 @@ func uninstallService(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	text, err := s.Read()
-	if err == nil && !c.Bool("print") {
-		text, err = fmt.Sprintf("Removed %s\n", printable(s.Path)), s.Uninstall()
+	definition, err := s.Read()
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = fmt.Fprint(c.App.Writer, text)
+	if c.Bool("print") {
+		_, err = fmt.Fprint(c.App.Writer, definition)
+		return err
 	}
-	return err
+	adopted, err := s.Uninstall()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(c.App.Writer, "Removed %s\n", printable(s.Path))
+	for _, dir := range adopted {
+		warn(c, fmt.Sprintf("%s is still adopted. While the store is not mounted, its agent sees none of its earlier conversations. "+
+			"To give it plain files again, run: %s", dir.Path, dir.Restore))
+	}
+	return nil
 }

@@ -25,6 +25,8 @@ type Config struct {
 	Log      *slog.Logger
 	// CacheDir is for the text of history/. With "" that is kept in memory.
 	CacheDir string
+	// Socket returns the path of the daemon's control socket, for .status.
+	Socket func() (string, error)
 	// Observer may be nil.
 	Observer Observer
 }

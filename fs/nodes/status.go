@@ -47,6 +47,7 @@ type statusReport struct {
 	Store    string            `json:"store"`
 	Format   int               `json:"format"`
 	ReadOnly bool              `json:"readOnly"`
+	Socket   string            `json:"socket"`
 	Counters statusCounters    `json:"counters"`
 	Warnings []json.RawMessage `json:"warnings"`
 }
@@ -62,8 +63,9 @@ type statusCounters struct {
 
 // status is the content of .status.
 func (t *tree) status(context.Context) ([]byte, time.Time, error) {
+	socket, _ := t.cfg.Socket() // the warnings have the cause
 	report, err := json.MarshalIndent(statusReport{
-		Version: t.cfg.Version, Store: t.Store.Path(), Format: store.FormatVersion, ReadOnly: t.cfg.ReadOnly,
+		Version: t.cfg.Version, Store: t.Store.Path(), Format: store.FormatVersion, ReadOnly: t.cfg.ReadOnly, Socket: socket,
 		Counters: statusCounters{
 			BytesRead: t.bytesRead.Load(), BytesWritten: t.bytesWritten.Load(), UnfinishedBytes: t.Sessions.Unfinished(),
 			JSONParses: t.outputs.Parses(), Refusals: t.refusals.Load(), Goroutines: runtime.NumGoroutine(),

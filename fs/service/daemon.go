@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -65,9 +66,12 @@ func closeDescriptorsOnExec() {
 	}
 }
 
-// Run serves the mount in this process, until it is unmounted or a signal ends
-// it. It prints ready when the mount is usable.
-func (s Spec) Run(version, ready string) (err error) {
+// Run serves the mount in this process, until it is unmounted or ctx ends.
+// It prints ready when the mount is usable.
+func (s Spec) Run(ctx context.Context, version, ready string) (err error) {
+	// Also keeps systemd from killing a mount that has much to merge before it is ready.
+	slowStart := time.AfterFunc(maxLoginDelay, func() { _ = notifySystemd("READY=1") })
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // losing the log's reader must not leave the mount dead
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if s.Log != "" {
 		file, openErr := openLogFile(s.Log)
@@ -86,8 +90,6 @@ func (s Spec) Run(version, ready string) (err error) {
 		// Most of a mount's heap is nodes and indexes that stay, and streams make little garbage.
 		debug.SetGCPercent(50)
 	}
-	ctx, stop := untilSignal()
-	defer stop()
 	dismissWatcher, err := s.startWatcher()
 	if err != nil {
 		log.Warn("a crash will leave the mount dead", "cause", err)
@@ -96,6 +98,7 @@ func (s Spec) Run(version, ready string) (err error) {
 	server, err := fs.Mount(s.Mountpoint, fs.Options{
 		Store: s.Store, Session: s.Session, ReadOnly: s.ReadOnly, Version: version, Log: log, Successor: successor(s),
 	})
+	slowStart.Stop()
 	if err != nil {
 		dismissWatcher()
 		return err
@@ -111,16 +114,6 @@ func (s Spec) Run(version, ready string) (err error) {
 		dismissWatcher()
 	}
 	return err
-}
-
-// untilSignal also catches the signals that would leave the mountpoint dead.
-func untilSignal() (context.Context, context.CancelFunc) {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log's reader has gone
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // by nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	return signal.NotifyContext(context.Background(), signals...)
 }
 
 // announce tells whoever started the mount that it is usable.

@@ -35,17 +35,16 @@ func Restart(store, mountpoint string) (fs.Info, error) {
 	case err != nil && !errors.Is(err, fs.ErrNotMounted):
 		return info, err
 	}
-	start := func() error {
-		if s, err := For(mountpoint); err == nil && Installed(mountpoint) {
-			return s.startInstalled()
-		}
-		return successor{Mountpoint: info.Mountpoint, Store: info.Store, ReadOnly: info.ReadOnly}.run(program)
-	}
+	s, err := For(mountpoint)
+	installed := err == nil && Installed(mountpoint)
+	switch {
 	// launchd cannot be told of a new process, and macOS keeps no open file anyway.
-	if !info.Live || runtime.GOOS == "darwin" && Installed(mountpoint) {
-		err = start()
-	} else {
-		err = fs.Restart(info, program, start)
+	case installed && (!info.Live || runtime.GOOS == "darwin"):
+		err = s.startInstalled()
+	case !info.Live:
+		err = successor{Mountpoint: info.Mountpoint, Store: info.Store, ReadOnly: info.ReadOnly}.run(program)
+	default:
+		err = fs.Restart(info, program)
 	}
 	if err != nil {
 		return info, err

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
+	"agentfs/core/adopt"
 	"agentfs/fs"
 )
 
@@ -88,9 +88,8 @@ func serviceMountpoints(store string) (mountpoints []string) {
 			continue
 		}
 		definition, _ := os.ReadFile(filepath.Join(filepath.Dir(example), entry.Name()))
-		argv := manager.arguments(string(definition))
-		if i := slices.Index(argv, "--store"); i >= 0 && i+2 < len(argv) && argv[i+1] == store {
-			mountpoints = append(mountpoints, argv[len(argv)-1])
+		if spec := parseArgv(manager.arguments(string(definition))); spec.Store == store {
+			mountpoints = append(mountpoints, spec.Mountpoint)
 		}
 	}
 	return mountpoints
@@ -169,8 +168,31 @@ func (s Service) startInstalled() error {
 	return nil
 }
 
-// Uninstall stops the service, which unmounts, and removes its file.
-func (s Service) Uninstall() error { return s.manager.remove(s.Path) }
+// Adopted is a directory that needs a mount, and the shell command that ends that.
+type Adopted struct{ Path, Restore string }
+
+// Uninstall stops the service, which unmounts, and removes its file. It returns
+// the store's adopted directories, which nothing mounts at login any more.
+func (s Service) Uninstall() (adopted []Adopted, err error) {
+	definition, err := s.Read()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.manager.remove(s.Path); err != nil {
+		return nil, err
+	}
+	store := parseArgv(s.manager.arguments(definition)).Store
+	if store == "" || len(serviceMountpoints(store)) > 0 {
+		return nil, nil
+	}
+	status, err := ReadStatus(store)
+	for _, dir := range status.Directories {
+		if dir.Kind != adopt.Followed {
+			adopted = append(adopted, Adopted{dir.Path, status.command("restore", dir.Path)})
+		}
+	}
+	return adopted, err
+}
 
 func (s Service) mounted() bool {
 	info, err := fs.Lookup(s.mountpoint)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"agentfs/fs"
 )
@@ -40,6 +41,14 @@ func (s Spec) argv(program string) []string {
 		argv = append(argv, "--log", s.Log)
 	}
 	return append(argv, s.Mountpoint)
+}
+
+// parseArgv returns the store and the mountpoint in what argv has returned.
+func parseArgv(argv []string) Spec {
+	if i := slices.Index(argv, "--store"); i >= 0 && i+2 < len(argv) {
+		return Spec{Store: argv[i+1], Mountpoint: argv[len(argv)-1]}
+	}
+	return Spec{}
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9]+`)

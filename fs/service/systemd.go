@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 type systemd struct{}
@@ -14,8 +15,15 @@ type systemd struct{}
 // The unit has no sandboxing: that would hide the mount in a namespace of its
 // own, or keep fusermount3 from gaining its privileges. systemd kills the
 // daemon's watcher along with it, so ExecStopPost does the watcher's work.
+//
+// A login waits for the user's basic.target, so the first shell finds the store mounted.
+// The daemon ends that wait after maxLoginDelay, and the timeouts cover one that
+// cannot even do that.
 const unitFormat = `[Unit]
 Description=agentfs on %s
+DefaultDependencies=no
+Before=basic.target shutdown.target
+Conflicts=shutdown.target
 StartLimitIntervalSec=300
 StartLimitBurst=20
 
@@ -25,10 +33,16 @@ Type=notify
 ExecStopPost=-%s
 Restart=on-failure
 RestartSec=1
+TimeoutStartSec=10
+TimeoutStartFailureMode=kill
+TimeoutStopSec=10
 
 [Install]
 WantedBy=default.target
 `
+
+// maxLoginDelay is when a mount that is still starting reports to systemd as ready.
+const maxLoginDelay = 5 * time.Second
 
 func (systemd) path(name string) (string, error) {
 	config, err := os.UserConfigDir()
