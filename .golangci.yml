@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [stress, interop, machines]
+  build-tags: [stress, interop, machines, vm]
 
 linters:
   default: standard

@@ -8,7 +8,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 SOURCES = go.mod go.sum $(shell find cmd core fs -name '*.go') $(wildcard cmd/agentfs/completions/*)
 RACE_TEST = GORACE=atexit_sleep_ms=0 go test -race -timeout 1h
-TAGS = stress,interop,machines
+TAGS = stress,interop,machines,vm
 LINT_VERSION = v2.15.0
 GOLANGCI_LINT ?= .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -17,7 +17,7 @@ BASH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
 ZSH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/zsh/site-functions
 FISH_COMPLETIONS = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d
 
-.PHONY: build install uninstall dist demo tools test test-full test-machines test-stress test-interop bench lint vet clean
+.PHONY: build install uninstall dist demo tools test test-full test-machines test-stress test-interop test-vm bench lint vet clean
 
 build:
 	$(BUILD) -o bin/agentfs ./cmd/agentfs
@@ -74,6 +74,10 @@ test-stress: tools
 test-interop:
 	@.ci/tools fusermount3 sqlite3 unshare ip
 	go test -tags interop -timeout 1h -count=1 ./integration/interop/
+
+test-vm:
+	@.ci/tools qemu-system-x86_64 debootstrap cpio mkfs.ext4
+	go test -tags vm -timeout 2h -count=1 -v ./integration/vm/
 
 bench:
 	go run ./integration/bench $(BENCHFLAGS)
