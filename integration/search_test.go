@@ -96,8 +96,9 @@ func TestShowAndListEveryAgent(t *testing.T) {
 func TestSearchCommand(t *testing.T) {
 	m := mountAgents(t)
 	m.Stop()
+	line, _, _ := strings.Cut(m.Sh(`agentfs show c1a0de01 | grep -n "Also check"`), ":")
 	assert.Equal(t, "Empty cart · claude · 2026-03-04\n"+
-		"  user:      Also «check» the «tax»\n"+
+		"  user:      "+line+": Also «check» the «tax»\n"+
 		"  page:      "+cartPage+"\n"+
 		"  resume:    cd /w/shop && claude --resume 11111111-1111-4111-8111-1111c1a0de01\n", m.CLI("search", "TAX", "check"))
 	for args, want := range map[string]int{

@@ -2,11 +2,24 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/rivo/uniseg"
+	"golang.org/x/term"
 )
+
+// terminalWidth returns the number of columns of standard output, or 0 if that is not a terminal.
+func terminalWidth() int {
+	const usualWidth = 80
+	width, _, err := term.GetSize(int(os.Stdout.Fd()))
+	if err != nil {
+		return 0
+	}
+	return cmp.Or(width, usualWidth)
+}
 
 // printColumns aligns rows of printable cells. text/tabwriter would count
 // characters, and on a terminal some take two columns or none.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,18 +15,20 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/history"
+	"agentfs/core/search"
 )
 
 func lsCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "ls",
 		Usage: "list the sessions, or every agent's conversations, newest first",
-		Description: describe("The time is when one began. The size is that of its stored file, without images.",
-			"agentfs ls --all", "agentfs ls --json | jq -r '.[0].id'"),
-		Flags: []cli.Flag{
+		Description: describe("A terminal gets every conversation by its last turn. Elsewhere the time is when one began,\n"+
+			"and the size is that of its stored file, without images. A filter implies --all.",
+			"agentfs ls --project . --since 2w", "agentfs ls --edited src/cart.go", "agentfs ls --json | jq -r '.[0].id'"),
+		Flags: filterFlags(
 			&cli.BoolFlag{Name: "all", Usage: "add the conversations in files/ and those of subagents, and name the agents"},
 			&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
-		},
+		),
 		Action: list,
 	}
 }
@@ -37,30 +41,40 @@ type sessionRow struct {
 	Size   int64     `json:"size"`
 	Parent string    `json:"parent"`
 	// These are set only with --all.
-	Agent      string `json:"agent,omitempty"`
-	Page       string `json:"page,omitempty"`
-	Transcript string `json:"transcript,omitempty"`
+	Latest     time.Time `json:"latest,omitzero"`
+	Agent      string    `json:"agent,omitempty"`
+	Page       string    `json:"page,omitempty"`
+	Transcript string    `json:"transcript,omitempty"`
 }
 
 func list(c *cli.Context) error {
-	conversations, err := listConversations(c)
+	filter, err := parseFilter(c)
 	if err != nil {
 		return err
 	}
+	conversations, err := listConversations(c, filter)
+	if err != nil {
+		return err
+	}
+	defer warnIncomplete(c, conversations...)
+	if width := terminalWidth(); width > 0 && !c.Bool("json") {
+		return printRecent(c.App.Writer, conversations, width)
+	}
+	all := c.Bool("all") || filter != search.Filter{}
 	rows := []sessionRow{}
 	for _, found := range conversations {
 		row := sessionRow{ID: found.ID, Title: found.Title, Cwd: found.Cwd, Time: found.Started, Size: found.Size, Parent: found.Parent}
-		if c.Bool("all") {
-			row.Agent, row.Page, row.Transcript = found.Agent, found.Path, found.Transcript
+		if all {
+			row.Latest, row.Agent, row.Page, row.Transcript = found.LastTurn.UTC(), found.Agent, found.Path, found.Transcript
 		}
-		if c.Bool("all") || found.Session {
+		if all || found.Session {
 			rows = append(rows, row)
 		}
 	}
 	if c.Bool("json") {
 		err = printJSON(c.App.Writer, rows)
 	} else {
-		err = printSessions(c.App.Writer, rows, c.Bool("all"))
+		err = printSessions(c.App.Writer, rows, all)
 	}
 	if more := len(conversations) - len(rows); more > 0 {
 		fmt.Fprintf(c.App.ErrWriter, "%s: see agentfs ls --all\n", english.Plural(more, "more conversation", ""))
@@ -68,7 +82,7 @@ func list(c *cli.Context) error {
 	return err
 }
 
-func listConversations(c *cli.Context) ([]*history.Conversation, error) {
+func listConversations(c *cli.Context, filter search.Filter) ([]*history.Conversation, error) {
 	tree, done, err := openHistory(c)
 	if errors.Is(err, os.ErrNotExist) && !c.IsSet("store") { // agentfs has not been used yet
 		return nil, nil
@@ -76,7 +90,39 @@ func listConversations(c *cli.Context) ([]*history.Conversation, error) {
 		return nil, err
 	}
 	defer done()
-	return tree.Conversations(c.Context)
+	progress, endProgress := renderProgress()
+	defer endProgress()
+	return filter.Select(c.Context, tree, progress)
+}
+
+// printRecent prints a row of at most width columns for each conversation, the latest turn first.
+func printRecent(w io.Writer, conversations []*history.Conversation, width int) error {
+	const projectWidth = 16
+	slices.SortStableFunc(conversations, func(a, b *history.Conversation) int { return b.LastTurn.Compare(a.LastTurn) })
+	sharing := map[string]int{}
+	for _, found := range conversations {
+		sharing[history.ShortID(found.ID)]++
+	}
+	table := [][]string{{"LAST TURN", "ID", "AGENT", "PROJECT", "TITLE"}}
+	for _, found := range conversations {
+		id := history.ShortID(found.ID)
+		if sharing[id] > 1 {
+			id = found.ID
+		}
+		table = append(table, []string{
+			found.LastTurn.Local().Format("2006-01-02 15:04"), printable(id), found.Agent,
+			fitColumns(printable(found.Project), projectWidth), cmp.Or(printable(found.Title), "-"),
+		})
+	}
+	var aligned, fitted strings.Builder
+	if err := printColumns(&aligned, table); err != nil {
+		return err
+	}
+	for row := range strings.Lines(aligned.String()) {
+		fitted.WriteString(fitColumns(strings.TrimSuffix(row, "\n"), width) + "\n")
+	}
+	_, err := io.WriteString(w, fitted.String())
+	return err
 }
 
 func printSessions(w io.Writer, rows []sessionRow, withAgent bool) error {

@@ -6,20 +6,17 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"runtime/debug"
+	"path"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"golang.org/x/term"
-
-	"agentfs/core/timestamp"
-
-	"agentfs/core/history"
+	"agentfs/core/search"
+	"agentfs/fs"
 )
+
+const maxNearMisses = 3
 
 func searchCommand() *cli.Command {
 	return &cli.Command{
@@ -27,24 +24,21 @@ func searchCommand() *cli.Command {
 		Usage:     "find the conversations that have all the words",
 		ArgsUsage: "WORDS...",
 		Description: describe("Each argument matches as with grep -iF, so quotes make a phrase and no character is special.\n"+
-			"The best and most recent come first. With no match the exit code is 1. It needs no mount.",
+			"The best come first, then up to three that lack one word. With no match the exit code is 1.\nIt needs no mount.",
 			"agentfs search checkout z-index", "agentfs search --role user --since 2w 'that bug'", "agentfs search -- --force-with-lease"),
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "agent", Usage: "only those of `AGENT`: " + strings.Join(history.Agents(), ", ")},
-			&cli.StringFlag{Name: "project", Usage: "only those in `PROJECT`: a name in history/, or a directory such as .", TakesFile: true},
-			&cli.StringFlag{Name: "since", Usage: "only those with a turn since `WHEN`, such as 2026-03-04, 12h, 7d or 2w"},
-			&cli.StringFlag{Name: "role", Usage: "look only in the text of `ROLE`: " + strings.Join(history.Roles(), ", ")},
+		Flags: filterFlags(
+			&cli.StringFlag{Name: "role", Usage: "look only in the text of `ROLE`: " + strings.Join(search.Roles(), ", ")},
 			&cli.IntFlag{Name: "limit", Value: 10, Usage: "show at most `N`, or with 0 all"},
 			&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
-		},
-		Action: search,
+		),
+		Action: runSearch,
 	}
 }
 
-func search(c *cli.Context) error {
+func runSearch(c *cli.Context) error {
 	q, err := parseQuery(c)
 	if err != nil {
-		return misuse(c, err.Error())
+		return err
 	}
 	tree, done, err := openHistory(c)
 	if errors.Is(err, os.ErrNotExist) && !c.IsSet("store") {
@@ -53,62 +47,65 @@ func search(c *cli.Context) error {
 		return err
 	}
 	defer done()
-	meter := byteMeter{label: "Reading what is new", quietUntil: time.Now().Add(time.Second), logs: true}
-	// Rendering holds large buffers, and by default the heap grows to twice those.
-	saveMemory := sync.OnceFunc(func() { debug.SetGCPercent(50) })
-	q.Progress = func(done, total int64) {
-		saveMemory()
-		meter.show(done, total)
-	}
-	results, more, err := tree.Search(c.Context, q)
-	meter.end()
+	progress, endProgress := renderProgress()
+	q.Progress = progress
+	results, err := search.Run(c.Context, tree, q)
+	endProgress()
 	if err != nil {
 		return err
 	}
 	if c.Bool("json") {
-		err = printJSON(c.App.Writer, resultRows(results))
+		err = printJSON(c.App.Writer, resultRows(results.Matches, liveMountpoint(c)))
 	} else {
-		err = printResults(c.App.Writer, results)
+		err = printResults(c.App.Writer, append(results.Matches, results.NearMisses...), liveMountpoint(c))
 	}
+	warnIncomplete(c, results.Searched...)
 	switch {
 	case err != nil:
 		return err
-	case len(results) == 0 && strings.Contains(strings.Join(q.Words, ""), " "):
+	case len(results.NearMisses) > 0 && len(results.Matches) == 0:
+		return errors.New("no conversation matches every word")
+	case len(results.Matches) == 0 && strings.Contains(strings.Join(q.Words, ""), " "):
 		return errors.New("no conversation matches; words in quotes must stand side by side")
-	case len(results) == 0:
+	case len(results.Matches) == 0:
 		return errors.New("no conversation matches")
-	case more && !c.IsSet("limit"):
-		fmt.Fprintf(c.App.ErrWriter, "These are the best %d. --limit 0 shows all.\n", len(results))
+	case results.More && !c.IsSet("limit"):
+		fmt.Fprintf(c.App.ErrWriter, "These are the best %d. --limit 0 shows all.\n", len(results.Matches))
 	}
 	return nil
 }
 
-func parseQuery(c *cli.Context) (q history.Query, err error) {
-	q = history.Query{Agent: c.String("agent"), Project: c.String("project"), Role: strings.ToLower(c.String("role")), Limit: c.Int("limit")}
-	for _, flag := range []string{"agent", "project", "since", "role"} {
-		if c.IsSet(flag) && c.String(flag) == "" { // an unset shell variable must not mean all
-			return q, fmt.Errorf("--%s is empty", flag)
-		}
+func parseQuery(c *cli.Context) (search.Query, error) {
+	filter, err := parseFilter(c)
+	if err != nil {
+		return search.Query{}, err
 	}
+	q := search.Query{Filter: filter, Role: strings.ToLower(c.String("role")), Limit: c.Int("limit")}
 	for _, arg := range c.Args().Slice() {
-		q.Words = append(q.Words, history.Unquote(arg))
+		q.Words = append(q.Words, search.Unquote(arg))
 	}
-	if name := strings.TrimSuffix(q.Project, "/"); strings.Contains(name, "/") || q.Project == "/" || name == "." || name == ".." {
-		if rest, ok := strings.CutPrefix(q.Project, "~/"); ok { // shells leave the ~ of --project=~/a
-			q.Project = filepath.Join(os.Getenv("HOME"), rest)
+	if !c.Bool("json") {
+		q.NearMisses = maxNearMisses
+	}
+	if c.IsSet("role") && q.Role == "" {
+		return q, misuse(c, "--role is empty")
+	}
+	if err := q.Check(); err != nil {
+		return q, misuse(c, err.Error())
+	}
+	return q, nil
+}
+
+// liveMountpoint returns where the command's store is mounted, or "".
+func liveMountpoint(c *cli.Context) string {
+	dir, _ := storeDir(c)       // the store has been opened
+	mounts, _ := fs.Mounts(dir) // without the mount table, paths stay relative
+	for _, mount := range mounts {
+		if mount.Live {
+			return mount.Mountpoint
 		}
-		q.Project, err = filepath.Abs(q.Project)
-	} else {
-		q.Project = name
 	}
-	if err == nil && c.IsSet("since") {
-		since, err := timestamp.ParseWhen(c.String("since"), time.Now())
-		if err != nil {
-			return q, fmt.Errorf("--since: %w", err)
-		}
-		q.Since = since.First
-	}
-	return q, cmp.Or(err, q.Check())
+	return ""
 }
 
 type resultRow struct {
@@ -119,6 +116,7 @@ type resultRow struct {
 	Time       time.Time    `json:"time"`
 	Latest     time.Time    `json:"latest"`
 	Page       string       `json:"page"`
+	Path       string       `json:"path"`
 	Transcript string       `json:"transcript"`
 	Resume     string       `json:"resume"`
 	Excerpts   []excerptRow `json:"excerpts"`
@@ -128,23 +126,28 @@ type excerptRow struct {
 	Role  string   `json:"role"`
 	Text  string   `json:"text"`
 	Marks [][2]int `json:"marks"`
+	Path  string   `json:"path"`
+	Line  int      `json:"line"`
 }
 
-func resultRows(results []history.Result) []resultRow {
+func resultRows(results []search.Result, mountpoint string) []resultRow {
 	rows := []resultRow{}
 	for _, r := range results {
-		row := resultRow{r.ID, r.Title, r.Agent, r.Cwd, r.Started, r.Latest, r.Path, r.Transcript, r.Resume(), []excerptRow{}}
+		row := resultRow{
+			ID: r.ID, Title: r.Title, Agent: r.Agent, Cwd: r.Cwd, Time: r.Started, Latest: r.LastTurn.UTC(),
+			Page: r.Path, Path: path.Join(mountpoint, r.Path), Transcript: r.Transcript, Resume: r.Resume(), Excerpts: []excerptRow{},
+		}
 		for _, e := range r.Excerpts {
-			row.Excerpts = append(row.Excerpts, excerptRow{e.Role, e.Text, e.Marks})
+			row.Excerpts = append(row.Excerpts, excerptRow{e.Role, e.Text, e.Marks, path.Join(mountpoint, e.File), e.Line})
 		}
 		rows = append(rows, row)
 	}
 	return rows
 }
 
-func printResults(w io.Writer, results []history.Result) error {
+func printResults(w io.Writer, results []search.Result, mountpoint string) error {
 	bold, mark, plain, markEnd := "", "«", "", "»"
-	if term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+	if terminalWidth() > 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
 		bold, mark, plain, markEnd = "\x1b[1m", "\x1b[1;31m", "\x1b[m", "\x1b[m"
 	}
 	var out strings.Builder
@@ -152,10 +155,17 @@ func printResults(w io.Writer, results []history.Result) error {
 		if i > 0 {
 			out.WriteString("\n")
 		}
+		if r.Lacks != "" {
+			fmt.Fprintf(&out, "Without \"%s\": ", printable(r.Lacks))
+		}
 		title := cmp.Or(printable(r.Title), "Untitled session")
-		fmt.Fprintf(&out, "%s%s%s · %s · %s\n", bold, title, plain, r.Agent, r.Latest.Local().Format(time.DateOnly))
+		fmt.Fprintf(&out, "%s%s%s · %s · %s\n", bold, title, plain, r.Agent, r.LastTurn.Local().Format(time.DateOnly))
 		for _, e := range r.Excerpts {
-			fmt.Fprintf(&out, "  %-10s ", cmp.Or(e.Role, "note")+":")
+			place := ""
+			if e.File != r.Path {
+				place = printable(path.Join(mountpoint, e.File)) + ":"
+			}
+			fmt.Fprintf(&out, "  %-10s %s%d: ", cmp.Or(e.Role, "note")+":", place, e.Line)
 			at := 0
 			for _, m := range e.Marks {
 				out.WriteString(printable(e.Text[at:m[0]]) + mark + printable(e.Text[m[0]:m[1]]) + markEnd)
@@ -163,7 +173,7 @@ func printResults(w io.Writer, results []history.Result) error {
 			}
 			out.WriteString(printable(e.Text[at:]) + "\n")
 		}
-		fmt.Fprintf(&out, "  %-10s %s\n", "page:", r.Path)
+		fmt.Fprintf(&out, "  %-10s %s\n", "page:", printable(path.Join(mountpoint, r.Path)))
 		if command := r.Resume(); command != "" {
 			fmt.Fprintf(&out, "  %-10s %s\n", "resume:", command)
 		}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"strings"
 	"sync"
@@ -19,33 +21,65 @@ func showCommand() *cli.Command {
 		Name:      "show",
 		Usage:     "print a conversation as readable text",
 		ArgsUsage: "ID|FILE",
-		Description: describe("Prints the Markdown that a mount shows under history/. ID is the id of any agent's conversation,\n"+
-			"or a start or an end of it that no other has. FILE is any transcript, in the store or not.",
-			"agentfs show a74d9810 | less", "agentfs show ~/.codex/sessions/2026/05/23/rollout-*.jsonl"),
+		Description: describe("Prints the Markdown that a mount shows under history/, on a terminal through $PAGER.\n"+
+			"ID is the id of any agent's conversation, or a start or an end of it that no other has.\n"+
+			"FILE is any transcript, in the store or not.",
+			"agentfs show a74d9810", "agentfs show --chat --last 3 a74d9810", "agentfs show ~/.codex/sessions/2026/05/23/rollout-*.jsonl"),
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "chat", Usage: "print it as in chat/: prompts, replies and a line for each tool call"},
+			&cli.IntFlag{Name: "last", Usage: "print only the last `N` prompts, with what followed them", DefaultText: "all"},
+		},
 		Action: show,
 	}
 }
 
 func show(c *cli.Context) error {
-	name := c.Args().First()
-	_, statErr := os.Stat(name)
+	if c.IsSet("last") && c.Int("last") < 1 {
+		return misuse(c, "--last takes a number of prompts, from 1")
+	}
+	name, view := c.Args().First(), history.Full
+	if c.Bool("chat") {
+		view = history.Chat
+	}
+	var found *history.Conversation
 	tree, done, err := openHistory(c)
 	if err == nil {
 		defer done()
-		var found *history.Conversation
-		if found, err = tree.Resolve(c.Context, name); err == nil {
-			return found.Page.Print(c.Context, c.App.Writer)
-		}
+		found, err = tree.Resolve(c.Context, pagePath(c, name))
 	}
-	// A file needs no store.
-	if looksLikeFile := strings.Contains(name, "/") || strings.Contains(name, ".json"); !errors.Is(err, os.ErrNotExist) || statErr != nil && !looksLikeFile {
-		return err
+	_, statErr := os.Stat(name)
+	isFile := statErr == nil || strings.Contains(name, "/") || strings.Contains(name, ".json")
+	if errors.Is(err, os.ErrNotExist) && isFile { // a file needs no store
+		var page *history.Page
+		page, err = tree.PageOf(c.Context, name)
+		found = page.Conversation()
 	}
-	page, err := tree.PageOf(c.Context, name)
 	if err != nil {
 		return err
 	}
-	return page.Print(c.Context, c.App.Writer)
+	err = paged(func(w io.Writer) error { return found.Page.Print(c.Context, w, view, c.Int("last")) })
+	if err != nil {
+		return fmt.Errorf("cannot show %s: %w", printable(found.Transcript), err)
+	}
+	if warnIncomplete(c, found) {
+		return errReported
+	}
+	return nil
+}
+
+// pagePath returns the path from history/ of a page that name gives in chat/, or from
+// the root as search prints it. It leaves any other name alone.
+func pagePath(c *cli.Context, name string) string {
+	if !strings.HasSuffix(name, ".md") {
+		return name
+	}
+	if mountpoint := liveMountpoint(c); mountpoint != "" {
+		name = strings.TrimPrefix(name, mountpoint+"/")
+	}
+	if rest, ok := strings.CutPrefix(name, "chat/"); ok {
+		return "history/" + rest
+	}
+	return name
 }
 
 func newHistory(st *store.Store) *history.Tree {

@@ -24,6 +24,8 @@ type Conversation struct {
 	// Parent is the ID of the conversation that this one is a fork or a subagent of.
 	Parent            string
 	Started, Modified time.Time
+	LastTurn          time.Time
+	Project, Problem  string
 	// Size is that of the stored file.
 	Size int64
 	// Path and Transcript are those of the page and of the transcript in a mount.
@@ -97,7 +99,18 @@ func (p *Page) describe() *Conversation {
 		c.resumeID = ""
 	}
 	c.Started = cmp.Or(c.Started, time.Unix(0, src.stamp.Modified)).UTC()
+	c.LastTurn = c.Started
 	return c.withSource(src)
+}
+
+// InProject returns the conversations of a project, given by its name or by an absolute path.
+func InProject(all []*Conversation, project string) ([]*Conversation, error) {
+	return slices.DeleteFunc(slices.Clone(all), func(c *Conversation) bool {
+		if path.IsAbs(project) {
+			return !strings.HasPrefix(c.Cwd+"/", strings.TrimSuffix(project, "/")+"/")
+		}
+		return !strings.EqualFold(c.Project, project)
+	}), nil
 }
 
 // arrangeIfStale gives every conversation its place. The caller holds mu.
@@ -248,6 +261,7 @@ func nameAll(all []*Conversation, sessions map[string]sessionFacts) names {
 			}
 			stem := unique(next, fileStem(c.Started, c.slug, id))
 			c.Path, c.setting.depth = parent+"/"+name+"/"+stem+".md", depth
+			c.Project = strings.Split(c.Path, "/")[1]
 			dir.entries, n.pages[c.Path] = append(dir.entries, Entry{Name: path.Base(c.Path), Page: c.Page}), c.Page
 			if len(c.subagents) > 0 {
 				fill(parent+"/"+name, stem, c.subagents, depth+1)

@@ -27,10 +27,10 @@ func Example() {
 
 	tree := history.Open(history.Options{Store: st, Sessions: catalog})
 	defer tree.Close()
-	results, _, _ := tree.Search(context.Background(), history.Query{Words: []string{"CART"}})
-	fmt.Println(results[0].Path)
+	found, _ := tree.Resolve(context.Background(), "demo")
+	fmt.Println(found.Path)
 	var text strings.Builder
-	_ = results[0].Page.Print(context.Background(), &text)
+	_ = found.Page.Print(context.Background(), &text, history.Full, 0)
 	for line := range strings.Lines(text.String()) {
 		fmt.Println(strings.TrimSpace(line)) // the top is padded
 	}

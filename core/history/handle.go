@@ -2,8 +2,8 @@ package history
 
 import (
 	"context"
+	"errors"
 	"io"
-	"math"
 	"sort"
 	"strings"
 	"sync"
@@ -12,10 +12,7 @@ import (
 	"agentfs/core/internal/cache"
 	"agentfs/core/internal/wait"
 	"agentfs/core/store"
-	"agentfs/core/transcript"
 )
-
-var errLost = store.Errorf(syscall.EIO, "the page's text keeps being removed from the cache while it is read")
 
 // buffers are shared, since grep opens one page after another.
 var buffers = sync.Pool{New: func() any { return new(cache.Buffer) }}
@@ -24,10 +21,11 @@ var buffers = sync.Pool{New: func() any { return new(cache.Buffer) }}
 // removed, and is safe for concurrent use.
 type Handle struct {
 	page *Page
+	view View
 	file openSource // keeps the transcript readable
 
 	mu wait.Mutex // guards the rest
-	// top is the one that the reader has seen. The body stays at its offset after it,
+	// top is the one that the page had when it was opened. The body stays at its offset after it,
 	// also when the page gets a longer top, so that a follower sees no text twice.
 	top   string
 	buf   *cache.Buffer
@@ -35,13 +33,46 @@ type Handle struct {
 	text  []byte
 }
 
-// Open opens the page. It renders nothing yet.
-func (p *Page) Open(ctx context.Context) (*Handle, error) {
+// Open opens a view of the page.
+func (p *Page) Open(ctx context.Context, view View) (*Handle, error) {
 	f, err := p.conversation().source.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{page: p, file: f, buf: buffers.Get().(*cache.Buffer)}, nil
+	h := &Handle{page: p, view: view, file: f, buf: buffers.Get().(*cache.Buffer)}
+	if _, err := h.current(ctx); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+// current returns what the handle reads now. The caller holds mu.
+func (h *Handle) current(ctx context.Context) (snapshot, error) {
+	now, err := h.page.current(ctx, h.view, &h.file)
+	if err != nil {
+		return snapshot{}, err
+	}
+	// A top names the models once it has a body. Without one, no offset can move.
+	noBody := !strings.Contains(h.top, "\n"+modelsLabel) || now.body.size(h.view) == 0
+	if noBody || len(now.top) == len(h.top) {
+		h.top = now.top
+	}
+	s := *now
+	s.top = h.top
+	return s, nil
+}
+
+// Stat describes the text that this handle reads.
+func (h *Handle) Stat(ctx context.Context) (Info, error) {
+	if err := h.mu.Acquire(ctx); err != nil {
+		return Info{}, err
+	}
+	defer h.mu.Unlock()
+	s, err := h.current(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	return s.info(), nil
 }
 
 // Close releases the transcript. It must be the last call.
@@ -62,21 +93,19 @@ func (h *Handle) Pread(ctx context.Context, p []byte, off int64) (int, error) {
 	if off < 0 || h.buf == nil {
 		return 0, store.Errorf(syscall.EINVAL, "the offset is negative, or the page is closed")
 	}
-	for range 8 {
-		v, err := h.page.current(ctx, &h.file)
+	for range maxAttempts {
+		s, err := h.current(ctx)
 		if err != nil {
 			return 0, err
 		}
-		// Until it has the models, a top only grows.
-		if off == 0 || len(v.top) == len(h.top) || !strings.Contains(h.top, "\n"+modelsLabel) {
-			h.top = v.top
-		}
-		if n, ok := h.read(v.body, p, off); ok && n < len(p) {
+		n, ok := h.read(s.body, p, off)
+		if ok && n < len(p) {
 			return n, io.EOF
-		} else if ok {
+		}
+		if ok {
 			return n, nil
 		}
-		h.page.discard(v.body)
+		h.page.discard(s.body)
 	}
 	return 0, errLost
 }
@@ -84,27 +113,16 @@ func (h *Handle) Pread(ctx context.Context, p []byte, off int64) (int, error) {
 // read fails if the cache has lost a chunk.
 func (h *Handle) read(body *layout, p []byte, off int64) (n int, ok bool) {
 	n = copy(p, h.top[min(off, int64(len(h.top))):])
-	for at := off + int64(n-len(h.top)); n < len(p) && at < body.size(); at = off + int64(n-len(h.top)) {
-		c := body.Chunks[sort.Search(len(body.Chunks), func(i int) bool { return body.Chunks[i].End > at })]
+	for at := off + int64(n-len(h.top)); n < len(p) && at < body.size(h.view); at = off + int64(n-len(h.top)) {
+		c := body.Chunks[sort.Search(len(body.Chunks), func(i int) bool { return body.Chunks[i].End[h.view] > at })]
 		if h.chunk != c.Blob.ID {
 			h.chunk = 0
-			if h.text, _, ok = c.read(h.page.tree.cache, h.buf); !ok {
+			if h.text, _, ok = c.read(h.page.tree.cache, h.view, h.buf); !ok {
 				return 0, false
 			}
 			h.chunk = c.Blob.ID
 		}
-		n += copy(p[n:], h.text[c.Size-int(c.End-at):])
+		n += copy(p[n:], h.text[c.Size[h.view]-int(c.End[h.view]-at):])
 	}
 	return n, true
-}
-
-// Print writes the page to w.
-func (p *Page) Print(ctx context.Context, w io.Writer) error {
-	h, err := p.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer h.Close()
-	_, err = io.Copy(w, io.NewSectionReader(transcript.ReaderAt(ctx, h.Pread), 0, math.MaxInt64))
-	return err
 }

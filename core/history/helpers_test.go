@@ -74,7 +74,7 @@ func renderAt(t testing.TB, path string, text io.ReaderAt, size int64) string {
 
 func printed(t testing.TB, p *Page) string {
 	var text strings.Builder
-	require.NoError(t, p.Print(t.Context(), &text))
+	require.NoError(t, p.Print(t.Context(), &text, Full, 0))
 	return text.String()
 }
 
@@ -203,7 +203,7 @@ func (r reader) ReadAt(p []byte, off int64) (int, error) {
 }
 
 func openPage(p *Page) (reader, error) {
-	h, err := p.Open(context.Background())
+	h, err := p.Open(context.Background(), Full)
 	return reader{h}, err
 }
 

@@ -40,10 +40,10 @@ func (r *renderer) image(e conversation.Event) {
 	at := r.locate(e.Value.Raw)
 	switch {
 	case isBlob && !isURL:
-		r.block(noRole, "!"+r.link("image", "blobs/"+hash.String()+extension)+"\n")
+		r.content(NoRole, "!"+r.link("image", "blobs/"+hash.String()+extension)+"\n")
 	case !r.outside() && at >= 0 && (isURL || isBase64(data)):
 		name := fmt.Sprintf("history/%s/%016x-%d%s", ImagesDir, keyOf(r.transcript), r.Offset+r.line.Offset(at), extension)
-		r.block(noRole, "!"+r.link("image", name)+"\n")
+		r.content(NoRole, "!"+r.link("image", name)+"\n")
 	case mediaType == "" && strings.Contains(clip(data, 16), "://"):
 		r.note("Image", inline(data))
 	default:

@@ -93,6 +93,9 @@ func (r *renderer) findLinks(text string) {
 func (r *renderer) spill(name string) {
 	if target := path.Join(path.Dir(r.transcript), name); r.outside() || strings.HasPrefix(target, "files/") {
 		r.addLink("the whole output", target)
+		if spills := r.Totals.Spills; !strings.HasPrefix(target, ownDir(r.transcript)+"/") && !slices.Contains(spills, target) {
+			r.Totals.Spills = append(slices.Clip(spills), target)
+		}
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -43,12 +42,17 @@ func titleSlug(title string) string {
 	return title
 }
 
-// fileStem returns a page's name, less .md. A short id stays whole.
-func fileStem(started time.Time, title, id string) string {
-	if runes := []rune(id); utf8.RuneCountInString(id) > shortID {
-		id = string(runes[len(runes)-idEnd:])
+// ShortID returns the end of an id that a page's name has. A short id stays whole.
+func ShortID(id string) string {
+	if runes := []rune(id); len(runes) > shortID {
+		return string(runes[len(runes)-idEnd:])
 	}
-	return started.UTC().Format(time.DateOnly) + "_" + cmp.Or(title, "untitled") + "_" + cmp.Or(slug(id, "_."), "id")
+	return id
+}
+
+// fileStem returns a page's name, less .md.
+func fileStem(started time.Time, title, id string) string {
+	return started.UTC().Format(time.DateOnly) + "_" + cmp.Or(title, "untitled") + "_" + cmp.Or(slug(ShortID(id), "_."), "id")
 }
 
 // unique returns the first of stem, stem~2, stem~3... that next has not given

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"agentfs/core/conversation"
@@ -46,7 +47,7 @@ type Page struct {
 	placed atomic.Pointer[Conversation]
 	mu     wait.Mutex // held while body is being brought up to date
 	body   atomic.Pointer[layout]
-	shown  atomic.Pointer[view]
+	shown  [views]atomic.Pointer[snapshot]
 }
 
 // layout says where the body of a page is, for one version of its transcript.
@@ -60,20 +61,15 @@ type layout struct {
 	Final      int
 	// Partial says that the rendering stopped before the end.
 	Partial bool
+	// damage is the read error that it stopped at. It is not saved, so another process tries again.
+	damage error
 }
 
-// chunk is whole lines of a body. Its blob has their text, and then the runs of roles.
-type chunk struct {
-	Blob cache.Blob
-	Size int
-	End  int64 // in the body
-}
-
-func (l *layout) size() int64 {
+func (l *layout) size(view View) int64 {
 	if len(l.Chunks) == 0 {
 		return 0
 	}
-	return l.Chunks[len(l.Chunks)-1].End
+	return l.Chunks[len(l.Chunks)-1].End[view]
 }
 
 // blobs yields all that the layout has in the cache. It may be nil.
@@ -89,7 +85,7 @@ func (l *layout) blobs(yield func(cache.Blob) bool) {
 }
 
 func (l *layout) describes(c *Conversation) bool {
-	return l != nil && l.Origin.current(c.source) && l.Setting == c.setting.hash()
+	return l != nil && l.Origin.current(c.source) && l.Setting == c.setting.hash() && (!l.Partial || l.damage != nil)
 }
 
 func (s setting) hash() uint64 {
@@ -102,11 +98,29 @@ func (s setting) hash() uint64 {
 	return hash
 }
 
-// view is a whole page at one moment.
-type view struct {
+// snapshot is one view of a page at one moment.
+type snapshot struct {
 	of   *Conversation
+	view View
 	top  string
 	body *layout
+}
+
+// Info describes one view of a page.
+type Info struct {
+	// Stamp is the stored transcript's, with the Size of the view's text.
+	store.Stamp
+	// Version is a hash that changes whenever the text does.
+	Version uint64
+}
+
+func (s snapshot) info() Info {
+	info := Info{Stamp: s.of.source.stamp, Version: xxhash.Sum64String(s.top)}
+	info.Size = int64(len(s.top)) + s.body.size(s.view)
+	for _, c := range s.body.Chunks {
+		info.Version ^= c.Blob.ID * uint64(2*c.End[Full]+1) // the odd factor keeps equal chunks from cancelling out
+	}
+	return info
 }
 
 // conversation returns nil if there is no page, or the file is no conversation.
@@ -117,25 +131,35 @@ func (p *Page) conversation() *Conversation {
 	return p.placed.Load()
 }
 
+// Conversation returns what the page shows, as of the tree's last listing. For a nil page it returns nil.
+func (p *Page) Conversation() *Conversation { return p.conversation() }
+
 // Transcript returns the path in a mount of the page's transcript. It outlasts a new title.
 func (p *Page) Transcript() string { return p.conversation().Transcript }
 
-// Stat returns the stored file's stamp, with the Size of the text. It renders what
-// was added since the last call.
-func (p *Page) Stat(ctx context.Context) (store.Stamp, error) {
-	v, err := p.current(ctx, nil)
-	if last := p.shown.Load(); errors.Is(err, fs.ErrNotExist) && last != nil { // it may still be open
-		v = last
-	} else if err != nil {
-		return store.Stamp{}, err
+// Stat describes a view. It renders what was added since the last call.
+func (p *Page) Stat(ctx context.Context, view View) (Info, error) {
+	s, err := p.current(ctx, view, nil)
+	if last := p.shown[view].Load(); errors.Is(err, fs.ErrNotExist) && last != nil { // it may still be open
+		return last.info(), nil
 	}
-	stamp := v.of.source.stamp
-	stamp.Size = int64(len(v.top)) + v.body.size()
-	return stamp, nil
+	if err != nil {
+		return Info{}, err
+	}
+	return s.info(), nil
 }
 
-// current returns the page as it is now. held, if not nil, is used once the transcript has lost its name.
-func (p *Page) current(ctx context.Context, held *openSource) (*view, error) {
+// CachedStat is Stat as of the tree's last listing, if that needs no rendering. It reads nothing.
+func (p *Page) CachedStat(view View) (_ Info, ok bool) {
+	c, body := p.conversation(), p.body.Load()
+	if !body.describes(c) {
+		return Info{}, false
+	}
+	return p.snapshot(c, body, view).info(), true
+}
+
+// current returns a view as it is now. held, if not nil, is used once the transcript has lost its name.
+func (p *Page) current(ctx context.Context, view View, held *openSource) (*snapshot, error) {
 	c, err := p.tree.recheck(ctx, p)
 	if err != nil {
 		return nil, err
@@ -144,12 +168,16 @@ func (p *Page) current(ctx context.Context, held *openSource) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := p.shown.Load()
-	if v == nil || v.of != c || v.body != body {
-		v = &view{c, top(c, body), body}
-		p.shown.Store(v)
+	return p.snapshot(c, body, view), nil
+}
+
+func (p *Page) snapshot(c *Conversation, body *layout, view View) *snapshot {
+	s := p.shown[view].Load()
+	if s == nil || s.of != c || s.body != body {
+		s = &snapshot{of: c, view: view, top: top(c, body, view), body: body}
+		p.shown[view].Store(s)
 	}
-	return v, nil
+	return s
 }
 
 // update returns a body for c, and renders what is missing of it.
@@ -208,7 +236,7 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 	}
 	var from position
 	if grew && old.Final > 0 && c.setting.format.Normalize == nil {
-		if saved, ok := p.tree.cache.Get(old.Checkpoint, new(cache.Buffer)); ok && msgpack.Unmarshal(saved, &from) == nil {
+		if saved, ok := p.tree.cache.Get(old.Checkpoint, 0, new(cache.Buffer)); ok && msgpack.Unmarshal(saved, &from) == nil {
 			body.Chunks, body.Checkpoint, body.Final = slices.Clip(old.Chunks[:old.Final]), old.Checkpoint, old.Final
 		} else {
 			from = position{}
@@ -227,40 +255,42 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 		limit = smallChunkSize
 	}
 	r, out := newRenderer(c.setting, from), outputs.Get().(*[]byte)
-	r.out = (*out)[:0]
+	r.out[Full].text = (*out)[:0]
 	defer func() {
-		if *out = r.out; cap(r.out) <= 2*chunkSize {
+		*out = r.out[Full].text
+		if cap(*out) <= 2*chunkSize {
 			outputs.Put(out)
 		}
 	}()
-	err = body.extend(ctx, r, text, size, limit, func(data []byte) cache.Blob { return keepIn.Put(p.key, data) })
-	if body.Partial = err != nil; err == nil {
+	err = body.extend(ctx, r, text, size, limit, func(parts ...[]byte) cache.Blob { return keepIn.Put(p.key, parts...) })
+	body.Partial = err != nil || body.damage != nil
+	if err == nil {
 		body.Origin.State = c.source.state
 	}
 	return body, err
 }
 
 // extend adds chunks of about limit bytes, from the renderer's position to the offset end.
-func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end int64, limit int, put func([]byte) cache.Blob) (err error) {
-	endChunk := func() {
-		if size := len(r.out); size > 0 {
-			l.Chunks = append(l.Chunks, chunk{put(append(r.out, r.runs...)), size, l.size() + int64(size)})
-		}
-		r.out, r.runs, r.role = r.out[:0], r.runs[:0], noRole
-	}
+func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end int64, limit int, put func(...[]byte) cache.Blob) (err error) {
 	checkpoint, final, began := r.position, l.Final, time.Now()
 	for lines := conversation.NewLines(text, r.Offset, end, readBuffer); err == nil; {
 		var line conversation.Line
 		if line, err = lines.Next(); err != nil || line.Size == 0 {
 			break
 		}
-		if r.add(line); line.Ended && (len(r.out) >= limit || r.Offset-checkpoint.Offset >= 4*int64(limit)) {
-			endChunk()
+		r.add(line)
+		if line.Ended && (r.written() >= limit || r.Offset-checkpoint.Offset >= 4*int64(limit)) {
+			l.addChunk(r, put)
 			checkpoint, final, err = r.position, len(l.Chunks), interrupted(ctx, began)
 		}
 	}
-	endChunk()
-	if l.Totals = r.Totals; final > l.Final {
+	if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EFBIG) { // what came before is still worth showing
+		r.gap(fmt.Sprintf("The lines after line %d of %s cannot be read", r.Lines, r.transcriptLink()))
+		l.damage, err = err, nil
+	}
+	l.addChunk(r, put)
+	l.Totals = r.Totals
+	if final > l.Final {
 		l.Checkpoint, l.Final = put(encode(checkpoint)), final
 	}
 	return err
@@ -293,13 +323,4 @@ func (p *Page) replace(old, body *layout) {
 // discard makes the next update start again, since the cache has lost a part of body.
 func (p *Page) discard(body *layout) {
 	p.body.CompareAndSwap(body, &layout{Chunks: body.Chunks, Checkpoint: body.Checkpoint, Final: body.Final})
-}
-
-// read returns a chunk's text and its runs of roles, unless the cache has lost them.
-func (c chunk) read(from *cache.Cache, buf *cache.Buffer) (text, runs []byte, ok bool) {
-	data, ok := from.Get(c.Blob, buf)
-	if !ok || len(data) < c.Size {
-		return nil, nil, false
-	}
-	return data[:c.Size], data[c.Size:], true
 }

@@ -54,7 +54,7 @@ func TestSlicesAndAppendsMatchAFreshRendering(t *testing.T) {
 			appendTo(t, file, stored[at:at+step])
 			at += step
 
-			stamp, err := doc.Stat(t.Context())
+			stamp, err := doc.Stat(t.Context(), Full)
 			require.NoError(t, err)
 			size := int(stamp.Size)
 			now := render(t, stored[:at])
@@ -137,7 +137,7 @@ func TestRewritesAreSeen(t *testing.T) {
 		titleLine("Another") + header + said("user", "x"),
 	} {
 		require.NoError(t, os.WriteFile(file, []byte(stored), 0o600))
-		stamp, err := doc.Stat(t.Context())
+		stamp, err := doc.Stat(t.Context(), Full)
 		require.NoError(t, err)
 		assert.EqualValues(t, len(render(t, stored)), stamp.Size)
 		assert.Equal(t, render(t, stored), readFrom(t, r, 0))

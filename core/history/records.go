@@ -14,7 +14,7 @@ import (
 
 // cacheVersion must rise with any change to what the cache holds, and so to the body
 // of any page or to how a file is recognized or summarized.
-const cacheVersion = 3
+const cacheVersion = 4
 
 // record is what the cache keeps of a transcript, besides the text of its page.
 type record struct {
@@ -114,13 +114,29 @@ func (t *Tree) records(keys map[uint64]bool) map[uint64][]byte {
 func (p *Page) record() []byte { return encode(record{p.summary, p.sidecar, p.body.Load()}) }
 
 // encode leaves out the fields' names, since every search decodes every record.
-func encode[T record | position](value T) []byte {
+func encode[T record | position | chunkFacts](value T) []byte {
 	var out bytes.Buffer
 	encoder := msgpack.NewEncoder(&out)
 	encoder.UseArrayEncodedStructs(true)
 	encoder.UseCompactInts(true)
 	_ = encoder.Encode(value) // fails only for a type that it cannot encode
 	return out.Bytes()
+}
+
+// sweep deletes text that a killed process has left in the cache without a record. Text
+// that is less than an hour old may be a running process's.
+func (t *Tree) sweep(ctx context.Context) {
+	live := map[uint64]bool{}
+	err := t.withNames(ctx, false, func() {
+		for _, p := range t.pages {
+			for b := range p.body.Load().blobs {
+				live[b.ID] = true
+			}
+		}
+	})
+	if err == nil {
+		_ = t.cache.Sweep(func(id uint64) bool { return live[id] }, time.Now().Add(-time.Hour)) // the next sweep tries again
+	}
 }
 
 // Close writes what the cache still lacks.

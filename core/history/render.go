@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,8 +20,9 @@ type position struct {
 	Offset, Lines int64 // in the transcript
 	Decoder       conversation.State
 	Totals        totals
-	Part          role   // whose the current part is
+	Part          Role   // whose the current part is
 	Calls         []call // the latest; never changed in place
+	Chat          chatState
 }
 
 // totals are what the top of a page and a search need to know of all the turns.
@@ -30,43 +30,24 @@ type totals struct {
 	Models     []string // never changed in place
 	MoreModels bool     // some did not fit
 	Effort     string
-	Latest     time.Time
+	// Spills are the files of tool output that the page links, outside the transcript's own directory.
+	Spills []string
 }
 
-// role says whose words some of a page's text is. The higher ones count for more in a search.
-type role uint8
-
-const (
-	noRole role = iota // notes, and what the agent has injected
-	toolRole
-	assistantRole
-	userRole
-	// headingRole is never searched, or every page would match "user" and "UTC".
-	headingRole
-)
-
-// roleBits is how many bits a role takes in a run.
-const roleBits = 3
-
-var roleNames = [...]string{"", "tool", "assistant", "user"}
-
-// renderer turns lines into the body of a page. What it has written never depends
+// renderer turns lines into the bodies of a page's views. What it has written never depends
 // on a later line.
 type renderer struct {
 	position
 	setting
 	decoder conversation.Decoder
-	out     []byte
-	// runs has a little-endian uint32 for each change of role in out: the index, and
-	// in the low bits the role.
-	runs []byte
-	role role
+	out     [views]output
+	facts   chunkFacts
 
 	line     conversation.Line
 	imageEnd int      // where in line the last inline image ended
-	limit    int      // the length of out at which line is cut
+	limit    int      // the length of the Full text at which line is cut
 	links    []string // that the current record names
-	resultAt int      // the length of out after the heading of a result, or 0
+	resultAt int      // the length of the Full text after the heading of a result, or 0
 }
 
 func newRenderer(s setting, from position) *renderer {
@@ -76,73 +57,83 @@ func newRenderer(s setting, from position) *renderer {
 	return r
 }
 
-func (r *renderer) full() bool { return len(r.out) >= r.limit }
+func (r *renderer) written() int { return len(r.out[Full].text) }
 
-// block writes Markdown that ends in an LF, after an empty line.
-func (r *renderer) block(whose role, text string) {
-	if text == "" || r.full() {
-		return
+func (r *renderer) full() bool { return r.written() >= r.limit }
+
+// block writes Markdown that ends in an LF to the Full view, after an empty line.
+func (r *renderer) block(role Role, text string) {
+	if text != "" && !r.full() {
+		r.out[Full].write(role, "\n", text)
 	}
-	if whose != r.role {
-		r.role, r.runs = whose, binary.LittleEndian.AppendUint32(r.runs, uint32(len(r.out))<<roleBits|uint32(whose))
-	}
-	r.out = append(append(r.out, '\n'), text...)
 }
 
 // add renders a line. Of one with no LF yet it shows only whole records, so that
 // nothing has to be taken back.
 func (r *renderer) add(l conversation.Line) {
-	r.line, r.imageEnd, r.limit = l, 0, len(r.out)+maxLineText
+	r.line, r.imageEnd, r.limit = l, 0, r.written()+maxLineText
 	r.Lines++
 	damaged := r.decoder.Decode(l)
 	if tooLong := l.Clipped || r.full(); l.Ended && (damaged || tooLong) {
-		r.limit = len(r.out) + maxLineText
 		problem := "is damaged"
 		if tooLong {
 			problem = "is too long to show in full"
 		}
-		r.note(fmt.Sprintf("Line %d of %s %s", r.Lines, r.transcriptLink(), problem))
+		r.gap(fmt.Sprintf("Line %d of %s %s", r.Lines, r.transcriptLink(), problem))
 	}
 	r.Offset, r.Decoder = r.Offset+l.Size, r.decoder.State
+}
+
+// gap notes in both views that something is missing.
+func (r *renderer) gap(text string) {
+	r.limit = r.written() + maxLineText
+	r.note(text)
+	r.chatBlock(NoRole, "*"+text+"*\n")
 }
 
 func (r *renderer) event(e conversation.Event) {
 	if e.Kind <= conversation.Result || e.Kind == conversation.End {
 		r.endPart()
 	}
-	if e.Time.After(r.Totals.Latest) {
-		r.Totals.Latest = e.Time
+	if e.Kind == conversation.Spent {
+		r.facts.Usage = append(r.facts.Usage, *e.Usage)
 	}
 	if r.full() {
 		return
 	}
 	switch e.Kind {
 	case conversation.Prompt:
-		r.heading(userRole, strings.TrimSpace("## User "+e.Name), formatTime(e.Time), inline(e.ID))
+		r.chatHeading(e, strings.TrimSpace("## User "+e.Name))
+		r.heading(UserRole, strings.TrimSpace("## User "+e.Name), formatTime(e.Time), inline(e.ID))
 	case conversation.Task:
-		r.heading(assistantRole, "## Task", formatTime(e.Time), inline(e.Text), inline(e.ID))
+		r.chatHeading(e, "## Task")
+		r.heading(AssistantRole, "## Task", formatTime(e.Time), inline(e.Text), inline(e.ID))
 	case conversation.Reply:
+		r.chatHeading(e, "## "+e.Text)
 		r.settleCalls("")
-		r.heading(assistantRole, "## "+e.Text, formatTime(e.Time), inline(e.Name), inline(e.ID))
+		r.heading(AssistantRole, "## "+e.Text, formatTime(e.Time), inline(e.Name), inline(e.ID))
 	case conversation.Section:
-		r.heading(noRole, "## "+labelled(e.Name), formatTime(e.Time), inline(e.Text), inline(e.ID))
+		if !strings.HasPrefix(e.Name, "Message") { // the Chat view leaves out what the agent injects
+			r.chatHeading(e, "## "+labelled(e.Name))
+		}
+		r.heading(NoRole, "## "+labelled(e.Name), formatTime(e.Time), inline(e.Text), inline(e.ID))
 	case conversation.Result:
 		r.result(e)
 	case conversation.Attachment:
-		r.block(toolRole, "### File: "+inline(e.Name)+"\n")
+		r.content(ToolRole, "### File: "+inline(e.Name)+"\n")
 	case conversation.Typed, conversation.Written:
 		if text := r.cleaned(e.Text); text != "" {
-			r.block(r.Part, prose(text, e.Kind == conversation.Typed))
+			r.content(r.Part, prose(text, e.Kind == conversation.Typed))
 		}
 	case conversation.Thinking:
 		if text := r.cleaned(e.Text); text != "" {
-			r.block(assistantRole, quoted("*Thinking*\n\n"+prose(text, false)))
+			r.block(AssistantRole, quoted("*Thinking*\n\n"+prose(text, false)))
 		}
 	case conversation.Code:
 		if e.Name != "" { // what the user ran
-			r.code(r.Part, e.Text, e.Name)
+			r.content(r.Part, r.fenced(e.Text, e.Name))
 		} else {
-			r.code(toolRole, e.Text, "")
+			r.block(ToolRole, r.fenced(e.Text, ""))
 		}
 	case conversation.Call:
 		r.call(e)
@@ -173,21 +164,21 @@ func labelled(text string) string {
 }
 
 func (r *renderer) endPart() {
-	if r.resultAt > 0 && r.resultAt == len(r.out) {
+	if r.resultAt > 0 && r.resultAt == r.written() {
 		r.note("No output")
 	}
 	if len(r.links) > 0 {
-		r.block(noRole, "See "+strings.Join(r.links, ",\n")+".\n")
+		r.block(NoRole, "See "+strings.Join(r.links, ",\n")+".\n")
 	}
 	r.resultAt, r.links = 0, nil
 }
 
 // note writes a line that is not part of the conversation.
 func (r *renderer) note(text string, details ...string) {
-	r.block(noRole, dotted("*"+text+"*", details...)+"\n")
+	r.block(NoRole, dotted("*"+text+"*", details...)+"\n")
 }
 
-func (r *renderer) heading(part role, text string, details ...string) {
+func (r *renderer) heading(part Role, text string, details ...string) {
 	r.Part = part
 	r.block(headingRole, dotted(text, details...)+"\n")
 }
@@ -196,12 +187,13 @@ func dotted(text string, details ...string) string {
 	return strings.Join(slices.DeleteFunc(append([]string{text}, details...), func(s string) bool { return s == "" }), " · ")
 }
 
-func (r *renderer) code(whose role, text, language string) {
+// fenced returns text as a code block, or "" if it is blank.
+func (r *renderer) fenced(text, language string) string {
+	var out strings.Builder
 	if text = r.cleaned(text); text != "" {
-		var out strings.Builder
 		writeFence(&out, text, language, 0)
-		r.block(whose, out.String())
 	}
+	return out.String()
 }
 
 func (r *renderer) cleaned(text string) string {

@@ -21,26 +21,28 @@ const (
 type call struct {
 	ID            uint64
 	Name, Subject string
-	Settled       bool // it has had its result, or its reply is over
+	Edits         []string // the files that it changes, unless it fails
+	Settled       bool     // it has had its result, or its reply is over
 }
 
 func (r *renderer) call(e conversation.Event) {
 	name := cmp.Or(inline(e.Name), "tool")
-	r.block(toolRole, "### Call: "+name+"\n")
+	r.block(ToolRole, "### Call: "+name+"\n")
 	var text strings.Builder
 	writeValue(&text, e.Value, 0)
-	r.code(toolRole, text.String(), "")
+	r.block(ToolRole, r.fenced(text.String(), ""))
+	edits := r.chatCall(e)
 	if !slices.ContainsFunc(r.Calls, func(c call) bool { return !c.Settled }) {
 		r.Calls = nil
 	}
 	if e.CallID != "" {
 		kept := slices.Clip(r.Calls[max(0, len(r.Calls)-maxCalls+1):])
-		r.Calls = append(kept, call{ID: conversation.Hash(e.CallID), Name: name, Subject: oneLine(subjectOf(e.Value), maxSubject)})
+		r.Calls = append(kept, call{ID: conversation.Hash(e.CallID), Name: name, Subject: oneLine(subjectOf(e.Value), maxSubject), Edits: edits})
 	}
 }
 
 func subjectOf(arguments gjson.Result) (subject string) {
-	keys := []string{"command", "cmd", "pattern", "query", "path", "file_path", "url"}
+	keys := []string{"command", "cmd", "pattern", "query", "path", "file_path", "url", "description"}
 	arguments.ForEach(func(key, value gjson.Result) bool {
 		if i := slices.Index(keys, key.Str); i >= 0 && value.Str != "" {
 			subject, keys = value.Str, keys[:i]
@@ -67,10 +69,13 @@ func (r *renderer) result(e conversation.Event) {
 		if name = cmp.Or(name, r.Calls[i].Name); len(r.Calls) > 1 {
 			subject = literal(r.Calls[i].Subject)
 		}
+		if e.Failed {
+			r.failedEdits(r.Calls[i].Edits)
+		}
 		r.settleCalls(e.CallID)
 	}
-	r.heading(toolRole, title+cmp.Or(name, "tool"), subject, formatTime(e.Time), inline(e.ID))
-	r.resultAt = len(r.out)
+	r.heading(ToolRole, title+cmp.Or(name, "tool"), subject, formatTime(e.Time), inline(e.ID))
+	r.resultAt = r.written()
 }
 
 // writeValue lays JSON out as an outline. Strings stand as they were typed, with

@@ -19,8 +19,8 @@ const (
 )
 
 // top returns the start of a page. It is made anew for each use, since it names other pages.
-func top(c *Conversation, body *layout) string {
-	if c.Size == 0 && len(body.Chunks) == 0 && c.Title == "" && c.Cwd == "" {
+func top(c *Conversation, body *layout, view View) string {
+	if c.Size == 0 && body.size(view) == 0 && c.Title == "" && c.Cwd == "" {
 		return ""
 	}
 	var out strings.Builder
@@ -47,7 +47,7 @@ func top(c *Conversation, body *layout) string {
 		fact("Subagent", c.pageLink(child))
 	}
 	fact("Thinking", body.Totals.Effort)
-	if len(body.Chunks) > 0 { // whose first LF ends this line
+	if body.size(view) > 0 { // whose first LF ends this line
 		models := strings.Join(body.Totals.Models, ", ")
 		if body.Totals.MoreModels {
 			models += moreModels

@@ -53,16 +53,17 @@ type Tree struct {
 	workers   int
 	rendering atomic.Int32
 	unsaved   unsaved
-	indexing  wait.Mutex // held while filters are read and added
 
 	mu      wait.Mutex              // guards the rest
 	pages   map[uint64]*Page        // by the key of their transcript's path; also of files that are no conversation
 	created map[string]sessionFacts // by name
 	others  map[string]source       // files that may be sidecars
-	names   names
-	checked time.Time
-	changes [3]uint64 // the engines' counters, when it was checked
-	stale   bool      // a page's facts have changed since names was made
+	// attachments is replaced, and not changed, by each walk.
+	attachments []attachment
+	names       names
+	checked     time.Time
+	changes     [3]uint64 // the engines' counters, when it was checked
+	stale       bool      // a page's facts have changed since names was made
 }
 
 // Open returns a store's tree. It reads nothing until it is asked.

@@ -40,8 +40,10 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 	for i, e := range entries {
 		t.created[e.Name] = sessionFacts{e.ID(), e.Created(), len(entries) - 1 - i, e.Session}
 	}
+	t.attachments = nil
 	sources := make([]source, 0, len(t.pages))
 	err = t.catalog.Walk(ctx, func(e transcript.Entry) error {
+		t.noteAttachment(e)
 		if stored, ok := e.Transcript.(*sessions.Transcript); ok {
 			sources = append(sources, sessionSource(e.Path, e.StoredPath, stored).withStamp(e.Stamp))
 		}
@@ -61,6 +63,7 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 		if e.Path == "" || e.Err != nil || strings.HasPrefix(e.Path, "files/.adopting-") || linked[e.Stamp.Inode] {
 			return nil
 		}
+		t.noteAttachment(e)
 		inFiles.path, inFiles.storedPath = e.Path, e.StoredPath
 		if mayBeConversation(e.Path) {
 			if sources = append(sources, inFiles.withStamp(e.Stamp)); e.Stamp.Links > 1 {

@@ -11,7 +11,10 @@ import (
 	"agentfs/core/history"
 )
 
-const historyName = "history"
+const (
+	historyName = "history"
+	chatName    = "chat"
+)
 
 // pages returns the conversations, once followed directories have had a chance to be imported.
 func (t *tree) pages(ctx context.Context) *history.Tree {
@@ -21,32 +24,47 @@ func (t *tree) pages(ctx context.Context) *history.Tree {
 	return t.history
 }
 
-// historyDir is history/, a project in it, or the subagents of a page.
+// historyDir is history/ or chat/, a project in it, or the subagents of a page.
 type historyDir struct {
 	tree *tree
 	path string // in the mount
 }
 
+func (d historyDir) view() history.View {
+	if strings.HasPrefix(d.path, chatName) {
+		return history.Chat
+	}
+	return history.Full
+}
+
+// inHistory returns the path of the same directory in history/.
+func (d historyDir) inHistory() string {
+	if rest, ok := strings.CutPrefix(d.path, chatName); ok {
+		return historyName + rest
+	}
+	return d.path
+}
+
 // pageIno is derived from the transcript, so that it outlasts a new title or a move.
-func pageIno(page *history.Page) uint64 {
-	return deriveIno(deriveIno(0, historyName, 0), page.Transcript(), 1)
+func (d historyDir) pageIno(page *history.Page) uint64 {
+	return deriveIno(deriveIno(0, historyName, uint64(d.view())), page.Transcript(), 1)
 }
 
 func (d historyDir) modified(ctx context.Context) (time.Time, error) {
-	if d.path == historyName {
+	if d.inHistory() == historyName {
 		return d.tree.dirTime(d.tree.Store.Sessions(), ".")
 	}
-	e, err := d.tree.history.Find(ctx, d.path)
+	e, err := d.tree.history.Find(ctx, d.inHistory())
 	return e.Modified, err
 }
 
 func (d historyDir) list(ctx context.Context, l *listing) error {
-	entries, err := d.tree.pages(ctx).List(ctx, d.path)
+	entries, err := d.tree.pages(ctx).List(ctx, d.inHistory())
 	for _, e := range entries {
 		if e.Page == nil {
 			l.add(e.Name, fuse.S_IFDIR)
 		} else {
-			l.addIno(e.Name, fuse.S_IFREG, pageIno(e.Page))
+			l.addIno(e.Name, fuse.S_IFREG, d.pageIno(e.Page))
 		}
 	}
 	return err
@@ -59,34 +77,39 @@ func (d historyDir) find(ctx context.Context, name string) (item, error) {
 	if strings.HasPrefix(name, ".") { // such as .git and .DS_Store, which tools look for everywhere
 		return item{}, syscall.ENOENT
 	}
-	e, err := d.tree.pages(ctx).Find(ctx, d.path+"/"+name)
+	e, err := d.tree.pages(ctx).Find(ctx, d.inHistory()+"/"+name)
 	if err != nil {
 		return item{}, err
 	}
 	if e.Page == nil {
 		return item{dir: historyDir{d.tree, d.path + "/" + e.Name}, cacheable: true}, nil
 	}
-	return item{file: pageFile{e.Page}, ino: pageIno(e.Page), cacheable: true}, nil
+	return item{file: pageFile{e.Page, d.view()}, ino: d.pageIno(e.Page), cacheable: true}, nil
 }
 
 // pageFile is a conversation as Markdown.
-type pageFile struct{ page *history.Page }
+type pageFile struct {
+	page *history.Page
+	view history.View
+}
+
+func pageInfo(info history.Info, err error) (fileInfo, error) {
+	info.Mode &= 0o444
+	return fileInfo{Stamp: info.Stamp, version: info.Version}, err
+}
 
 func (f pageFile) stat(ctx context.Context) (fileInfo, error) {
-	stamp, err := f.page.Stat(ctx)
-	stamp.Mode &= 0o444
-	return fileInfo{Stamp: stamp}, err
+	return pageInfo(f.page.Stat(ctx, f.view))
 }
 
 func (f pageFile) open(ctx context.Context) (reader, error) {
-	h, err := f.page.Open(ctx)
-	return pageReader{f, h}, err
+	h, err := f.page.Open(ctx, f.view)
+	return pageReader{h}, err
 }
 
-type pageReader struct {
-	pageFile
-	*history.Handle
-}
+type pageReader struct{ *history.Handle }
+
+func (r pageReader) stat(ctx context.Context) (fileInfo, error) { return pageInfo(r.Stat(ctx)) }
 
 // imagesDir has the images that pages link and no blob holds.
 type imagesDir struct{ unlistedDir }

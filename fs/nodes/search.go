@@ -12,7 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/artifacts"
-	"agentfs/core/history"
+	"agentfs/core/search"
 	"agentfs/core/store"
 )
 
@@ -21,7 +21,7 @@ type searchDir struct{ unlistedDir }
 
 // find searches nothing yet, since shells and editors probe for names.
 func (d searchDir) find(_ context.Context, name string) (item, error) {
-	query := history.Query{Words: history.SplitWords(name)}
+	query := search.Query{Words: search.SplitWords(name)}
 	if artifacts.IsFinders(name) || query.Check() != nil {
 		return item{}, syscall.ENOENT
 	}
@@ -31,23 +31,23 @@ func (d searchDir) find(_ context.Context, name string) (item, error) {
 // resultsDir is search/<words>/.
 type resultsDir struct {
 	tree  *tree
-	query history.Query
+	query search.Query
 	last  atomic.Pointer[results]
 }
 
 type results struct {
 	names   []string // the best first
-	byName  map[string]history.Result
+	byName  map[string]search.Result
 	expires time.Time
 }
 
 func (d *resultsDir) search(ctx context.Context) (*results, error) {
 	began := time.Now()
-	found, _, err := d.tree.pages(ctx).Search(ctx, d.query)
+	found, err := search.Run(ctx, d.tree.pages(ctx), d.query)
 	// A slow search is kept longer, or ls -l would repeat it for every few names.
 	lifetime := store.RecheckAfter + min(time.Since(began), store.RecheckAfter)
-	r := &results{byName: make(map[string]history.Result, len(found)), expires: time.Now().Add(lifetime)}
-	for _, result := range found {
+	r := &results{byName: make(map[string]search.Result, len(found.Matches)), expires: time.Now().Add(lifetime)}
+	for _, result := range found.Matches {
 		name := path.Base(result.Path)
 		for n := 2; r.byName[name].Conversation != nil; n++ {
 			name = strings.TrimSuffix(path.Base(result.Path), ".md") + "~" + strconv.Itoa(n) + ".md"
@@ -85,5 +85,5 @@ func (d *resultsDir) find(ctx context.Context, name string) (_ item, err error) 
 	if !found {
 		return item{}, syscall.ENOENT
 	}
-	return item{link: &symlink{target: "../../" + result.Path, modified: result.Modified}}, nil
+	return item{link: &symlink{target: "../../" + result.Path, modified: result.LastTurn}}, nil
 }

@@ -10,13 +10,13 @@
 package cache
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -66,11 +66,12 @@ func (c *Cache) Exists() bool {
 	return err == nil
 }
 
-// Blob names some bytes that were given to Put.
+// Blob names the parts that were given to Put. Each is a zstd frame, and is read on its own.
 type Blob struct {
-	ID uint64
-	// frame holds them if the disk would not.
-	frame []byte
+	ID   uint64
+	Ends []int // of the frames in the file
+	// frames holds the file's content if it could not be written.
+	frames []byte
 }
 
 var (
@@ -87,12 +88,17 @@ var (
 func (c *Cache) file(id uint64) string { return fmt.Sprintf("%s/text/%016x", c.dir, id) }
 
 // Put stores data for one owner, so that Remove takes nothing from another.
-func (c *Cache) Put(owner uint64, data []byte) Blob {
+func (c *Cache) Put(owner uint64, parts ...[]byte) Blob {
+	b := Blob{frames: make([]byte, 0, len(parts[0])/3)}
+	for _, part := range parts {
+		b.frames = encoder().EncodeAll(part, b.frames)
+		b.Ends = append(b.Ends, len(b.frames))
+	}
 	hash := xxhash.NewWithSeed(owner)
-	_, _ = hash.Write(data) // never fails
-	b := Blob{hash.Sum64(), encoder().EncodeAll(data, make([]byte, 0, len(data)/4))}
-	if c != nil && c.write(c.file(b.ID), func() []byte { return b.frame }) == nil {
-		b.frame = nil
+	_, _ = hash.Write(b.frames) // never fails
+	b.ID = hash.Sum64()
+	if c != nil && c.write(c.file(b.ID), func() []byte { return b.frames }) == nil {
+		b.frames = nil
 	}
 	return b
 }
@@ -130,28 +136,31 @@ func (c *Cache) create(dir string) error {
 // Buffer is the memory for one Get after another.
 type Buffer struct{ frame, data []byte }
 
-// Get returns a blob's bytes, which are valid until buf is used again, unless they are lost.
-func (c *Cache) Get(b Blob, buf *Buffer) (data []byte, ok bool) {
-	frame := b.frame
-	if frame == nil && c != nil {
-		frame = buf.read(c.file(b.ID))
+// Get returns one part of a blob, unless it is lost. The bytes are valid until buf is used again.
+func (c *Cache) Get(b Blob, part int, buf *Buffer) (data []byte, ok bool) {
+	start, end := 0, b.Ends[part]
+	if part > 0 {
+		start = b.Ends[part-1]
 	}
-	data, err := decoder().DecodeAll(frame, buf.data[:0])
+	buf.frame = slices.Grow(buf.frame[:0], end-start)[:end-start]
+	if b.frames != nil {
+		copy(buf.frame, b.frames[start:])
+	} else if c.readAt(b.ID, buf.frame, start) != nil {
+		return nil, false
+	}
+	data, err := decoder().DecodeAll(buf.frame, buf.data[:0])
 	buf.data = data
-	return data, err == nil && len(frame) > 0
+	return data, err == nil
 }
 
-// read returns nothing if it fails.
-func (buf *Buffer) read(name string) []byte {
-	f, err := os.Open(name)
+func (c *Cache) readAt(id uint64, p []byte, offset int) error {
+	f, err := os.Open(c.file(id))
 	if err != nil {
-		return nil
+		return err
 	}
 	defer f.Close()
-	frame := bytes.NewBuffer(buf.frame[:0])
-	_, _ = frame.ReadFrom(f) // a short frame does not decode
-	buf.frame = frame.Bytes()
-	return buf.frame
+	_, err = f.ReadAt(p, int64(offset))
+	return err
 }
 
 // Remove deletes a blob.

@@ -49,7 +49,7 @@ var inWord = func() (set [256]bool) {
 	return set
 }()
 
-// rowsOf passes on the rows for text in lower case. Those of any part of it that is
+// rowsOf passes on the rows for folded text. Those of any part of it that is
 // whole characters are among them.
 func rowsOf(text []byte, each func(row uint64)) {
 	const multiplier = 0x9E3779B97F4A7C15
@@ -71,7 +71,7 @@ func rowsOf(text []byte, each func(row uint64)) {
 	}
 }
 
-// Add puts a blob's text, in lower case, in a column. Columns are filled in order.
+// Add puts a blob's folded text in a column. Columns are filled in order.
 func (f *Filter) Add(column int, id uint64, text []byte) {
 	f.blobs = append(binary.LittleEndian.AppendUint64(f.blobs, id), byte(column))
 	rowsOf(text, func(row uint64) { f.rows[row] |= 1 << column })
@@ -98,11 +98,14 @@ func (c *Cache) AddFilter(f *Filter) {
 
 func partKey(name string, offset int) []byte { return fmt.Append(nil, name, offset) }
 
+// RemovePartialFilters removes the filters that are not full, so that their blobs can go in a new one.
+func (c *Cache) RemovePartialFilters() {
+	_ = removeIn(c.filterDir(), func(e fs.DirEntry) bool { return strings.HasSuffix(e.Name(), partialSuffix) })
+}
+
 // Possible returns, for each live blob that is in a filter, a bit for each of the
-// words that it may contain. Without partial it removes the filters that are not
-// full, so that their blobs can go in a new one. It always removes those that are
-// damaged or mostly dead.
-func (c *Cache) Possible(words [][]byte, live func(id uint64) bool, partial bool) map[uint64]uint64 {
+// words that it may contain. It removes the filters that are damaged or mostly dead.
+func (c *Cache) Possible(words [][]byte, live func(id uint64) bool) map[uint64]uint64 {
 	possible := map[uint64]uint64{}
 	_ = removeIn(c.filterDir(), func(e fs.DirEntry) bool { // one that stays is asked again
 		f, err := os.Open(filepath.Join(c.filterDir(), e.Name()))
@@ -110,7 +113,7 @@ func (c *Cache) Possible(words [][]byte, live func(id uint64) bool, partial bool
 			return true
 		}
 		defer f.Close()
-		return !partial && strings.HasSuffix(e.Name(), partialSuffix) || !probe(f, words, live, possible)
+		return !probe(f, words, live, possible)
 	})
 	return possible
 }

@@ -1,0 +1,99 @@
+package history
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"agentfs/core/files"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+)
+
+// attachment is a plain file that may belong to a conversation: an artifact, a subagent's
+// output, the whole text of a cut string, or tool output that an agent saved. A search
+// reads it from the store, so the cache has no copy.
+type attachment struct {
+	path, storedPath string // as in transcript.Entry
+	stamp            store.Stamp
+	settled          bool
+}
+
+// chunkOverlap is how far a chunk of an attachment reaches into the next, so that a
+// phrase on their border is whole in one of them.
+const chunkOverlap = 4096
+
+// noteAttachment adds a file that the walk has found, unless it is a transcript or describes one.
+func (t *Tree) noteAttachment(e transcript.Entry) {
+	name := path.Base(e.Path)
+	if e.Err != nil || files.IsTranscriptName(name) || strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".meta.json") {
+		return
+	}
+	t.attachments = append(t.attachments, attachment{e.Path, e.StoredPath, e.Stamp, e.Stamp.Settled()})
+}
+
+// ownDir returns the directory in which a transcript's agent keeps its other files.
+func ownDir(transcriptPath string) string {
+	if isSession(transcriptPath) {
+		return path.Dir(transcriptPath)
+	}
+	return strings.TrimSuffix(uncompressedName(transcriptPath), ".jsonl")
+}
+
+// attach gives each file's chunks to the text whose page links it, or else whose own
+// directory is the nearest above it.
+func attach(texts []*Text, attachments []attachment) {
+	if len(attachments) == 0 {
+		return
+	}
+	owners := make(map[string]*Text, len(texts))
+	for _, x := range texts {
+		for _, file := range x.body.Totals.Spills {
+			owners[file] = x
+		}
+		owners[ownDir(x.Transcript)] = x
+	}
+	for i := range attachments {
+		a := &attachments[i]
+		owner := owners[a.path]
+		for dir := path.Dir(a.path); owner == nil && dir != "."; dir = path.Dir(dir) {
+			owner = owners[dir]
+		}
+		for index := 0; owner != nil && int64(index)*chunkSize < a.stamp.Size; index++ {
+			owner.Chunks = append(owner.Chunks, a.chunk(index))
+		}
+	}
+}
+
+func (a *attachment) chunk(index int) Chunk {
+	c := Chunk{index: index, attachment: a}
+	c.Size[Full] = int(min(a.stamp.Size-int64(index)*chunkSize, chunkSize+chunkOverlap))
+	if a.settled {
+		c.ID = keyOf(fmt.Sprint(a.path, a.stamp, index))
+	}
+	return c
+}
+
+// read returns no text for a chunk that cannot be read, or is binary: one with a NUL, as for grep.
+func (a *attachment) read(t *Tree, index int) Content {
+	text := make([]byte, a.chunk(index).Size[Full])
+	f, err := t.store.Root().Open(a.storedPath)
+	n := 0
+	if err == nil {
+		defer f.Close()
+		n, err = f.ReadAt(text, int64(index)*chunkSize)
+	}
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) {
+		t.log.Warn("cannot search all of a file", "path", a.path, "cause", err)
+	}
+	if bytes.IndexByte(text[:n], 0) >= 0 {
+		return Content{}
+	}
+	var out output
+	out.write(ToolRole, "", "")
+	return Content{Text: text[:n], runs: out.runs}
+}
