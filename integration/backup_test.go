@@ -54,7 +54,7 @@ func TestBackupRefusesOtherDirectories(t *testing.T) {
 	before := m.Sh(`find $WORK -ls`)
 	for dir, cause := range map[string]string{
 		"$WORK/used": "newer work", "$WORK/imported": "newer work",
-		"$WORK/full": "something else", "$WORK/other": "something else", "$WORK/others": "another store", "$STORE/b": "store itself", "$MNT/files/b": "in a mount",
+		"$WORK/full": "something other", "$WORK/other": "something other", "$WORK/others": "another store", "$STORE/b": "store itself", "$MNT/files/b": "in a mount",
 	} {
 		assert.Contains(t, m.ShFails(`agentfs backup `+dir), cause)
 	}

@@ -8,7 +8,7 @@ import (
 	"agentfs/integration/harness"
 )
 
-func TestGCRemovesWhatNothingNames(t *testing.T) {
+func TestGCRemovesUnreferencedBlobs(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(withImages + `
 		for s in kept archived removed; do shot $s; mkdir sessions/$s; cp "$WORK/$s.jsonl" sessions/$s/session.jsonl; done
@@ -16,12 +16,12 @@ func TestGCRemovesWhatNothingNames(t *testing.T) {
 		rm -r sessions/archived sessions/removed
 		cp "$WORK/kept.jsonl" "$WORK/removed.jsonl" files/; rm files/removed.jsonl
 		rm -r "$STORE/.agentfs/trash"`)
-	assert.Equal(t, "Nothing to remove.\nSpared 2 blobs that nothing names, for being under 1h0m0s old (--min-age).\n", m.CLI("gc", "--apply"))
+	assert.Equal(t, "Nothing to remove.\nSpared 2 unreferenced blobs stored in the last 1h (--min-age).\n", m.CLI("gc", "--apply"))
 
 	listing := m.Sh(withImages + `printf '%s  150 kB\n' {blobs,.agentfs/files-blobs}/$(name removed)`)
 	assert.Equal(t, listing+"Would remove 2 blobs (300 kB). To do so, run it with --apply.\n", m.CLI("gc", "--min-age", "0"))
 	m.Sh(`cp "$STORE/archive/sessions/a.jsonl.gz" "$WORK/whole"; truncate -s 30 "$STORE/archive/sessions/a.jsonl.gz"`)
-	assert.Contains(t, m.ShFails(`agentfs gc --apply --min-age 0`), "a.jsonl.gz names: its gzip data is cut short; nothing was removed")
+	assert.Contains(t, m.ShFails(`agentfs gc --apply --min-age 0`), "a.jsonl.gz refers to: its gzip data is cut short; nothing was removed")
 	m.Sh(`cp "$WORK/whole" "$STORE/archive/sessions/a.jsonl.gz"`)
 	assert.Equal(t, listing+"Removed 2 blobs (300 kB).\n", m.CLI("gc", "--apply", "--min-age", "0"))
 

@@ -9,45 +9,49 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
-	"agentfs/core/maintenance"
+	"agentfs/core/backup"
+	"agentfs/core/store"
 	"agentfs/fs"
 )
 
 func backupCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "backup",
-		Usage:     "make or update a second store",
+		Usage:     "make or update a backup of the store",
 		ArgsUsage: "DIR",
 		Description: describe("It is safe while agents write. A later run copies only what has changed, and moves what\n"+
-			"the store no longer has to the backup's own trash. DIR must be new, empty, or this store's backup.",
+			"the store no longer has to the backup's own trash. A damaged transcript never replaces its copy.\n"+
+			"DIR must be new, empty, or this store's backup.",
 			"agentfs backup /media/disk/agentfs", "agentfs --store /media/disk/agentfs fsck"),
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "update a backup that has been mounted for writing since"}},
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "update the backup even if it has been written to, or the store has lost most of its conversations"}},
 		Action: cancellable(func(c *cli.Context) error {
 			if c.Args().First() == "" {
 				return misuse(c, "DIR is empty")
 			}
-			st, err := openStore(c, true)
+			from, err := openRepo(c, store.Options{ReadOnly: true})
 			if err != nil {
 				return err
 			}
-			defer st.Close()
-			if fs.Shows(st.Path(), c.Args().First()) {
+			defer from.Close()
+			if fs.Shows(from.Store.Path(), c.Args().First()) {
 				return fmt.Errorf("%s is in a mount of the store itself", c.Args().First())
 			}
 			meter := byteMeter{label: "Copying"}
-			r, err := maintenance.Backup(c.Context, st, c.Args().First(), c.Bool("force"), meter.show)
+			r, err := backup.Run(c.Context, from, c.Args().First(), backup.Options{Force: c.Bool("force"), Progress: meter.show})
 			meter.end()
 			for _, problem := range r.Problems {
 				fmt.Fprintln(c.App.ErrWriter, "agentfs:", printable(problem.Error()))
 			}
-			if errors.Is(err, maintenance.ErrInUse) {
+			if errors.Is(err, backup.ErrInUse) {
 				return fmt.Errorf("%w; to overwrite it, add --force", err)
+			} else if errors.Is(err, backup.ErrLoss) {
+				return fmt.Errorf("%w; nothing was changed. If you removed them on purpose, add --force", err)
 			} else if err != nil {
 				return err
 			}
 			fmt.Fprintf(c.App.Writer, "Copied %s and %s (%s); %d unchanged; %d moved to the backup's trash.\n",
 				english.Plural(r.Copied, "file", ""), english.Plural(r.Blobs, "blob", ""), humanize.Bytes(uint64(r.Bytes)), r.Unchanged, r.Trashed)
-			warnOfUnstored(c, st.Path())
+			warnOfUnstored(c, from.Store.Path())
 			if len(r.Problems) > 0 {
 				return errReported
 			}

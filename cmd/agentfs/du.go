@@ -11,23 +11,25 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/maintenance"
+	"agentfs/core/store"
 )
 
 func duCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "du",
-		Usage: "show presented size, stored size and the saving",
-		Description: describe("Presented is the size in the mount. Stored is the size in the store, with each blob once.\n"+
-			"The directories in files/ and the ten largest sessions follow the total, each as if it shared no blob with another.",
+		Usage: "show how much disk space the store saves",
+		Description: describe("PRESENTED is the size of the files as you read them. STORED is their size on disk, with each image once.\n"+
+			"Rows for the directories in files/ and the ten largest sessions follow. An image that several of\n"+
+			"them use counts in each row, so the rows can add up to more than the total.",
 			"agentfs du", "agentfs du --json | jq .total.saving"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object, with sizes in bytes"}},
 		Action: func(c *cli.Context) error {
-			st, err := openStore(c, true)
+			r, err := openRepo(c, store.Options{ReadOnly: true})
 			if err != nil {
 				return err
 			}
-			defer st.Close()
-			usage, err := maintenance.Measure(st)
+			defer r.Close()
+			usage, err := maintenance.Measure(c.Context, r)
 			if err != nil {
 				return err
 			}
@@ -73,7 +75,7 @@ func printUsage(w io.Writer, u maintenance.Usage) error {
 		fmt.Fprintf(table, "\nThe trash holds %s (%s); 'agentfs undelete' lists it.\n", english.Plural(u.Trash.Files, "file", ""), humanize.Bytes(uint64(u.Trash.Stored)))
 	}
 	if u.OtherBlobs > 0 {
-		fmt.Fprintf(table, "\nOther blobs take %s; 'agentfs gc' shows those that can go.\n", humanize.Bytes(uint64(u.OtherBlobs)))
+		fmt.Fprintf(table, "\nImages that no current file uses take %s; 'agentfs gc' lists those that can be deleted.\n", humanize.Bytes(uint64(u.OtherBlobs)))
 	}
 	return table.Flush()
 }

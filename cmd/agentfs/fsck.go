@@ -10,18 +10,19 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/maintenance"
+	"agentfs/core/store"
 )
 
 func fsckCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "fsck",
 		Usage: "check the store for damage",
-		Description: describe("Checks every blob's hash, and reports missing blobs, damaged lines and leftovers from a crash.\n"+
+		Description: describe("Reads every transcript and every stored image (blob), and reports what is damaged, missing or left by a crash.\n"+
 			"It is safe beside a live mount. The exit code is 1 if there is a finding that was not repaired.",
 			"agentfs fsck", "agentfs fsck --repair"),
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "json", Usage: "print a JSON object"},
-			&cli.BoolFlag{Name: "repair", Usage: "move bad blobs and leftovers aside, and recover damaged transcripts in files/; no content is lost"},
+			&cli.BoolFlag{Name: "repair", Usage: "repair damaged transcripts in files/, and move bad blobs and leftovers to a quarantine; nothing is deleted"},
 		},
 		Action: func(c *cli.Context) error {
 			report, err := checkStore(c)
@@ -46,23 +47,23 @@ func fsckCommand() *cli.Command {
 }
 
 func checkStore(c *cli.Context) (*maintenance.Report, error) {
-	st, err := openStore(c, true)
+	r, err := openRepo(c, store.Options{ReadOnly: true})
 	if err != nil {
 		return nil, err
 	}
-	defer st.Close()
+	defer r.Close()
 	meter := byteMeter{label: "Checking"}
 	defer meter.end()
-	return maintenance.Check(st, meter.show)
+	return maintenance.Check(c.Context, r, meter.show)
 }
 
 func repairStore(c *cli.Context, report *maintenance.Report) error {
-	st, err := openStore(c, false)
+	r, err := openRepo(c, store.Options{Maintenance: true})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	return report.Repair(st)
+	defer r.Close()
+	return report.Repair(c.Context, r)
 }
 
 func printReport(w io.Writer, r *maintenance.Report, repairing bool) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -11,24 +12,29 @@ import (
 
 	"agentfs/core/adopt"
 	"agentfs/core/maintenance"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 	"agentfs/core/timestamp"
+	"agentfs/core/trash"
 )
 
 func gcCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "gc",
-		Usage: "empty the trash, and remove the blobs that nothing names",
-		Description: describe("Searches every file of the store, backups and gzipped archives too, and stops if it cannot read one.\n"+
-			"It is safe beside a live mount. Without --apply it changes nothing, and shows what would go.",
-			"agentfs gc", "agentfs gc --apply --keep-trash 30d"),
+		Usage: "delete old trash, and the stored images that no transcript uses",
+		Description: describe("Without --apply it changes nothing, and lists what it would delete. It is safe beside a live\n"+
+			"mount, and stops if it cannot read a file that may use an image.",
+			"agentfs gc", "agentfs gc --apply", "agentfs gc --apply --min-age 0    # also empty the whole trash"),
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "apply", Usage: "remove it for good"},
+			&cli.BoolFlag{Name: "apply", Usage: "delete it for good"},
 			&cli.StringFlag{
 				Name: "min-age", Value: "1h", DefaultText: "1h",
-				Usage: "spare what was stored or went to the trash within `DURATION`, such as 0, 30m or 7d",
+				Usage: "keep images and trash that are newer than `AGE`, such as 0, 30m or 7d",
 			},
-			&cli.StringFlag{Name: "keep-trash", Value: "0", DefaultText: "--min-age", Usage: "spare what went to the trash within `DURATION`"},
+			&cli.StringFlag{
+				Name: "keep-trash", Value: "30d", DefaultText: "--min-age if that is given, else 30d",
+				Usage: "keep what went to the trash within `AGE`",
+			},
 			&cli.BoolFlag{Name: "force", Usage: "allow --apply in a store that agentfs did not create"},
 		},
 		Action: collectGarbage,
@@ -42,84 +48,69 @@ func collectGarbage(c *cli.Context) (err error) {
 			return misuse(c, "--"+flag+": "+err.Error())
 		}
 	}
-	st, err := openStore(c, true)
+	trashFlag := "keep-trash"
+	if c.IsSet("min-age") && !c.IsSet("keep-trash") || ages["min-age"] > ages["keep-trash"] {
+		trashFlag = "min-age"
+	}
+	r, err := openRepo(c, store.Options{ReadOnly: true})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	flags := "--apply"
-	if err := maintenance.CheckSweepable(st); err != nil {
-		if flags += " --force"; c.Bool("apply") && !c.Bool("force") {
-			return fmt.Errorf("%w; if there are none, add --force", err)
+	defer r.Close()
+	applyFlags := "--apply"
+	if !r.Store.CreatedByAgentfs() {
+		applyFlags += " --force"
+		if c.Bool("apply") && !c.Bool("force") {
+			return errors.New("agentfs did not create this store, so sessions that are kept elsewhere may use its blobs; if there are none, add --force")
 		}
 	}
 	if c.Bool("apply") {
-		if err := newHistory(st).Purge(c.Context); err != nil {
-			return fmt.Errorf("cannot purge the cache of history/: %w", err)
+		if err := newHistory(r.Store).Purge(c.Context); err != nil {
+			return fmt.Errorf("cannot purge the search cache: %w", err)
 		}
 	}
-	sweep, err := maintenance.PlanSweepKeeping(st, ages["min-age"], ages["keep-trash"])
+	sweep, err := maintenance.PlanSweep(c.Context, r, ages["min-age"], ages[trashFlag])
 	if err != nil {
 		return fmt.Errorf("%w; nothing was removed", err)
 	}
 
 	w := c.App.Writer
-	switch {
-	case c.Bool("apply"):
+	if c.Bool("apply") {
 		err = applySweep(c, sweep)
-	case len(sweep.Garbage)+len(sweep.Trash)+len(sweep.Unfinished) == 0:
-		fmt.Fprintln(w, "Nothing to remove.")
-	default:
-		listEmptied(w, sweep, "Would remove")
-		fmt.Fprintf(w, "Would remove %s. To do so, run it with %s.\n", listGarbage(w, sweep.Garbage), flags)
+	} else {
+		printSweep(w, sweep, sweep.Garbage, "Would remove", " To do so, run it with "+applyFlags+".")
 	}
 	if sweep.Young > 0 {
-		fmt.Fprintf(w, "Spared %s that nothing names, for being under %s old (--min-age).\n",
-			english.Plural(sweep.Young, "blob", ""), ages["min-age"])
+		fmt.Fprintf(w, "Spared %s stored in the last %s (--min-age).\n", english.Plural(sweep.Young, "unreferenced blob", ""), c.String("min-age"))
 	}
-	if kept := maintenance.UsageOf(sweep.KeptTrash); kept.Files > 0 {
-		flag := "min-age"
-		if ages["keep-trash"] > ages[flag] {
-			flag = "keep-trash"
-		}
-		fmt.Fprintf(w, "Spared %s in the trash, for having gone there under %s ago (--%s).\n", amount(kept.Files, kept.Stored), c.String(flag), flag)
+	if recent := trash.SizeOf(sweep.RecentTrash...); recent.Files > 0 {
+		fmt.Fprintf(w, "Spared %s that went to the trash in the last %s (--%s).\n", amount(recent.Files, recent.Stored), c.String(trashFlag), trashFlag)
 	}
-	listOtherCopies(w, st, sweep)
+	listOtherCopies(w, r, sweep)
 	return err
 }
 
 func applySweep(c *cli.Context, sweep *maintenance.Sweep) error {
-	st, err := openStore(c, false)
+	r, err := openRepo(c, store.Options{Maintenance: true})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	removed, err := sweep.Apply(st)
-	if len(sweep.Garbage)+len(sweep.Trash)+len(sweep.Unfinished) == 0 {
-		fmt.Fprintln(c.App.Writer, "Nothing to remove.")
-	} else {
-		listEmptied(c.App.Writer, sweep, "Removed")
-		fmt.Fprintf(c.App.Writer, "Removed %s.\n", listGarbage(c.App.Writer, removed))
-	}
+	defer r.Close()
+	removed, err := sweep.Apply(c.Context, r)
+	printSweep(c.App.Writer, sweep, removed, "Removed", "")
 	return err
 }
 
-// listGarbage prints a line for each blob, and returns their number and size in words.
-func listGarbage(w io.Writer, blobs []maintenance.Garbage) string {
-	var total int64
-	for _, g := range blobs {
-		fmt.Fprintf(w, "%s  %s\n", printable(g.Path), humanize.Bytes(uint64(g.Size)))
-		total += g.Size
+// printSweep prints a line for each conversation in the trash and for each blob, and then the sum.
+func printSweep(w io.Writer, sweep *maintenance.Sweep, blobs []maintenance.Garbage, verb, advice string) {
+	if len(sweep.Garbage)+len(sweep.Trash)+len(sweep.Unfinished) == 0 {
+		fmt.Fprintln(w, "Nothing to remove.")
+		return
 	}
-	return fmt.Sprintf("%s (%s)", english.Plural(len(blobs), "blob", ""), humanize.Bytes(uint64(total)))
-}
-
-// listEmptied prints what goes beside blobs, with a line for each conversation in the trash.
-func listEmptied(w io.Writer, sweep *maintenance.Sweep, verb string) {
 	for _, name := range sweep.Unfinished {
 		fmt.Fprintf(w, "%s files/%s, an unfinished copy that import or adopt has left.\n", verb, name)
 	}
-	if emptied := maintenance.UsageOf(sweep.Trash); emptied.Files > 0 {
+	if emptied := trash.SizeOf(sweep.Trash...); emptied.Files > 0 {
 		fmt.Fprintf(w, "%s %s from the trash, for good.\n", verb, amount(emptied.Files, emptied.Stored))
 	}
 	for _, b := range sweep.Trash {
@@ -131,13 +122,19 @@ func listEmptied(w io.Writer, sweep *maintenance.Sweep, verb string) {
 			fmt.Fprintf(w, line, printable(path), b.Time.Local().Format(time.DateTime))
 		}
 	}
+	var total int64
+	for _, g := range blobs {
+		fmt.Fprintf(w, "%s  %s\n", printable(g.Path), humanize.Bytes(uint64(g.Size)))
+		total += g.Size
+	}
+	fmt.Fprintf(w, "%s %s (%s).%s\n", verb, english.Plural(len(blobs), "blob", ""), humanize.Bytes(uint64(total)), advice)
 }
 
-// listOtherCopies names where text that is gone from the mount may still be.
-func listOtherCopies(w io.Writer, st *store.Store, sweep *maintenance.Sweep) {
-	copies := adopt.Copies(st.Path())
+// listOtherCopies names where text that a user has removed may still be.
+func listOtherCopies(w io.Writer, r *repo.Repo, sweep *maintenance.Sweep) {
+	copies := adopt.Copies(r.Store.Path())
 	for _, name := range sweep.Aside {
-		copies = append(copies, st.Root().Path(name))
+		copies = append(copies, r.Store.Root().Path(name))
 	}
 	if len(copies) > 0 {
 		fmt.Fprintln(w, "gc leaves these alone, and they may hold what you have removed:")

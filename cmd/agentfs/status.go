@@ -10,8 +10,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
-	"agentfs/core/maintenance"
 	"agentfs/core/sessions"
+	"agentfs/core/store"
+	"agentfs/core/trash"
 	"agentfs/fs/service"
 )
 
@@ -22,7 +23,7 @@ const shownWarnings = 5
 // beside the embedded Status, and gets a row in printStatus.
 type statusReport struct {
 	service.Status
-	Trash maintenance.TrashUsage `json:"trash"`
+	Trash trash.Size `json:"trash"`
 	// Links are the projects and sessions that are not shown, below the store's sessions/.
 	Links []string `json:"links,omitempty"`
 }
@@ -36,16 +37,19 @@ func statusCommand() *cli.Command {
 			"agentfs status", "agentfs status --json | jq .directories"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object"}},
 		Action: func(c *cli.Context) error {
-			st, err := openStore(c, true)
+			r, err := openRepo(c, store.Options{ReadOnly: true})
 			if err != nil {
 				return err
 			}
-			defer st.Close()
+			defer r.Close()
+			st := r.Store
 			var report statusReport
 			if report.Status, err = service.ReadStatus(st.Path()); err != nil {
 				return err
 			}
-			if report.Trash, err = maintenance.MeasureTrash(st); err != nil {
+			batches, err := r.Trash.List()
+			report.Trash = trash.SizeOf(batches...)
+			if err != nil {
 				st.Log().Warn("the trash may not be counted in full", "error", err)
 			}
 			if report.Links, err = sessions.Links(st); err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"agentfs/core/maintenance"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 	"agentfs/fs"
 )
@@ -45,6 +45,15 @@ func storeDir(c *cli.Context) (dir string, err error) {
 
 // openStore opens the command's store, which must exist.
 func openStore(c *cli.Context, readOnly bool) (*store.Store, error) {
+	r, err := openRepo(c, store.Options{ReadOnly: readOnly})
+	if err != nil {
+		return nil, err
+	}
+	return r.Store, nil
+}
+
+// openRepo is openStore with the engines and the trash.
+func openRepo(c *cli.Context, opts store.Options) (*repo.Repo, error) {
 	dir, err := storeDir(c)
 	if err != nil {
 		return nil, err
@@ -57,7 +66,8 @@ func openStore(c *cli.Context, readOnly bool) (*store.Store, error) {
 	if len(entries) > 0 && !slices.ContainsFunc(entries, isPart) {
 		return nil, fmt.Errorf("%s is not a store: it has neither sessions/ nor blobs/", dir)
 	}
-	return store.Open(dir, store.Options{ReadOnly: readOnly, Log: warnings(c)})
+	opts.Log = warnings(c)
+	return repo.Open(dir, opts)
 }
 
 // createStore opens the command's store for writing, and creates what it lacks.
@@ -66,11 +76,7 @@ func createStore(c *cli.Context) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	st, err := store.Open(dir, store.Options{Log: warnings(c)})
-	if err == nil {
-		maintenance.NoteUse(st)
-	}
-	return st, err
+	return store.Open(dir, store.Options{Log: warnings(c)})
 }
 
 // warnings logs to standard error.

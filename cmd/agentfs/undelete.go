@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 	"agentfs/core/trash"
 	"agentfs/fs"
@@ -25,7 +26,7 @@ func undeleteCommand() *cli.Command {
 		Usage:     "list the trash, or put something back",
 		ArgsUsage: "[PATH]",
 		Description: describe("PATH is a file, a directory or a session: as in the mount, or in an adopted directory.\n"+
-			"It gets its newest version back, a directory as one rm -r found it. No mount is needed.",
+			"A file gets its newest version back, and a directory what its latest removal took. No mount is needed.",
 			"agentfs undelete", "agentfs undelete sessions/demo", "agentfs undelete --force --at '2026-12-25 16:46' ~/.claude/projects/shop/a.jsonl"),
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "at", Usage: "take the newest version that went to the trash at `TIME` or before"},
@@ -48,15 +49,15 @@ func undelete(c *cli.Context) (err error) {
 			return misuse(c, err.Error())
 		}
 	}
-	st, err := openStore(c, !c.Args().Present())
+	r, err := openRepo(c, store.Options{ReadOnly: !c.Args().Present()})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
+	defer r.Close()
 	if c.Args().Present() {
-		return putBack(c, st, at)
+		return putBack(c, r, at)
 	}
-	batches, err := trash.Open(st).List()
+	batches, err := r.Trash.List()
 	batches = slices.DeleteFunc(batches, func(b trash.Batch) bool { return len(b.Files) == 0 })
 	slices.Reverse(batches)
 	if c.Bool("json") {
@@ -78,37 +79,38 @@ func listTrash(w io.Writer, batches []trash.Batch) error {
 			if b.Replaced {
 				how = "replaced"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", b.Name, how, len(b.Files), humanize.Bytes(uint64(b.Stored())), printable(b.Common()))
+			fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", b.Name, how, len(b.Files), humanize.Bytes(uint64(trash.SizeOf(b).Stored)), printable(b.Common()))
 		}
 	}
 	return table.Flush()
 }
 
-func putBack(c *cli.Context, st *store.Store, at time.Time) error {
-	kept, typed := trash.Open(st), c.Args().First()
+func putBack(c *cli.Context, r *repo.Repo, at time.Time) error {
+	typed := c.Args().First()
 	err := fmt.Errorf("%s is neither in a mount of this store nor in an adopted directory: give a path like sessions/demo or files/claude-projects/x", typed)
-	for _, target := range trash.Resolve(typed, shownDirs(st)) {
+	for _, target := range trash.Resolve(typed, mountPaths(r.Store)) {
+		target.At = cmp.Or(at, target.At)
 		var b trash.Batch
-		if b, err = kept.Choose(target.Path, cmp.Or(at, target.At)); err != nil {
+		if b, err = r.Trash.Choose(target); err != nil {
 			continue
 		}
-		err := kept.Restore(c.Context, b, target.Path, c.Bool("force"))
-		if errors.As(err, new(*trash.Taken)) {
-			return fmt.Errorf("%w; nothing was changed. With --force, what is there goes to the trash", err)
+		err := r.Trash.Restore(c.Context, b, target.Path, c.Bool("force"))
+		if errors.Is(err, trash.ErrTaken) {
+			return fmt.Errorf("%w. With --force, what is there goes to the trash", err)
 		} else if err != nil {
 			return fmt.Errorf("%w; what has not come back is still in the trash", err)
 		}
-		fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), b.Name)
-		if more := kept.StillRemoved(target.Path); more > 0 {
-			fmt.Fprintf(c.App.Writer, "The trash also has %s of it from other removals; each further run puts back one of those.\n", english.Plural(more, "file", ""))
+		fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), printable(b.Name))
+		if more := r.Trash.StillRemoved(target.Path); more > 0 {
+			fmt.Fprintf(c.App.Writer, "The trash has %s more from other removals. Run this again to put back the next.\n", english.Plural(more, "file", ""))
 		}
 		return nil
 	}
 	return err
 }
 
-// shownDirs returns the path in a mount for each directory of this machine that shows one.
-func shownDirs(st *store.Store) map[string]string {
+// mountPaths returns the path in a mount for each directory of this machine that shows one.
+func mountPaths(st *store.Store) map[string]string {
 	dirs := map[string]string{}
 	sites, _ := adopt.Sites(st.Path()) // those that it could read
 	for _, site := range sites {

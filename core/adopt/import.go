@@ -13,7 +13,6 @@ import (
 
 	"agentfs/core/files"
 	"agentfs/core/internal/staging"
-	"agentfs/core/maintenance"
 	"agentfs/core/store"
 )
 
@@ -83,7 +82,6 @@ func openTree(storeDir string, readOnly bool) (*store.Store, *files.Tree, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	maintenance.NoteUse(st)
 	tree, err := files.Open(st)
 	if err != nil {
 		_ = st.Close()

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentfs/core/internal/discard"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // storedFlags are the open flags that mean the same for the stored file.
@@ -32,8 +32,8 @@ type File struct {
 	output string
 
 	mu         sync.Mutex // guards the rest
-	overwrites discard.Overwrites
-	kept       discard.Version
+	overwrites trash.Overwrites
+	versions   trash.Guard
 }
 
 var _ transcript.Handle = (*File)(nil)

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"agentfs/core/internal/discard"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // ErrOtherFolder is a rename between folders that are not stored together.
@@ -137,17 +137,23 @@ func (f Folder) Rmdir(name string) error {
 }
 
 // Remove moves a file to the trash. A temporary one is deleted.
-func (f Folder) Remove(ctx context.Context, name string) error {
-	if kept, err := f.inShared(name, func(l *store.Location) error { return f.item(name).Remove(ctx, f.store, l) }); kept {
-		return err
-	} else if !f.isArtifactDir() {
+func (f Folder) Remove(ctx context.Context, name string, removal *trash.Removal) error {
+	if f.fixed == sharedDir {
+		unlock, err := f.store.LockShared(ctx)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		return f.dir.At(path.Join(sharedDir, name), func(l *store.Location) error { return removal.Remove(f.store, f.item(name), l) })
+	}
+	if !f.isArtifactDir() {
 		return f.at(name, f.dir.Remove)
 	}
 	below, err := f.below(name)
 	if err != nil {
 		return err
 	}
-	return f.session.RemoveArtifact(ctx, below)
+	return f.session.RemoveArtifact(ctx, below, removal)
 }
 
 // Rename gives a file or a directory a name in the folder to. With exclusive it
@@ -179,19 +185,17 @@ func (f Folder) Rename(ctx context.Context, name string, to Folder, newName stri
 	}
 	defer unlockStore()
 	return f.at(name, func(from string) error {
+		target := path.Join(path.Dir(from), newName)
 		if exclusive {
-			return f.dir.RenameNew(from, path.Join(path.Dir(from), newName))
+			return f.dir.RenameNew(from, target)
 		}
-		var kept discard.Version
-		_, err := f.inShared(newName, func(l *store.Location) (err error) {
-			kept, err = f.item(newName).Link(ctx, f.store, l, false)
-			return err
-		})
-		if err == nil {
-			err = f.dir.Rename(from, path.Join(path.Dir(from), newName))
+		rename := func() error { return f.dir.Rename(from, target) }
+		if f.fixed != sharedDir {
+			return rename()
 		}
-		kept.Settle(err != nil || f.startsWith(newName, kept))
-		return err
+		var guard trash.Guard
+		defer f.settle(&guard, newName, true)
+		return f.dir.At(target, func(l *store.Location) error { return guard.Replace(f.store, f.item(newName), l, rename) })
 	})
 }
 

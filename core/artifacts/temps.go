@@ -11,6 +11,7 @@ import (
 
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // ErrNotEmpty is the removal of a directory in which something still shows.
@@ -49,7 +50,7 @@ func (t Temps) RenameOver(ctx context.Context, name string, open []*File) error 
 	}
 	// The content is in place, so the rename has succeeded whatever follows.
 	ctx = context.WithoutCancel(ctx)
-	err = errors.Join(target.Chmod(info.Mode().Perm()), target.Chtimes(time.Time{}, info.ModTime()), t.Remove(ctx, name))
+	err = errors.Join(target.Chmod(info.Mode().Perm()), target.Chtimes(time.Time{}, info.ModTime()), t.Remove(ctx, name, nil))
 	for _, f := range open {
 		err = errors.Join(err, f.become(ctx, target, info.Size()))
 	}
@@ -102,7 +103,7 @@ func (t Temps) RenameAway(ctx context.Context, name string) error {
 }
 
 // RemoveSession removes the session, unless that would delete anything that shows.
-func (t Temps) RemoveSession(ctx context.Context) error {
+func (t Temps) RemoveSession(ctx context.Context, removal *trash.Removal) error {
 	own := t.session.Transcript()
 	stamp, err := own.StatStored()
 	kept, keptErr := Of(t.store, t.session).Entries()
@@ -113,5 +114,5 @@ func (t Temps) RemoveSession(ctx context.Context) error {
 	if stamp.Size > 0 && !own.Hidden() || len(kept)+len(temps) > 0 {
 		return ErrNotEmpty
 	}
-	return t.session.Remove(ctx)
+	return t.session.Remove(ctx, removal)
 }

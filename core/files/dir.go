@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentfs/core/internal/discard"
 	"agentfs/core/internal/staging"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // Entry is a name in a directory.
@@ -52,13 +52,12 @@ func (n *Node) List(ctx context.Context) ([]Entry, error) {
 }
 
 // openStoredDir opens a path in the state directory.
-func (t *Tree) openStoredDir(name string) (*store.File, error) {
-	l, err := t.dir.Locate(name)
-	if err != nil {
-		return nil, err
-	}
-	defer l.Close()
-	return openDir(l)
+func (t *Tree) openStoredDir(name string) (dir *store.File, err error) {
+	err = t.dir.At(name, func(l *store.Location) error {
+		dir, err = openDir(l)
+		return err
+	})
+	return dir, err
 }
 
 // list is List for a path in the state directory.
@@ -160,23 +159,34 @@ func (n *Node) Link(ctx context.Context, source *Node, name string) (made *Node,
 	return made, info, err
 }
 
-// Rmdir removes an empty directory.
-func (n *Node) Rmdir(ctx context.Context, name string) error {
+// Rmdir removes an empty directory. Undoing the whole removal makes it again.
+func (n *Node) Rmdir(ctx context.Context, name string, removal *trash.Removal) error {
 	n.tree.announceMoves()
 	return n.child(ctx, name, func(l *store.Location) error {
 		return n.tree.withNames(ctx, func() error {
-			return n.tree.dropName(l, func() error { return n.tree.rmdir(ctx, l, path.Join(n.Path(), name)) })
+			stamp, _ := l.Stamp() // Rmdir meets the same error
+			err := n.tree.dropName(l, l.Rmdir)
+			if err == nil {
+				removal.NoteDir(n.tree.store, path.Join(n.Path(), name), stamp.Mode)
+			}
+			return err
 		})
 	})
 }
 
 // Unlink removes a name, to the trash if that takes the file. Open files keep their content, blobs included.
-func (n *Node) Unlink(ctx context.Context, name string) error {
+func (n *Node) Unlink(ctx context.Context, name string, removal *trash.Removal) error {
+	return n.changeName(ctx, name, func(l *store.Location) error {
+		full := path.Join(n.Path(), name)
+		return n.tree.discard(l, full, removal, n.tree.isHistory(full))
+	})
+}
+
+// changeName runs change on a name in the directory, under the store's shared lock and the lock on names.
+func (n *Node) changeName(ctx context.Context, name string, change func(*store.Location) error) error {
 	return n.tree.pinned(ctx, func() error {
 		return n.child(ctx, name, func(l *store.Location) error {
-			return n.tree.withNames(ctx, func() error {
-				return n.tree.dropName(l, func() error { return n.tree.unlink(ctx, l, path.Join(n.Path(), name)) })
-			})
+			return n.tree.withNames(ctx, func() error { return change(l) })
 		})
 	})
 }
@@ -197,19 +207,19 @@ func (n *Node) Rename(ctx context.Context, name string, to *Node, newName string
 			if err != nil {
 				return err
 			}
-			var kept discard.Version
+			var guard trash.Guard
 			var moved *Node
-			defer func() { kept.Settle(moved == nil || moved.repeats(kept)) }()
+			defer func() { guard.Settle(true, moved.startsWith) }()
 			return t.pinned(ctx, func() error {
 				return t.withNames(ctx, func() (err error) {
-					if mode == store.Replace && kindAt(src).inode != kindAt(dst).inode {
+					if mode == store.Replace {
 						byImport := staging.Holds(path.Join(n.Path(), name)) // which never destroys a file of any kind
-						shown := path.Join(to.Path(), newName)
-						if kept, err = t.keepReplaced(ctx, dst, shown, byImport || t.inOrigin(shown)); err != nil {
-							return err
-						}
+						target := path.Join(to.Path(), newName)
+						err = t.renameOver(src, dst, target, &guard, byImport || t.isHistory(target))
+					} else {
+						err = src.Rename(dst, mode)
 					}
-					if err := t.rename(src, dst, mode); err != nil {
+					if err != nil {
 						return err
 					}
 					moved, _, _ = t.identify(dst, position{to, newName})
@@ -221,14 +231,6 @@ func (n *Node) Rename(ctx context.Context, name string, to *Node, newName string
 			})
 		})
 	})
-}
-
-func (t *Tree) rename(src, dst *store.Location, mode store.RenameMode) error {
-	rename := func() error { return src.Rename(dst, mode) }
-	if mode != store.Replace || kindAt(src).inode == kindAt(dst).inode {
-		return rename()
-	}
-	return t.dropName(dst, rename)
 }
 
 // kindAt returns the inode number and the type of what has a name, or zeros.

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentfs/core/files/internal/journal"
-	"agentfs/core/internal/discard"
 	"agentfs/core/internal/extent"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // File is an open regular file. It is safe for concurrent use. Each call sees
@@ -25,8 +25,8 @@ type File struct {
 	flag       int
 	closed     atomic.Bool
 	reader     extent.Reader
-	missing    sync.Map           // the blobs that reader has not found, as keys
-	overwrites discard.Overwrites // guarded by inode.mu
+	missing    sync.Map         // the blobs that reader has not found, as keys
+	overwrites trash.Overwrites // guarded by inode.mu
 }
 
 var _ transcript.Handle = (*File)(nil)

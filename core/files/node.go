@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentfs/core/internal/discard"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // Node is one file, directory or symbolic link, whatever any process does to its
@@ -30,8 +30,8 @@ type Node struct {
 	described atomic.Pointer[description]
 	// at is nil once the node has been removed.
 	at atomic.Pointer[position]
-	// unsettled is the content before a change, while what follows may yet repeat it.
-	unsettled atomic.Pointer[discard.Version]
+	// versions has the content before a change in place, while what follows may yet repeat it.
+	versions trash.Guard
 
 	mu   sync.Mutex // guards open, and the users of each
 	open []*descriptor

@@ -30,7 +30,7 @@ func TestADirectoryIsKnownByItsIdentity(t *testing.T) {
 	require.NoError(t, other.Mkdir("d", 0o700))
 	other.put("d/a", []byte("new"), 3)
 
-	require.NoError(t, d.Unlink(ctx, "a"))
+	require.NoError(t, d.Unlink(ctx, "a", nil))
 	x.holds("d/a", []byte("new"))
 	assert.Equal(t, "files/deep/e", d.Path())
 	assert.Same(t, d, x.node("deep/e"))
@@ -78,7 +78,7 @@ func TestWaitsEndWithTheirContext(t *testing.T) {
 	require.NoError(t, err)
 	_, err = f.Pwrite(ended, line(image(1, 30_000)), 0)
 	assert.ErrorIs(t, err, syscall.EINTR)
-	assert.ErrorIs(t, x.Root().Unlink(ended, "a.jsonl"), syscall.EINTR)
+	assert.ErrorIs(t, x.Root().Unlink(ended, "a.jsonl", nil), syscall.EINTR)
 	unlockStore()
 	x.holds("a.jsonl", line("one"))
 }

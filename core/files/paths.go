@@ -77,7 +77,7 @@ func (t *Tree) Mkdir(name string, mode uint32) error {
 }
 
 // Rmdir removes an empty directory.
-func (t *Tree) Rmdir(name string) error { return t.root.Rmdir(context.Background(), name) }
+func (t *Tree) Rmdir(name string) error { return t.root.Rmdir(context.Background(), name, nil) }
 
 // SyncDir flushes a directory's names to the disk.
 func (t *Tree) SyncDir(name string) error {
@@ -106,7 +106,7 @@ func (t *Tree) Readlink(name string) (string, error) {
 }
 
 // Unlink removes a name. Open files keep their content, blobs included.
-func (t *Tree) Unlink(name string) error { return t.root.Unlink(context.Background(), name) }
+func (t *Tree) Unlink(name string) error { return t.root.Unlink(context.Background(), name, nil) }
 
 // Link gives a file a second name.
 func (t *Tree) Link(from, to string) error {

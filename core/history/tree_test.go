@@ -75,6 +75,6 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 
 	require.NoError(t, session.Move(context.Background(), "/w/other"))
 	assert.Equal(t, []string{"other/2026-03-04_hello_s.md"}, f.names())
-	require.NoError(t, session.Remove(context.Background()))
+	require.NoError(t, session.Remove(context.Background(), nil))
 	assert.Empty(t, f.names())
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agentfs/core/repo"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -23,14 +24,14 @@ import (
 const header = `{"type":"session","version":3,"id":"s"}` + "\n"
 
 func (f *fixture) check() *Report {
-	r, err := Check(f.readOnly(), nil)
+	r, err := Check(f.Context(), f.readOnly(), nil)
 	require.NoError(f, err)
 	return r
 }
 
 func (f *fixture) repair() *Report {
 	r := f.check()
-	require.NoError(f, r.Repair(f.open(store.Options{})))
+	require.NoError(f, r.Repair(f.Context(), f.open(store.Options{})))
 	return r
 }
 
@@ -104,7 +105,7 @@ func TestRepairMovesAsideAndOverwritesNothing(t *testing.T) {
 	moved := map[string]string{}
 	for _, content := range []string{"first", ""} {
 		broken := []string{
-			"blobs/" + hashOf("a"), fileBlobsDir + "/" + hashOf("b"), "blobs/.agentfs-tmp-A", fileBlobsDir + "/.agentfs-tmp-A",
+			"blobs/" + hashOf("a"), repo.FileBlobsDir + "/" + hashOf("b"), "blobs/.agentfs-tmp-A", repo.FileBlobsDir + "/.agentfs-tmp-A",
 			".agentfs/.agentfs-tmp-A", "agent/.agentfs-tmp-A", "sessions/p/.agentfs-tmp-A", ".agentfs/move.json",
 		}
 		for _, name := range broken {
@@ -139,7 +140,7 @@ func TestRepairSparesABlobThatWasMendedSinceTheCheck(t *testing.T) {
 	r := f.check()
 	require.Len(t, r.Findings, 1)
 	f.session("s", imageLine("a"))
-	require.NoError(t, r.Repair(f.store))
+	require.NoError(t, r.Repair(f.Context(), f.repo))
 	assert.Empty(t, r.Findings)
 	assert.Empty(t, f.check().Findings)
 }
@@ -218,7 +219,7 @@ func TestSlowWritersLeaveNoLeftovers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			f.sessionWithArtifact()
-			checker := &checker{store: f.readOnly()}
+			checker := &checker{Repo: f.readOnly(), ctx: t.Context()}
 			stalled := make(chan struct{})
 			stall := sync.OnceFunc(func() { close(stalled); time.Sleep(unlockedWriteTime * 3 / 2) })
 			w := f.writer(func(op, _ string) error {
@@ -267,7 +268,7 @@ func TestProgressReachesTheTotal(t *testing.T) {
 	stamp, err := f.session("s", imageLine("a")).Stat()
 	require.NoError(t, err)
 	var last [2]int64
-	_, err = Check(f.readOnly(), func(done, total int64) { last = [2]int64{done, total} })
+	_, err = Check(f.Context(), f.readOnly(), func(done, total int64) { last = [2]int64{done, total} })
 	require.NoError(t, err)
 	size := stamp.Size + int64(len(image("a")))
 	assert.Equal(t, [2]int64{size, size}, last)

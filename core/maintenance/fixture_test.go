@@ -14,6 +14,7 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/files"
+	"agentfs/core/repo"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -23,6 +24,7 @@ import (
 type fixture struct {
 	*testing.T
 	dir     string
+	repo    *repo.Repo
 	store   *store.Store
 	catalog *sessions.Catalog
 }
@@ -36,18 +38,18 @@ func newFixture(t *testing.T) *fixture {
 
 // writer returns another writer on the store, as another process would be.
 func (f *fixture) writer(intercept hook) *fixture {
-	st := f.open(store.Options{Intercept: intercept})
-	return &fixture{f.T, f.dir, st, sessions.NewCatalog(st, blobstore.New(st))}
+	r := f.open(store.Options{Intercept: intercept})
+	return &fixture{f.T, f.dir, r, r.Store, r.Sessions}
 }
 
-func (f *fixture) open(opts store.Options) *store.Store {
-	st, err := store.Open(f.dir, opts)
+func (f *fixture) open(opts store.Options) *repo.Repo {
+	r, err := repo.Open(f.dir, opts)
 	require.NoError(f, err)
-	f.Cleanup(func() { _ = st.Close() })
-	return st
+	f.Cleanup(func() { _ = r.Close() })
+	return r
 }
 
-func (f *fixture) readOnly() *store.Store { return f.open(store.Options{ReadOnly: true}) }
+func (f *fixture) readOnly() *repo.Repo { return f.open(store.Options{ReadOnly: true}) }
 
 func (f *fixture) path(name string) string { return filepath.Join(f.dir, name) }
 

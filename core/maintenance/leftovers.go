@@ -8,174 +8,140 @@ import (
 	"strings"
 	"time"
 
-	"agentfs/core/blobstore"
 	"agentfs/core/internal/staging"
+	"agentfs/core/repo"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
 
-// unlockedWriteTime is how long a file must have lain untouched to be judged. It is for
-// writers that take no lock: oh-my-pi, which fills a blob under its final name,
-// and the instant in which a scratch file has a name.
+// unlockedWriteTime is how long a file must have been unchanged to be judged. It is for
+// writers that take no lock: oh-my-pi, which fills a blob under its final name, and the
+// instant in which a scratch file has a name.
 const unlockedWriteTime = time.Second
 
+func mayBeInUse(stamp store.Stamp) bool {
+	return time.Since(time.Unix(0, stamp.Changed)) < unlockedWriteTime
+}
+
 func (c *checker) findLeftovers() {
-	for _, a := range []area{sessionBlobs, fileBlobs, sessionTree} {
-		_, top := a.dir(c.store)
-		c.findLeftoversIn(a, top)
-	}
-	c.findLeftoversIn(elsewhere, stateDir)
-	c.findLeftoversIn(elsewhere, outputsDir)
-	for _, name := range staging.Abandoned(c.store) {
-		c.suspectLeftover(elsewhere, path.Join(filesDir, name), "it is an unfinished copy, and no import or adopt is at work on it")
-	}
-}
-
-func (c *checker) findLeftoversIn(a area, top string) {
-	dir, _ := a.dir(c.store)
-	c.walk(a, top, func(name string, kind fs.FileMode) error {
-		var detail string
-		switch base := path.Base(name); {
-		case base == quarantineDir, a == elsewhere && slices.Contains([]string{filesDir, unlinkedDir, fileBlobsDir, trashDir}, name):
+	for _, top := range []string{repo.BlobsDir, sessionsDir, stateDir, outputsDir} {
+		_ = c.Store.Walk(top, func(stored string, kind fs.FileMode, err error) error {
+			switch base := path.Base(stored); {
+			case err != nil:
+				c.noteError(stored, err)
+				return nil
+			case base == quarantineDir, stored == filesDir, stored == unlinkedDir, stored == trashDir:
+			case store.IsTemp(base):
+				c.suspectLeftover(stored, "it is temporary, and no process is writing it")
+			case top == sessionsDir && kind.IsDir() && isOrphan(c.Store, stored):
+				c.suspectLeftover(stored, "it is an artifact directory without a session")
+			default:
+				return nil
+			}
 			return fs.SkipDir
-		case store.IsTemp(base):
-			detail = "it is temporary, and no process is writing it"
-		case a == sessionTree && kind.IsDir() && isOrphan(dir, name):
-			detail = "it is the artifact directory of no session"
-		default:
-			return nil
-		}
-		c.suspectLeftover(a, name, detail)
-		return fs.SkipDir
-	})
-}
-
-func (c *checker) suspectLeftover(a area, name, detail string) {
-	dir, _ := a.dir(c.store)
-	stamp, err := dir.Stamp(name)
-	if c.unreadable(a.path(name), err); err == nil {
-		c.suspect(Leftover, seenFile{a, name, stamp}, detail)
+		})
+	}
+	for _, name := range staging.Abandoned(c.Store) {
+		c.suspectLeftover(path.Join(filesDir, name), "it is an unfinished copy, and no import or adopt is at work on it")
 	}
 }
 
-// isOrphan reports whether name is an artifact directory with no session beside
-// it, not even a backup or a gzipped one.
-func isOrphan(dir *store.Dir, name string) bool {
-	project, base := path.Split(name)
-	if !sessions.IsArtifactDir(base) || strings.Count(name, "/") > 1 || sessions.IsArtifactDir(path.Base(project)) {
+func (c *checker) suspectLeftover(stored, detail string) {
+	stamp, err := c.Store.Stamp(stored)
+	c.noteError(stored, err)
+	if err == nil {
+		c.suspects = append(c.suspects, Finding{Kind: Leftover, Path: stored, Detail: detail, stamp: stamp})
+	}
+}
+
+// isOrphan reports whether a path in sessions/ is an artifact directory with no session
+// beside it, not even a backup or a gzipped one.
+func isOrphan(st *store.Store, stored string) bool {
+	dir, name := st.Resolve(stored)
+	project, base := path.Dir(name), path.Base(name)
+	if !sessions.IsArtifactDir(base) || strings.Contains(project, "/") || sessions.IsArtifactDir(project) {
 		return false
 	}
-	if _, err := dir.Stamp(name + ".jsonl"); !gone(err) {
+	if _, err := dir.Stamp(name + ".jsonl"); !isGone(err) {
 		return false
 	}
-	if _, err := dir.Stamp(path.Clean(project) + ".jsonl"); project != "" && err == nil { // among a session's artifacts
+	if _, err := dir.Stamp(project + ".jsonl"); err == nil { // it is among a session's artifacts
 		return false
 	}
-	entries, err := dir.ReadDir(path.Clean(project))
+	entries, err := dir.ReadDir(project)
 	return err == nil && !slices.ContainsFunc(entries, func(e store.Entry) bool { return strings.HasPrefix(e.Name, base+".jsonl") })
 }
 
-// holds reports whether a finding that can be moved aside is still true.
-func (f Finding) holds(st *store.Store) bool {
-	s := f.movable
-	if s.area == sessionTree && !store.IsTemp(path.Base(s.name)) && !isOrphan(st.Sessions(), s.name) {
-		return false
-	}
-	return s.unchanged(st)
+func (f Finding) isTemp() bool { return store.IsTemp(path.Base(f.Path)) }
+
+func (f Finding) isOrphan() bool { return store.Within(f.Path, sessionsDir) && !f.isTemp() }
+
+// isMovable reports whether Repair deals with the finding by moving it to a quarantine.
+func (f Finding) isMovable() bool { return f.Kind == BadBlob || f.Kind == Leftover }
+
+// isStale reports whether a movable finding is no longer true, or is about one of the
+// names in sessions/ that undoing a move needs.
+func (f Finding) isStale(st *store.Store, moveNeeds []string) bool {
+	return f.isOrphan() && !isOrphan(st, f.Path) || !isUnchanged(st, f.Path, f.stamp) ||
+		slices.ContainsFunc(moveNeeds, func(name string) bool { return f.Path == path.Join(sessionsDir, name) })
 }
 
 // pauseWriters waits until no agentfs process is storing, forking, moving, creating
 // or removing anything, and keeps it so until resume is called.
-func pauseWriters(st *store.Store) (resume func(), err error) {
-	unlockStore, err := st.LockExclusive(context.Background())
-	if gone(err) { // agentfs has never written here
+func pauseWriters(ctx context.Context, st *store.Store) (resume func(), err error) {
+	unlockStore, err := st.LockExclusive(ctx)
+	if isGone(err) { // agentfs has never written here
 		return func() {}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	unlock, err := st.Sessions().Lock(context.Background(), ".")
-	if gone(err) {
+	unlockSessions, err := st.Sessions().Lock(ctx, ".")
+	if isGone(err) {
 		return unlockStore, nil
 	} else if err != nil {
 		unlockStore()
 		return nil, err
 	}
-	return func() { unlock(); unlockStore() }, nil
+	return func() { unlockSessions(); unlockStore() }, nil
 }
 
 // confirmSuspects turns into findings those that no live writer accounts for.
 // In a sound store they all go by themselves, and no writer is held up.
 func (c *checker) confirmSuspects() error {
-	young := func(f Finding) bool { return time.Since(time.Unix(0, f.movable.stamp.Changed)) < unlockedWriteTime }
-	for began := time.Now(); ; time.Sleep(unlockedWriteTime / 20) {
-		c.dropSuspects(nil)
-		if !slices.ContainsFunc(c.suspects, young) || time.Since(began) > unlockedWriteTime {
-			break
-		}
+	dropStale := func(moveNeeds []string) {
+		c.suspects = slices.DeleteFunc(c.suspects, func(f Finding) bool { return f.isStale(c.Store, moveNeeds) })
 	}
-	if journal, _, _ := sessions.PendingMove(c.store); journal == "" && len(c.suspects) == 0 {
+	isYoung := func(f Finding) bool { return mayBeInUse(f.stamp) }
+	dropStale(nil)
+	for began := time.Now(); slices.ContainsFunc(c.suspects, isYoung) && time.Since(began) < unlockedWriteTime; {
+		time.Sleep(unlockedWriteTime / 20)
+		dropStale(nil)
+	}
+	if journal, _, _ := sessions.PendingMove(c.Store); journal == "" && len(c.suspects) == 0 {
 		return nil
 	}
-	resume, err := pauseWriters(c.store)
+	resume, err := pauseWriters(c.ctx, c.Store)
 	if err != nil {
 		return err
 	}
 	defer resume()
-	needs, err := c.checkMove()
-	if err != nil {
-		return err
+	journal, moveNeeds, err := sessions.PendingMove(c.Store)
+	if len(moveNeeds) > 0 {
+		c.add(Finding{Kind: InterruptedMove, Path: path.Join(stateDir, journal), Detail: "a session's move was interrupted; the next mount undoes it"})
+	} else if journal != "" {
+		c.suspectLeftover(path.Join(stateDir, journal), "it is the damaged journal of a move")
 	}
-	c.dropSuspects(needs)
+	dropStale(moveNeeds)
 	for _, f := range c.suspects {
-		c.confirm(f)
+		isTempBeside := func(other Finding) bool { return other.isTemp() && path.Dir(other.Path) == path.Dir(f.Path) }
+		if f.Kind == BadBlob {
+			c.intact[f.Path] = false
+		} else if f.isOrphan() && !c.Store.CreatedByAgentfs() && !slices.ContainsFunc(c.suspects, isTempBeside) {
+			// A killed fork also leaves a temporary file. Without one, this is the work of
+			// the store's own program, which may have yet to write the session.
+			f.Kind = NoSession
+		}
+		c.add(f)
 	}
-	return nil
-}
-
-func (c *checker) dropSuspects(needed []string) {
-	c.suspects = slices.DeleteFunc(c.suspects, func(f Finding) bool { return !f.holds(c.store) || f.among(needed) })
-}
-
-// among reports whether a finding is about one of some names below sessions/.
-func (f Finding) among(names []string) bool {
-	return f.movable.area == sessionTree && slices.Contains(names, f.movable.name)
-}
-
-// checkMove reports a move's journal, and returns what undoing it needs.
-func (c *checker) checkMove() (needs []string, err error) {
-	journal, needs, err := sessions.PendingMove(c.store)
-	if err != nil || journal == "" {
-		return nil, err
-	}
-	name := path.Join(stateDir, journal)
-	if len(needs) > 0 {
-		c.report.Findings = append(c.report.Findings, Finding{
-			Kind: InterruptedMove, Path: name, Detail: "a session's move was cut short; the next mount undoes it",
-		})
-		return needs, nil
-	}
-	c.suspectLeftover(elsewhere, name, "it is the damaged journal of a move")
-	return nil, nil
-}
-
-func (c *checker) confirm(f Finding) {
-	s := f.movable
-	switch base := path.Base(s.name); {
-	case f.Kind == BadBlob:
-		hash, _ := blobstore.ParseHash(base)
-		c.usable[blobID{s.area, hash}] = false
-	case s.area == sessionTree && !store.IsTemp(base) && !c.store.CreatedByAgentfs() && !c.hasTempBeside(s.name):
-		// A killed fork also leaves its file. Without one, this is the work of the
-		// store's own program, which may have yet to write the session.
-		c.report.Notes = append(c.report.Notes, Finding{Kind: NoSession, Path: f.Path, Detail: f.Detail})
-		return
-	}
-	c.report.Findings = append(c.report.Findings, f)
-}
-
-func (c *checker) hasTempBeside(name string) bool {
-	return slices.ContainsFunc(c.suspects, func(f Finding) bool {
-		s := f.movable
-		return s.area == sessionTree && path.Dir(s.name) == path.Dir(name) && store.IsTemp(path.Base(s.name))
-	})
+	return err
 }

@@ -13,17 +13,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agentfs/core/blobstore"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
 func (f *fixture) plan() *Sweep {
-	s, err := PlanSweep(f.readOnly(), 0)
+	s, err := PlanSweep(f.Context(), f.readOnly(), 0, 0)
 	require.NoError(f, err)
 	return s
 }
 
 func (f *fixture) apply(s *Sweep, intercept hook) []string {
-	removed, err := s.Apply(f.open(store.Options{Intercept: intercept}))
+	removed, err := s.Apply(f.Context(), f.open(store.Options{Intercept: intercept}))
 	require.NoError(f, err)
 	return paths(removed)
 }
@@ -107,9 +108,9 @@ func TestSweepStopsAtWhatItCannotRead(t *testing.T) {
 			blob := f.blob("a")
 			planned := f.plan()
 			spoil(f)
-			_, err := PlanSweep(f.readOnly(), 0)
+			_, err := PlanSweep(f.Context(), f.readOnly(), 0, 0)
 			assert.ErrorContains(t, err, name)
-			_, err = planned.Apply(f.store)
+			_, err = planned.Apply(f.Context(), f.repo)
 			assert.ErrorContains(t, err, name)
 			assert.FileExists(t, f.path(blob))
 		})
@@ -122,12 +123,12 @@ func TestSweepStopsAtAnErrorAndNotAtAVanishedFile(t *testing.T) {
 	f.write("sessions/p/s.jsonl", "{}\n")
 	for _, failing := range []string{"sessions/p", "sessions/p/s.jsonl"} {
 		for errno, stops := range map[syscall.Errno]bool{syscall.EACCES: true, syscall.EIO: true, syscall.ENOENT: false} {
-			_, err := PlanSweep(f.open(store.Options{ReadOnly: true, Intercept: func(_, path string) error {
+			_, err := PlanSweep(f.Context(), f.open(store.Options{ReadOnly: true, Intercept: func(_, path string) error {
 				if path == failing {
 					return errno
 				}
 				return nil
-			}}), 0)
+			}}), 0, 0)
 			assert.Equal(t, stops, err != nil, "%s: %v", failing, errno)
 		}
 	}
@@ -161,7 +162,7 @@ func TestTwinsGoWithTheirBlob(t *testing.T) {
 	for _, name := range []string{named, named + ".png", old, old + ".jpg", renewed, "blobs/notes.txt"} {
 		require.NoError(t, os.Chtimes(f.path(name), time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
-	s, err := PlanSweep(f.readOnly(), time.Hour)
+	s, err := PlanSweep(f.Context(), f.readOnly(), time.Hour, 0)
 	require.NoError(t, err)
 	assert.Equal(t, 1, s.Young)
 	assert.Equal(t, []string{old}, f.apply(s, nil))
@@ -264,7 +265,7 @@ func TestSweepLetsWritersThroughBetweenRounds(t *testing.T) {
 	freezes := 0
 	removed := f.apply(f.plan(), func(op, path string) error {
 		if op == "remove" {
-			time.Sleep(10 * freezeFor)
+			time.Sleep(10 * roundTime)
 		} else if op == "open" && path == stateDir {
 			freezes++
 		}
@@ -284,7 +285,7 @@ func TestSweepOfFiles(t *testing.T) {
 	require.NoError(t, tree.Unlink("open.jsonl"))
 	require.NoError(t, tree.Unlink("closed.jsonl"))
 	f.session("s", imageLine("closed"))
-	assert.ElementsMatch(t, []string{f.blob("kept"), fileBlobsDir + "/" + hashOf("closed")}, f.apply(f.plan(), nil))
+	assert.ElementsMatch(t, []string{f.blob("kept"), repo.FileBlobsDir + "/" + hashOf("closed")}, f.apply(f.plan(), nil))
 }
 
 func TestACompressedCopyOfASessionKeepsItsBlobs(t *testing.T) {
@@ -292,8 +293,8 @@ func TestACompressedCopyOfASessionKeepsItsBlobs(t *testing.T) {
 	f.blob("a")
 	_, file := f.file("copy.jsonl", strings.Repeat(lineWith(ref("b")), 200)+lineWith(ref("a"))+strings.Repeat(lineWith(ref("c")), 200))
 	require.NoError(t, file.CompressNew(t.Context()))
-	require.Equal(t, 2, f.store.Format())
-	sweep, err := PlanSweep(f.open(store.Options{ReadOnly: true}), 0)
+	require.Equal(t, store.FormatVersion, f.store.Format())
+	sweep, err := PlanSweep(f.Context(), f.open(store.Options{ReadOnly: true}), 0, 0)
 	require.NoError(t, err)
 	assert.Empty(t, sweep.Garbage)
 }

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/files"
-	"agentfs/core/store"
+	"agentfs/core/repo"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // largestShown is how many sessions Usage lists.
@@ -20,7 +22,7 @@ const largestShown = 10
 type Size struct {
 	// Presented is their size in the mount.
 	Presented int64 `json:"presented"`
-	// Stored is their size in the store, with each blob that they name once.
+	// Stored is their size in the store, with each blob that they refer to once.
 	Stored int64 `json:"stored"`
 	// Saving is the difference. It is negative where references cost more than
 	// they save.
@@ -57,27 +59,26 @@ type Usage struct {
 	FilesSavings Savings `json:"filesSavings"`
 	// Directories are in the order of their names.
 	Directories []DirectorySize `json:"directories"`
-	// OtherBlobs is the size of the blobs that neither shows. It is not in Total.
+	// OtherBlobs is the size of the blobs that neither refers to. It is not in Total.
 	OtherBlobs int64 `json:"otherBlobs"`
-	// Trash is not in Total either. The blobs that only it shows are among OtherBlobs.
-	Trash TrashUsage `json:"trash"`
+	// Trash is not in Total either. The blobs that only it refers to are among OtherBlobs.
+	Trash trash.Size `json:"trash"`
 	// Largest are the sessions with the greatest presented size, in that order.
 	Largest []SessionSize `json:"largest"`
 }
 
 // tally adds files up, with each blob once.
 type tally struct {
-	presented, stored int64 // stored has each blob once
+	presented, stored int64
 	compression       int64 // what it saves
 	blobs             map[blobstore.Hash]int64
 }
 
-func newTally() *tally { return &tally{blobs: map[blobstore.Hash]int64{}} }
-
-func (t *tally) add(presented, stored int64, blobs map[blobstore.Hash]int64) {
-	t.presented += presented
-	t.stored += stored
-	for hash, size := range blobs {
+func (t *tally) add(file tally) {
+	t.presented += file.presented
+	t.stored += file.stored
+	t.compression += file.compression
+	for hash, size := range file.blobs {
 		t.stored += size - t.blobs[hash]
 		t.blobs[hash] = size
 	}
@@ -89,81 +90,93 @@ func (t *tally) savings() Savings { return Savings{t.size().Saving - t.compressi
 
 func sizeOf(presented, stored int64) Size { return Size{presented, stored, presented - stored} }
 
+// tallies makes a tally for a name on its first use.
+type tallies map[string]*tally
+
+func (ts tallies) of(name string) *tally {
+	if ts[name] == nil {
+		ts[name] = &tally{blobs: map[blobstore.Hash]int64{}}
+	}
+	return ts[name]
+}
+
 // Measure adds up the sessions and files/. It reads no blob, and logs a warning
 // for whatever it cannot read.
-func Measure(st *store.Store) (Usage, error) {
+func Measure(ctx context.Context, r *repo.Repo) (Usage, error) {
 	u := Usage{Largest: []SessionSize{}, Directories: []DirectorySize{}}
-	if err := checkLinks(st); err != nil {
+	if err := r.CheckLinks(); err != nil {
 		return u, err
 	}
-	blobs, err := listBlobs(st)
+	blobs, err := r.ListBlobs()
 	if err != nil {
 		return u, err
 	}
-	shown, seen := map[area]*tally{sessionBlobs: newTally(), fileBlobs: newTally()}, map[uint64]bool{}
-	var session *tally
-	directories := map[string]*tally{}
-	err = eachFile(st, blobAreas, func(blobs area, e transcript.Entry) error {
-		var err error
-		if blobs == sessionBlobs {
-			if id := strings.Split(e.Path, "/")[1]; session == nil || id != u.Largest[len(u.Largest)-1].ID {
-				session, u.Largest = newTally(), append(u.Largest, SessionSize{ID: id})
-			}
-			err = measureFile(e, shown[blobs], session)
-			u.Largest[len(u.Largest)-1].Size = session.size()
-		} else if e.Path != "" && !seen[e.Stamp.Inode] { // a file with several names counts once
-			seen[e.Stamp.Inode] = true
-			top, _, below := strings.Cut(strings.TrimPrefix(e.Path, "files/"), "/")
-			if !below {
-				top = "."
-			}
-			if directories[top] == nil {
-				directories[top] = newTally()
-			}
-			err = measureFile(e, shown[blobs], directories[top])
+	engines, sessions, directories := tallies{}, tallies{}, tallies{} // engines is by the directory of blobs
+	add := func(e transcript.Entry, part *tally) {
+		file, err := measureFile(ctx, e)
+		if isGone(err) {
+			return
+		} else if err != nil {
+			r.Store.Log().Warn("a file may not be counted in full", "path", e.StoredPath, "error", err)
 		}
-		if err != nil {
-			st.Log().Warn("a file may not be counted in full", "path", e.StoredPath, "error", err)
+		engines.of(blobsDirOf(e)).add(file)
+		part.add(file)
+	}
+	err = r.Sessions.Walk(ctx, func(e transcript.Entry) error {
+		add(e, sessions.of(strings.Split(e.Path, "/")[1]))
+		return nil
+	})
+	if err != nil {
+		return u, err
+	}
+	seen := map[uint64]bool{} // a file with several names counts once
+	err = walkFiles(ctx, r, func(e transcript.Entry) error {
+		top, _, isBelow := strings.Cut(strings.TrimPrefix(e.Path, "files/"), "/")
+		if !isBelow {
+			top = "."
+		}
+		if e.Path != "" && !seen[e.Stamp.Inode] {
+			seen[e.Stamp.Inode] = true
+			add(e, directories.of(top))
 		}
 		return nil
 	})
 	if err != nil {
 		return u, err
 	}
+
+	for _, id := range slices.Sorted(maps.Keys(sessions)) {
+		u.Largest = append(u.Largest, SessionSize{id, sessions[id].size()})
+	}
 	slices.SortStableFunc(u.Largest, func(a, b SessionSize) int { return cmp.Compare(b.Presented, a.Presented) })
 	u.Largest = u.Largest[:min(len(u.Largest), largestShown)]
-
-	u.Sessions, u.Files = shown[sessionBlobs].size(), shown[fileBlobs].size()
-	u.FilesSavings = shown[fileBlobs].savings()
 	for _, name := range slices.Sorted(maps.Keys(directories)) {
 		u.Directories = append(u.Directories, DirectorySize{name, directories[name].size(), directories[name].savings()})
 	}
+	u.Sessions = engines.of(repo.BlobsDir).size()
+	u.Files, u.FilesSavings = engines.of(repo.FileBlobsDir).size(), engines.of(repo.FileBlobsDir).savings()
 	u.Total = sizeOf(u.Sessions.Presented+u.Files.Presented, u.Sessions.Stored+u.Files.Stored)
-	for _, f := range blobs {
-		if _, ok := shown[f.area].blobs[f.hash]; !ok && !f.twin {
-			u.OtherBlobs += f.stamp.Size
+	for _, blob := range blobs {
+		hash, _ := blobstore.ParseHash(path.Base(blob.Path))
+		if _, counted := engines.of(path.Dir(blob.Path)).blobs[hash]; !counted {
+			u.OtherBlobs += blob.Stamp.Size
 		}
 	}
-	u.Trash, err = MeasureTrash(st)
+	batches, err := r.Trash.List()
+	u.Trash = trash.SizeOf(batches...)
 	return u, err
 }
 
-// measureFile adds a file to some tallies.
-func measureFile(e transcript.Entry, tallies ...*tally) error {
-	shown, blobs, err := e.Stamp, map[blobstore.Hash]int64(nil), e.Err
-	var compression int64
-	if e.Transcript != nil && err == nil {
-		compression, _ = files.CompressionSaving(context.Background(), e.Transcript) // Blobs meets the same error
-		if shown, err = e.Transcript.Describe(context.Background()); err == nil {
-			blobs, err = e.Transcript.Blobs(context.Background())
-		}
+func measureFile(ctx context.Context, e transcript.Entry) (tally, error) {
+	file := tally{presented: e.Stamp.Size, stored: e.Stamp.Size}
+	if e.Transcript == nil || e.Err != nil {
+		return file, e.Err
 	}
-	if gone(err) {
-		return nil
+	file.compression, _ = files.CompressionSaving(ctx, e.Transcript) // Blobs meets the same error
+	presented, err := e.Transcript.Describe(ctx)
+	file.presented = presented.Size
+	if err == nil {
+		file.blobs, err = e.Transcript.Blobs(ctx)
 	}
-	for _, t := range tallies {
-		t.add(shown.Size, e.Stamp.Size, blobs)
-		t.compression += compression
-	}
-	return err
+	return file, err
 }

@@ -29,7 +29,7 @@ func TestMeasure(t *testing.T) {
 	journal, err := f.store.State().Stamp("files/t.jsonl")
 	require.NoError(t, err)
 
-	u, err := Measure(f.open(store.Options{ReadOnly: true, Intercept: func(op, path string) error {
+	u, err := Measure(f.Context(), f.open(store.Options{ReadOnly: true, Intercept: func(op, path string) error {
 		assert.False(t, op == "open" && strings.Contains(path, "blobs/"), "it opened %s", path)
 		return nil
 	}}))

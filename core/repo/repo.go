@@ -15,6 +15,7 @@ import (
 	"agentfs/core/files"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // Repo is an open store. It is safe for concurrent use.
@@ -23,6 +24,7 @@ type Repo struct {
 	// Blobs are those that sessions refer to, and FileBlobs those of files/.
 	Blobs, FileBlobs *blobstore.Store
 	Sessions         *sessions.Catalog
+	Trash            *trash.Trash
 
 	mu    sync.Mutex // guards files
 	files *files.Tree
@@ -35,7 +37,17 @@ func Open(dir string, opts store.Options) (*Repo, error) {
 		return nil, err
 	}
 	blobs := blobstore.New(st)
-	return &Repo{Store: st, Blobs: blobs, FileBlobs: blobstore.NewForFiles(st), Sessions: sessions.NewCatalog(st, blobs)}, nil
+	r := &Repo{Store: st, Blobs: blobs, FileBlobs: blobstore.NewForFiles(st), Sessions: sessions.NewCatalog(st, blobs)}
+	r.Trash = trash.New(st, r.engineOf)
+	return r, nil
+}
+
+// engineOf returns the engine that has a path of a mount.
+func (r *Repo) engineOf(path string) (trash.Engine, error) {
+	if trash.InFiles(path) {
+		return r.Files()
+	}
+	return r.Sessions, nil
 }
 
 // Files returns the files/ tree. It is opened on first use, because that creates

@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/wait"
 	"agentfs/core/store"
@@ -30,6 +32,8 @@ type Catalog struct {
 	blobs *blobstore.Store
 	// unlisted is set for the catalog of one file in the trash, which has no sessions to find.
 	unlisted bool
+	// trashed keeps the transcripts of the trash indexed between a stat and a read.
+	trashed *lru.Cache[string, *Transcript]
 
 	held   atomic.Int64 // bytes of unfinished lines
 	writes atomic.Uint64
@@ -47,8 +51,9 @@ type Catalog struct {
 
 // NewCatalog returns the catalog of st. It reads nothing until it is asked.
 func NewCatalog(st *store.Store, blobs *blobstore.Store) *Catalog {
+	trashed, _ := lru.New[string, *Transcript](64) // fails only for a size below 1
 	return &Catalog{
-		store: st, dir: st.Sessions(), blobs: blobs,
+		store: st, dir: st.Sessions(), blobs: blobs, trashed: trashed,
 		projects: map[string]*project{}, byID: map[string][]*Session{},
 	}
 }

@@ -87,7 +87,7 @@ func TestASessionHeldWhileItsFileWasAway(t *testing.T) {
 	}
 	t.Run("is removed", func(t *testing.T) {
 		c, s := held(t)
-		require.NoError(t, s.Remove(context.Background()))
+		require.NoError(t, s.Remove(context.Background(), nil))
 		assert.Empty(t, listedNames(t, c))
 		_, err := c.Create("a")
 		assert.NoError(t, err)

@@ -106,7 +106,7 @@ func (h *Handle) Ftruncate(ctx context.Context, size int64) error {
 	}
 	defer h.mu.Unlock()
 	if size == 0 && h.writable {
-		if err := h.Transcript().empty(ctx, false, false); err != nil {
+		if err := h.Transcript().truncate(ctx); err != nil {
 			return err
 		}
 		h.endStream(ctx)

@@ -85,7 +85,7 @@ func (t *Transcript) openHandle(ctx context.Context, flag int) (*Handle, error) 
 	}
 	t.mu.Unlock()
 	if err == nil && h.writable && flag&os.O_TRUNC != 0 {
-		if err = t.empty(ctx, false, false); err != nil {
+		if err = t.truncate(ctx); err != nil {
 			_ = h.Close()
 		}
 	}

@@ -1,12 +1,13 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
 
-	"agentfs/core/internal/discard"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // remove runs drop, which takes the name from the file. The caller holds the pin.
@@ -30,7 +31,7 @@ func (t *Transcript) remove(ctx context.Context, drop func() error) error {
 // Clear empties a session's transcript, as creating its name anew would: those
 // who are reading it keep their content.
 func (t *Transcript) Clear(ctx context.Context) error {
-	err := t.empty(ctx, true, false)
+	err := t.empty(ctx, true, &t.truncated)
 	if err == nil {
 		t.hiddenAt.Store(0)
 	}
@@ -38,8 +39,8 @@ func (t *Transcript) Clear(ctx context.Context) error {
 }
 
 // Unlink is Clear and then Hide, and the content counts as removed.
-func (t *Transcript) Unlink(ctx context.Context) error {
-	err := t.empty(ctx, true, true)
+func (t *Transcript) Unlink(ctx context.Context, removal *trash.Removal) error {
+	err := t.empty(ctx, true, removal)
 	if err == nil {
 		t.Hide(0)
 	}
@@ -64,19 +65,19 @@ func (t *Transcript) Hidden() bool {
 }
 
 // RemoveArtifact moves a file of the artifact directory to the trash.
-func (s *Session) RemoveArtifact(ctx context.Context, name string) error {
+func (s *Session) RemoveArtifact(ctx context.Context, name string, removal *trash.Removal) error {
 	unlockStore, err := s.catalog.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlockStore()
-	return s.removeArtifact(ctx, name)
+	return s.removeArtifact(ctx, name, removal)
 }
 
-func (s *Session) removeArtifact(ctx context.Context, name string) error {
+func (s *Session) removeArtifact(ctx context.Context, name string, removal *trash.Removal) error {
 	drop := func(transcript *store.File) error {
 		it := s.item(name, transcript)
-		return s.InArtifactDir(func(dir string) error { return s.catalog.discard(ctx, it, path.Join(dir, name)) })
+		return s.InArtifactDir(func(dir string) error { return s.catalog.discard(removal, it, path.Join(dir, name)) })
 	}
 	if !IsSubagent(name) {
 		return drop(nil)
@@ -87,22 +88,22 @@ func (s *Session) removeArtifact(ctx context.Context, name string) error {
 
 // Remove moves the session, its artifacts and oh-my-pi's backups of it to
 // the trash, as one batch. It deletes the temporary files, and no blob.
-func (s *Session) Remove(ctx context.Context) error {
+func (s *Session) Remove(ctx context.Context, removal *trash.Removal) error {
 	c, t := s.catalog, s.Transcript()
 	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlockStore()
-	ctx = discard.Together(ctx)
+	removal = cmp.Or(removal, new(trash.Removal))
 	err = s.eachArtifact(".", func(name string, err error) error {
 		if err != nil {
 			return err
 		}
-		return ignoreMissing(s.removeArtifact(ctx, name))
+		return ignoreMissing(s.removeArtifact(ctx, name, removal))
 	})
 	if err == nil {
-		err = s.discardBackups(ctx)
+		err = s.discardBackups(removal)
 	}
 	if err != nil {
 		return err
@@ -115,7 +116,7 @@ func (s *Session) Remove(ctx context.Context) error {
 		}
 		defer unlock()
 		c.announce()
-		if err := c.discard(ctx, it, s.File()); err != nil {
+		if err := c.discard(removal, it, s.File()); err != nil {
 			return err
 		}
 		c.forget(s)

@@ -11,10 +11,10 @@ import (
 	"syscall"
 	"time"
 
-	"agentfs/core/internal/discard"
 	"agentfs/core/internal/extent"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // RenameArtifact gives something in the artifact directory a name in that of the
@@ -55,12 +55,11 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		if exclusive {
 			return c.dir.RenameNew(from, target)
 		}
-		kept, err := c.link(ctx, it, target, false)
-		if err == nil {
-			err = c.dir.Rename(from, target)
-		}
-		kept.Settle(err != nil || c.repeats(target, kept, it))
-		return err
+		var guard trash.Guard
+		defer guard.Settle(true, func(old string) bool { return c.startsWith(target, old, it) })
+		return c.dir.At(target, func(l *store.Location) error {
+			return guard.Replace(c.store, it, l, func() error { return c.dir.Rename(from, target) })
+		})
 	}
 	t := s.known(name)
 	if stamp, err := s.stampArtifact(name); err != nil {
@@ -129,23 +128,23 @@ func (s *Session) checkDirRename(dir, newDir string) error {
 	})
 }
 
-// repeats reports whether a name below sessions/ starts with an old version, as
+// startsWith reports whether a name below sessions/ starts with an old version, as
 // that is stored or, since a renamed file keeps its images inline, as it reads.
-func (c *Catalog) repeats(name string, old discard.Version, it discard.Item) bool {
+func (c *Catalog) startsWith(name, old string, it trash.Item) bool {
 	now, err := c.dir.Open(name)
 	if err != nil {
 		return false
 	}
 	defer now.Close()
-	if same := old.StartOf(now); same || len(it.Blobs) == 0 || !old.Kept() {
+	if same := trash.StartsWithStored(now, c.store, old); same || len(it.Blobs) == 0 {
 		return same
 	}
-	h, err := Trashed(c.store, old.Name(), c.blobs).OpenHandle(context.Background(), syscall.O_RDONLY)
+	h, err := c.inTrash(old).OpenHandle(context.Background(), syscall.O_RDONLY)
 	if err != nil {
 		return false
 	}
 	defer h.Close()
-	return discard.StartsWith(now, transcript.ReaderAt(context.Background(), h.Pread))
+	return trash.StartsWith(now, transcript.ReaderAt(context.Background(), h.Pread))
 }
 
 func (s *Session) stampArtifact(name string) (stamp store.Stamp, err error) {

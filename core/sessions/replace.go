@@ -10,9 +10,9 @@ import (
 	"path"
 	"syscall"
 
-	"agentfs/core/internal/discard"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // Replace persists content in place of the transcript, whatever that has
@@ -83,13 +83,7 @@ func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare fun
 	if err := cmp.Or(prepare(temp, written, stamp), temp.Chmod(fs.FileMode(stamp.Mode).Perm())); err != nil {
 		return written, err
 	}
-	var kept discard.Version
-	if !discard.StartsWith(temp, t.file) {
-		if kept, err = t.keep(ctx, false); err != nil {
-			return written, err
-		}
-	}
-	err = t.atName(func(name string) error {
+	rename := func(name string) error {
 		if now, err := t.catalog.dir.Stamp(name); err != nil || now.Inode != stamp.Inode || now.Size != stamp.Size {
 			return cmp.Or(err, store.Errorf(syscall.ESTALE, "another program has just changed the transcript"))
 		}
@@ -98,8 +92,15 @@ func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare fun
 			t.catalog.syncDirs(path.Dir(name))
 		}
 		return err
-	})
-	if kept.Settle(err != nil); err != nil {
+	}
+	if trash.StartsWith(temp, t.file) {
+		err = t.atName(rename)
+	} else {
+		var guard trash.Guard
+		err = t.replaceKeeping(&guard, rename)
+		guard.Commit()
+	}
+	if err != nil {
 		t.fate = ""
 	} else if t.fate != "" {
 		t.follow(true)

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/internal/discard"
 	"agentfs/core/internal/extent"
 	"agentfs/core/internal/wait"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
+	"agentfs/core/trash"
 )
 
 // Transcript is a JSONL file of a session or of one of its subagents. It is safe
@@ -29,7 +29,7 @@ type Transcript struct {
 	hiddenAt atomic.Int64
 	inode    atomic.Uint64 // of file, or 0; changed under mu
 	// truncated is the content before a truncation, while what follows may yet repeat it.
-	truncated atomic.Pointer[discard.Version]
+	truncated trash.Guard
 
 	// mu guards the rest. A read holds it shared, so it sees whole commits.
 	mu       wait.Mutex

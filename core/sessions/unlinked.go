@@ -90,7 +90,7 @@ func (t *Transcript) linkAs(name string) error {
 	}
 	defer link.Close()
 	err = t.atName(func(name string) error {
-		return t.catalog.located(name, func(l *store.Location) error { return l.Link(link) })
+		return t.catalog.dir.At(name, func(l *store.Location) error { return l.Link(link) })
 	})
 	if err == nil || errors.Is(err, fs.ErrExist) {
 		return nil

@@ -17,6 +17,9 @@ import (
 type Options struct {
 	// ReadOnly refuses every change with EROFS. The store must exist.
 	ReadOnly bool
+	// Maintenance says that the caller adds no work of its own, so that opening a
+	// backup for writing does not mark it as in use.
+	Maintenance bool
 	// Log receives warnings about the store's content.
 	Log *slog.Logger
 	// Intercept, if set, is called before each disk operation with its name
@@ -35,6 +38,7 @@ type Store struct {
 	raised                       atomic.Bool // by RaiseFormat
 
 	marks openMarks
+	inUse *os.File // the locked InUseMark, or nil
 }
 
 // DefaultDir returns $AGENTFS_STORE, else $XDG_DATA_HOME/agentfs, else
@@ -69,6 +73,9 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, fmt.Errorf("store %s: %w", path, err)
 	}
 	_ = s.openMarkFile() // MarkOpen tries again
+	if !opts.ReadOnly && !opts.Maintenance {
+		s.markInUse()
+	}
 	return s, nil
 }
 
@@ -105,6 +112,9 @@ func (s *Store) prepare() error {
 
 // Close releases the store's descriptors.
 func (s *Store) Close() error {
+	if s.inUse != nil {
+		_ = s.inUse.Close() // nothing was written to it
+	}
 	return errors.Join(s.marks.close(), s.root.Close(), s.blobs.Close(), s.sessions.Close(), s.state.Close())
 }
 

@@ -15,7 +15,9 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/maintenance"
+	"agentfs/core/repo"
 	"agentfs/core/sessions"
+	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
@@ -193,9 +195,12 @@ func TestAWriterFollowsItsFile(t *testing.T) {
 func TestAnOpenTranscriptOutlastsItsRemoval(t *testing.T) {
 	eachProcess(t, func(f fixture, changer engine) {
 		sweep := func() int {
-			plan, err := maintenance.PlanSweep(f.store, 0)
+			r, err := repo.Open(f.dir, store.Options{})
 			require.NoError(f, err)
-			removed, err := plan.Apply(f.store)
+			defer r.Close()
+			plan, err := maintenance.PlanSweep(f.Context(), r, 0, 0)
+			require.NoError(f, err)
+			removed, err := plan.Apply(f.Context(), r)
 			require.NoError(f, err)
 			return len(removed)
 		}

@@ -55,7 +55,7 @@ func sessionEngine(t *testing.T, st *store.Store) engine {
 			return s.Transcript(), nil
 		},
 		relocate: with(func(s *sessions.Session) error { return s.Move(t.Context(), "/else/where") }),
-		remove:   with(func(s *sessions.Session) error { return s.Remove(t.Context()) }),
+		remove:   with(func(s *sessions.Session) error { return s.Remove(t.Context(), nil) }),
 		block:    flock,
 	}
 }
@@ -78,7 +78,7 @@ func subagentEngine(t *testing.T, st *store.Store) engine {
 		find:     func(name string) (transcript.Transcript, error) { return s.Subagent(name), nil },
 		rename:   func(from, to string) error { return folder.Rename(t.Context(), from, folder, to, false) },
 		relocate: func(string) error { return s.Move(t.Context(), "/else/where") },
-		remove:   func(name string) error { return folder.Remove(t.Context(), name) },
+		remove:   func(name string) error { return folder.Remove(t.Context(), name, nil) },
 		block:    flock,
 	}
 }
@@ -99,7 +99,7 @@ func filesEngine(t *testing.T, st *store.Store) engine {
 		find:     tree.Transcript,
 		rename:   rename,
 		relocate: func(name string) error { return rename(name, "moved-"+name) },
-		remove:   func(name string) error { return tree.Root().Unlink(t.Context(), name) },
+		remove:   func(name string) error { return tree.Root().Unlink(t.Context(), name, nil) },
 		block: func(file *os.File) error {
 			return (&store.File{File: file}).LockByte(context.Background(), 0, store.Exclusive)
 		},

@@ -2,80 +2,122 @@ package trash
 
 import (
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
-	"agentfs/core/internal/discard"
-	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/timestamp"
 )
 
-// ParseTime reads a batch's name, or what timestamp.ParseWhen does.
-// It returns the last moment that the text stands for.
+// ParseTime reads a batch's name, or what timestamp.ParseWhen does. It returns the
+// last moment that the text stands for.
 func ParseTime(text string) (time.Time, error) {
-	text = strings.TrimSpace(text)
-	if b, ok := discard.ParseBatch(path.Base(text)); ok {
-		return b.Time, nil
+	if t, ok := timeOf(path.Base(strings.TrimSpace(text))); ok {
+		return t, nil
 	}
 	period, err := timestamp.ParseWhen(text, time.Now())
 	return period.Last, err
 }
 
-// spellings returns the paths that stand for one file. A session's artifacts/ and
-// agent/ are one directory.
-func spellings(shown string) []string {
-	parts := strings.Split(shown, "/")
-	if len(parts) != 4 || parts[0] != "sessions" || parts[2] != "agent" && parts[2] != "artifacts" {
-		return []string{shown}
-	}
-	return []string{path.Join(parts[0], parts[1], "agent", parts[3]), path.Join(parts[0], parts[1], "artifacts", parts[3])}
+// Target is what a user asks to have back: a path, as it was at a time unless that is zero.
+type Target struct {
+	Path string
+	At   time.Time
 }
 
-// Below returns the batch with only the files at or below a path.
-func (b Batch) Below(shown string) Batch {
+// Resolve returns what a path that a user has typed may stand for, the likeliest
+// first. roots has the path in a mount, or ".", for each directory that shows one.
+// The path need not exist.
+func Resolve(typed string, roots map[string]string) (targets []Target) {
+	add := func(name string) {
+		target := Target{Path: name}
+		if rest, ok := strings.CutPrefix(name, ".trash/"); ok {
+			batch, below, _ := strings.Cut(rest, "/")
+			target.Path = path.Clean(below)
+			target.At, _ = timeOf(batch)
+		}
+		known := slices.Contains([]string{".", "sessions", "files", "agent", "archive"}, prefix(target.Path, 1))
+		if known && !slices.Contains(targets, target) {
+			targets = append(targets, target)
+		}
+	}
+	if abs, err := filepath.Abs(typed); err == nil {
+		for _, name := range []string{abs, store.RealPath(abs)} {
+			for dir, inMount := range roots {
+				if rel, err := filepath.Rel(dir, name); err == nil && filepath.IsLocal(rel) {
+					add(path.Join(inMount, rel))
+				}
+			}
+		}
+	}
+	if cleaned := path.Clean(typed); cleaned != "." {
+		add(cleaned)
+	}
+	return targets
+}
+
+// canonical gives a file of a session one path: its artifacts/ and agent/ are one directory.
+func canonical(name string) string {
+	if matches, _ := path.Match("sessions/*/agent/*", name); matches {
+		return path.Join(prefix(name, 2), "artifacts", path.Base(name))
+	}
+	return name
+}
+
+// below returns the batch with only the files at or below a path.
+func (b Batch) below(name string) Batch {
 	b.Files = slices.DeleteFunc(slices.Clone(b.Files), func(f File) bool {
-		return !slices.ContainsFunc(spellings(shown), func(dir string) bool { return within(f.Path, dir) })
+		return !store.Within(f.Path, name) && canonical(f.Path) != canonical(name)
 	})
 	return b
 }
 
 // StillRemoved counts the files at or below a path that the trash has from removals.
-func (t *Trash) StillRemoved(shown string) (count int) {
+func (t *Trash) StillRemoved(name string) (count int) {
 	batches, _ := t.List() // those that it could read
 	for _, b := range batches {
 		if !b.Replaced {
-			count += len(b.Below(shown).Files)
+			count += len(b.below(name).Files)
 		}
 	}
 	return count
 }
 
-// Choose returns the newest version of a path that is not later than at, unless
-// that is zero. For a directory it prefers a removal to an old version of one of
-// its files, unless at is that version's own time.
-func (t *Trash) Choose(shown string, at time.Time) (Batch, error) {
+// Choose returns the files that bring a target back.
+func (t *Trash) Choose(target Target) (Batch, error) {
 	batches, err := t.List()
 	if err != nil {
 		return Batch{}, err
 	}
-	var fallback []Batch
+	b := newest(batches, target)
+	switch {
+	case len(b.Files) > 0:
+		return b, nil
+	case target.At.IsZero():
+		return b, store.Errorf(syscall.ENOENT, "the trash has nothing of %s", target.Path)
+	}
+	return b, store.Errorf(syscall.ENOENT, "the trash has nothing of %s from %s or before", target.Path, target.At.Local().Format(time.DateTime))
+}
+
+// newest returns the newest version of a target. For a directory it prefers a removal
+// to an old version of one of its files, unless the target has that version's time.
+func newest(batches []Batch, target Target) (fallback Batch) {
 	for _, b := range slices.Backward(batches) {
-		if b = b.Below(shown); len(b.Files) == 0 || !at.IsZero() && b.Time.After(at) {
+		b = b.below(target.Path)
+		if len(b.Files) == 0 || !target.At.IsZero() && b.Time.After(target.At) {
 			continue
 		}
-		onlyBackups := !slices.ContainsFunc(b.Files, func(f File) bool { return !IsSessions(f.Path) || !sessions.IsBackup(f.Path) })
-		if slices.Contains(spellings(shown), b.Files[0].Path) || b.Time.Equal(at) || !b.Replaced && !onlyBackups {
-			return b, nil
+		isFile := canonical(b.Files[0].Path) == canonical(target.Path)
+		isRemoval := !b.Replaced && slices.ContainsFunc(b.Files, func(f File) bool { return !f.isSessionBackup() })
+		if isFile || isRemoval || b.Time.Equal(target.At) {
+			return b
 		}
-		fallback = append(fallback, b)
+		if fallback.Files == nil {
+			fallback = b
+		}
 	}
-	if len(fallback) > 0 {
-		return fallback[0], nil
-	} else if at.IsZero() {
-		return Batch{}, store.Errorf(syscall.ENOENT, "the trash has nothing of %s", shown)
-	}
-	return Batch{}, store.Errorf(syscall.ENOENT, "the trash has nothing of %s from %s or before", shown, at.Local().Format(time.DateTime))
+	return fallback
 }

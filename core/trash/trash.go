@@ -1,53 +1,89 @@
-// Package trash shows and restores what has been removed from a store or replaced
-// in it. The engines fill the trash, and only a sweep empties it.
+// Package trash keeps, lists and restores the files that were removed from a store
+// or replaced in it. The engines fill it through Remove and Guard, and only gc
+// empties it.
 //
-// Paths are slash-separated, as in a mount: sessions/demo/session.jsonl.
+// The trash is a directory of batches, each named by its time in UTC. A batch holds
+// what one process removed, or one old version of one file:
+//
+//	.agentfs/trash/<time>/<path>       a file in its stored form, under its path in a mount
+//	.agentfs/trash/<time>/.replaced    marks an old version
+//	.agentfs/trash/<time>/.blobs/      hard links to its sessions' blobs, which oh-my-pi's gc would delete
+//	.agentfs/trash/<time>/sessions/<id>/.agentfs-origin    a link whose text is the session's stored name
+//
+// A "path" in this package is one in a mount, such as sessions/demo/session.jsonl.
+// The package may import store, blobstore and transcript. The engines import it.
 package trash
 
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
-	"agentfs/core/blobstore"
-	"agentfs/core/files"
-	"agentfs/core/internal/discard"
-	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
-// keptIndexes is how many transcripts stay indexed between a stat and a read.
-const keptIndexes = 64
+const (
+	// Dir is the trash, in the store's state directory.
+	Dir = "trash"
+	// BlobsDir is in each batch that has sessions with images.
+	BlobsDir = ".blobs"
+
+	originLink   = ".agentfs-origin"
+	replacedMark = ".replaced"
+	sessionFile  = "session.jsonl"
+)
+
+// Engine is the owner of some paths. A source is a name in the state directory.
+type Engine interface {
+	// Discard moves what is at or below a path to the trash.
+	Discard(ctx context.Context, r *Removal, path string) error
+	// StatPath describes what has a path now.
+	StatPath(path string) (store.Stamp, error)
+	// OpenStored returns a regular file for reading, or nil if it reads as it is stored.
+	OpenStored(ctx context.Context, source string) (transcript.Transcript, error)
+	// Restore moves a file to a path. A file that is there goes to the trash with
+	// overwrite, and is an error without.
+	Restore(ctx context.Context, source, path string, overwrite bool) error
+}
 
 // Trash is a store's trash. It is safe for concurrent use.
 type Trash struct {
-	store   *store.Store
-	files   func() (*files.Tree, error)
-	indexed *lru.Cache[string, *sessions.Transcript]
+	store    *store.Store
+	engineOf func(path string) (Engine, error)
 }
 
-// Open returns the trash of a store. It reads nothing until it is asked.
-func Open(st *store.Store) *Trash {
-	return OpenWith(st, sync.OnceValues(func() (*files.Tree, error) { return files.Open(st) }))
+// New returns the trash of a store. It reads nothing until it is asked.
+func New(st *store.Store, engineOf func(path string) (Engine, error)) *Trash {
+	return &Trash{st, engineOf}
 }
 
-// OpenWith is Open for a process that has the store's files/ open already.
-func OpenWith(st *store.Store, tree func() (*files.Tree, error)) *Trash {
-	indexed, _ := lru.New[string, *sessions.Transcript](keptIndexes) // fails only for a size below 1
-	return &Trash{st, tree, indexed}
+// InFiles reports whether a path belongs to the files/ engine, and not to that of sessions.
+func InFiles(path string) bool { return strings.HasPrefix(path, "files/") }
+
+// Remove moves sessions, files and directories of files/ to the trash, as one batch.
+// It goes on after an error. A file for which the trash has no room stays where it is.
+func (t *Trash) Remove(ctx context.Context, paths ...string) (errs error) {
+	removal := &Removal{lossless: true}
+	// In reverse order, because removing the session <id> renames <id>~2.
+	for _, name := range slices.Backward(slices.Sorted(slices.Values(paths))) {
+		engine, err := t.engineOf(name)
+		if err == nil {
+			err = engine.Discard(ctx, removal, name)
+		}
+		if err != nil {
+			errs = errors.Join(errs, &fs.PathError{Op: "remove", Path: name, Err: err})
+		}
+	}
+	return errs
 }
 
-// Batch is what one program removed at one go, or one old version of a file.
+// Batch is what one process removed without a pause, or one old version of a file.
 type Batch struct {
 	// Name is its directory in a mount's .trash/.
 	Name string    `json:"name"`
@@ -63,12 +99,66 @@ type File struct {
 	// Stored is its size in the store, without its blobs.
 	Stored int64 `json:"stored"`
 	Link   bool  `json:"link,omitempty"`
+	// Source is its name in the state directory.
+	Source string `json:"-"`
 }
 
-// Stored returns the sum of the files' sizes in the store.
-func (b Batch) Stored() (size int64) {
-	for _, f := range b.Files {
-		size += f.Stored
+// List returns the batches, the oldest first.
+func (t *Trash) List() ([]Batch, error) {
+	ids, errs := listBatches(t.store)
+	batches := make([]Batch, 0, len(ids))
+	for _, id := range ids {
+		files, err := listFiles(t.store, id.dir(), ".")
+		errs = errors.Join(errs, err)
+		batches = append(batches, Batch{id.String(), id.time(), id.isVersion(t.store), files})
+	}
+	return batches, errs
+}
+
+// listFiles lists a directory in the state directory, whose files had paths below was.
+func listFiles(st *store.Store, dir, was string) (files []File, errs error) {
+	files = []File{}
+	_ = st.State().Walk(dir, func(source string, kind fs.FileMode, err error) error {
+		errs = errors.Join(errs, err)
+		name := path.Join(was, strings.TrimPrefix(source, dir+"/"))
+		if isMetadata(name) {
+			return fs.SkipDir
+		}
+		if stamp, err := st.State().Stamp(source); err == nil && !kind.IsDir() {
+			files = append(files, File{name, stamp.Size, !stamp.Regular(), source})
+		}
+		return nil
+	})
+	return files, errs
+}
+
+// isMetadata reports whether a path below a batch is the trash's own.
+func isMetadata(name string) bool {
+	return name == BlobsDir || name == replacedMark || strings.HasPrefix(name, "sessions/") && path.Base(name) == originLink
+}
+
+// Delete removes a batch for good.
+func (t *Trash) Delete(b Batch) error {
+	err := t.store.State().RemoveAll(path.Join(Dir, b.Name))
+	if errors.Is(err, syscall.ENOTEMPTY) { // a running removal has just added to it
+		return nil
+	}
+	return err
+}
+
+// Size counts files, and their bytes in the store without their blobs.
+type Size struct {
+	Files  int   `json:"files"`
+	Stored int64 `json:"stored"`
+}
+
+// SizeOf adds up batches.
+func SizeOf(batches ...Batch) (size Size) {
+	for _, b := range batches {
+		for _, f := range b.Files {
+			size.Files++
+			size.Stored += f.Stored
+		}
 	}
 	return size
 }
@@ -76,20 +166,30 @@ func (b Batch) Stored() (size int64) {
 // Conversations returns the sessions and the other transcripts in the batch.
 func (b Batch) Conversations() (paths []string) {
 	for _, f := range b.Files {
-		switch parts := strings.SplitN(f.Path, "/", 3); {
-		case parts[0] == "sessions" && len(parts) == 3 && parts[2] == ownName:
+		if isSessionFile(f.Path) {
 			paths = append(paths, path.Dir(f.Path))
-		case files.IsTranscriptName(f.Path) && (!IsSessions(f.Path) || !sessions.IsBackup(f.Path)):
+		} else if strings.Contains(path.Base(f.Path), ".jsonl") && !f.isSessionBackup() {
 			paths = append(paths, f.Path)
 		}
 	}
 	return paths
 }
 
+func isSessionFile(name string) bool {
+	matches, _ := path.Match("sessions/*/"+sessionFile, name)
+	return matches
+}
+
+// isSessionBackup reports whether the file is oh-my-pi's copy of a session.
+func (f File) isSessionBackup() bool {
+	matches, _ := path.Match("sessions/*/*.bak", f.Path)
+	return matches
+}
+
 // Parts divides a batch by session and by top directory of files/.
 func (b Batch) Parts() (parts []Batch) {
 	for i, f := range b.Files {
-		if i == 0 || topOf(f.Path) != topOf(b.Files[i-1].Path) {
+		if i == 0 || prefix(f.Path, 2) != prefix(b.Files[i-1].Path, 2) {
 			parts = append(parts, Batch{Name: b.Name, Time: b.Time, Replaced: b.Replaced})
 		}
 		last := &parts[len(parts)-1]
@@ -98,187 +198,22 @@ func (b Batch) Parts() (parts []Batch) {
 	return parts
 }
 
-func topOf(shown string) string {
-	if parts := strings.SplitN(shown, "/", 3); len(parts) == 3 {
-		return parts[0] + "/" + parts[1]
-	}
-	return shown
+// prefix returns the first n elements of a path.
+func prefix(name string, n int) string {
+	parts := strings.Split(name, "/")
+	return path.Join(parts[:min(n, len(parts))]...)
 }
 
 // Common returns the longest path that all the batch's files are at or below.
-func (b Batch) Common() (common string) {
-	for i, f := range b.Files {
-		if i == 0 {
-			common = f.Path
-		}
-		for !within(f.Path, common) {
+func (b Batch) Common() string {
+	common := b.Files[0].Path
+	for _, f := range b.Files {
+		for !store.Within(f.Path, common) {
 			common = path.Dir(common)
 		}
 	}
-	if _, below, inSession := splitSession(common); inSession && below == ownName && !b.Replaced {
+	if isSessionFile(common) && !b.Replaced {
 		return path.Dir(common)
 	}
 	return common
-}
-
-func within(name, dir string) bool {
-	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
-}
-
-// List returns the batches, the oldest first.
-func (t *Trash) List() ([]Batch, error) {
-	found, err := discard.Batches(t.store)
-	batches := make([]Batch, 0, len(found))
-	for _, b := range found {
-		batch := Batch{Name: b.Name, Time: b.Time, Replaced: b.Replaced(t.store), Files: []File{}}
-		err = errors.Join(err, t.walk(b.Name, ".", func(shown string, stamp store.Stamp) {
-			if !isDir(stamp) {
-				batch.Files = append(batch.Files, File{shown, stamp.Size, !stamp.Regular()})
-			}
-		}))
-		batches = append(batches, batch)
-	}
-	return batches, err
-}
-
-func isDir(stamp store.Stamp) bool { return stamp.Mode&syscall.S_IFMT == syscall.S_IFDIR }
-
-// walk visits what is below a directory of a batch, each directory before its content.
-func (t *Trash) walk(batch, dir string, visit func(shown string, stamp store.Stamp)) error {
-	entries, err := t.ReadDir(path.Join(batch, dir))
-	for _, e := range entries {
-		shown := path.Join(dir, e.Name)
-		if stamp, err := t.store.State().Stamp(stored(batch, shown)); err == nil {
-			visit(shown, stamp)
-		}
-		if e.Type.IsDir() {
-			err = errors.Join(err, t.walk(batch, shown, visit))
-		}
-	}
-	if errors.Is(err, fs.ErrNotExist) { // restored or swept just now
-		return nil
-	}
-	return err
-}
-
-func stored(batch, shown string) string { return path.Join(discard.Dir, batch, shown) }
-
-// The methods below take a name in a mount's .trash/: <batch>/<path>, or ".".
-
-// ReadDir lists a directory, in order.
-func (t *Trash) ReadDir(name string) ([]store.Entry, error) {
-	entries, err := t.store.State().ReadDir(path.Join(discard.Dir, name))
-	if name == "." && errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	entries = slices.DeleteFunc(entries, func(e store.Entry) bool { return !shows(path.Join(name, e.Name)) })
-	slices.SortFunc(entries, func(a, b store.Entry) int { return strings.Compare(a.Name, b.Name) })
-	return entries, err
-}
-
-func shows(name string) bool {
-	batch, shown, _ := strings.Cut(name, "/")
-	_, isBatch := discard.ParseBatch(batch)
-	return isBatch && !discard.Hidden(shown)
-}
-
-// locate finds a name without following any link.
-func (t *Trash) locate(name string, do func(*store.Location) error) error {
-	if !shows(name) {
-		return syscall.ENOENT
-	}
-	l, err := t.store.State().Locate(discard.Dir + "/" + name)
-	if err != nil {
-		return err
-	}
-	defer l.Close()
-	return do(l)
-}
-
-// Describe returns a name's stamp, with the Size and Mode that a reader is shown.
-func (t *Trash) Describe(ctx context.Context, name string) (stamp store.Stamp, err error) {
-	err = t.locate(name, func(l *store.Location) (err error) {
-		stamp, err = l.Stamp()
-		return err
-	})
-	if err != nil || !stamp.Regular() {
-		return stamp, err
-	}
-	file, err := t.Transcript(ctx, name)
-	if file == nil {
-		return stamp, err
-	}
-	return file.Describe(ctx)
-}
-
-// Readlink returns a symbolic link's target.
-func (t *Trash) Readlink(name string) (target string, err error) {
-	err = t.locate(name, func(l *store.Location) (err error) {
-		target, err = l.Readlink()
-		return err
-	})
-	return target, err
-}
-
-const ownName = "session.jsonl"
-
-// IsSessions reports whether a path's blobs are those of sessions, and not of files/.
-func IsSessions(shown string) bool { return !strings.HasPrefix(shown, "files/") }
-
-// Transcript returns a regular file, or nil if that is stored as it reads.
-func (t *Trash) Transcript(ctx context.Context, name string) (transcript.Transcript, error) {
-	batch, shown, _ := strings.Cut(name, "/")
-	if !IsSessions(shown) {
-		tree, err := t.files()
-		if err != nil {
-			return nil, err
-		}
-		return tree.Trashed(ctx, stored(batch, shown))
-	}
-	parts := strings.SplitN(shown, "/", 3)
-	if len(parts) < 3 || parts[0] != "sessions" {
-		return nil, nil
-	}
-	_, artifact, inFolder := strings.Cut(parts[2], "/")
-	if inFolder && !sessions.IsSubagent(artifact) || !inFolder && parts[2] != ownName && !sessions.IsBackup(shown) {
-		return nil, nil
-	}
-	file, ok := t.indexed.Get(name)
-	if !ok {
-		file = sessions.Trashed(t.store, stored(batch, shown), t.blobs(batch))
-		t.indexed.Add(name, file)
-	}
-	return file, nil
-}
-
-func (t *Trash) blobs(batch string) *blobstore.Store {
-	return blobstore.NewWithSpares(t.store, stored(batch, discard.BlobsDir))
-}
-
-// Reader is an open file of the trash.
-type Reader interface {
-	Pread(ctx context.Context, p []byte, off int64) (int, error)
-	io.Closer
-}
-
-// OpenFile opens a regular file, with its images in place.
-func (t *Trash) OpenFile(ctx context.Context, name string) (r Reader, err error) {
-	err = t.locate(name, func(l *store.Location) error {
-		file, err := t.Transcript(ctx, name)
-		if file != nil {
-			r, err = file.OpenHandle(ctx, syscall.O_RDONLY)
-		} else if err == nil {
-			var plain *store.File
-			plain, err = l.Open(syscall.O_RDONLY)
-			r = plainReader{plain}
-		}
-		return err
-	})
-	return r, err
-}
-
-type plainReader struct{ *store.File }
-
-func (r plainReader) Pread(_ context.Context, p []byte, off int64) (int, error) {
-	return r.ReadAt(p, off)
 }

@@ -120,11 +120,11 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 }
 
 func (n *filesNode) Unlink(ctx context.Context, name string) syscall.Errno {
-	return n.errno("unlink", name, n.with(func(dir *files.Node) error { return dir.Unlink(n.tree.removing(ctx), name) }))
+	return n.errno("unlink", name, n.with(func(dir *files.Node) error { return dir.Unlink(ctx, name, n.tree.removal(ctx)) }))
 }
 
 func (n *filesNode) Rmdir(ctx context.Context, name string) syscall.Errno {
-	return n.dirChanged(name, n.errno("rmdir", name, n.with(func(dir *files.Node) error { return dir.Rmdir(n.tree.removing(ctx), name) })))
+	return n.dirChanged(name, n.errno("rmdir", name, n.with(func(dir *files.Node) error { return dir.Rmdir(ctx, name, n.tree.removal(ctx)) })))
 }
 
 func (n *filesNode) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {

@@ -143,7 +143,7 @@ func (v folderView) unlink(ctx context.Context, name string) error {
 	if v.isAlias(name) {
 		return errReadOnly
 	}
-	return v.folder.Remove(v.dir.tree.removing(ctx), name)
+	return v.folder.Remove(ctx, name, v.dir.tree.removal(ctx))
 }
 
 func (v folderView) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) (err error) {

@@ -131,7 +131,7 @@ func (d *sessionDir) unlink(ctx context.Context, name string) error {
 	if name != transcriptName {
 		return errFixed
 	}
-	return d.session.Transcript().Unlink(d.tree.removing(ctx))
+	return d.session.Transcript().Unlink(ctx, d.tree.removal(ctx))
 }
 
 // Rmdir succeeds on an empty directory and leaves it, so that `rm -r` goes on.

@@ -54,7 +54,7 @@ func (d *sessionsDir) Rmdir(ctx context.Context, name string) syscall.Errno {
 	if !ok {
 		return syscall.ENOENT
 	}
-	return d.errno("rmdir", name, dir.temps().RemoveSession(d.tree.removing(ctx)))
+	return d.errno("rmdir", name, dir.temps().RemoveSession(ctx, d.tree.removal(ctx)))
 }
 
 func (*sessionsDir) rename(context.Context, string, *dirNode, string, uint32) error {

@@ -12,9 +12,9 @@ import (
 	"agentfs/core/trash"
 )
 
-// removing returns the context for a request that may put something into the trash.
-func (t *tree) removing(ctx context.Context) context.Context {
-	return t.removers.Context(ctx, func() int { return processOf(int(callerOf(ctx))) })
+// removal returns the batch in the trash for what a request's process removes.
+func (t *tree) removal(ctx context.Context) *trash.Removal {
+	return t.removals.Of(int(callerOf(ctx)), processOf)
 }
 
 // trashEntry is .trash/, or a directory or a file below it.
@@ -26,7 +26,7 @@ type trashEntry struct {
 var fileTypes = map[fs.FileMode]uint32{0: fuse.S_IFREG, fs.ModeDir: fuse.S_IFDIR, fs.ModeSymlink: fuse.S_IFLNK}
 
 func (e trashEntry) stat(ctx context.Context) (fileInfo, error) {
-	stamp, err := e.tree.trash.Describe(ctx, e.name)
+	stamp, err := e.tree.Trash.Describe(ctx, e.name)
 	return fileInfo{Stamp: stamp}, err
 }
 
@@ -39,7 +39,7 @@ func (e trashEntry) modified(ctx context.Context) (time.Time, error) {
 }
 
 func (e trashEntry) list(_ context.Context, l *listing) error {
-	entries, err := e.tree.trash.ReadDir(e.name)
+	entries, err := e.tree.Trash.ReadDir(e.name)
 	for _, entry := range entries {
 		l.add(entry.Name, fileTypes[entry.Type])
 	}
@@ -53,14 +53,14 @@ func (e trashEntry) find(ctx context.Context, name string) (item, error) {
 	case syscall.S_IFDIR:
 		return item{dir: e}, err
 	case syscall.S_IFLNK:
-		target, err := e.tree.trash.Readlink(e.name)
+		target, err := e.tree.Trash.Readlink(e.name)
 		return item{link: &symlink{target: target, modified: time.Unix(0, info.Modified)}}, err
 	}
 	return item{file: e}, err
 }
 
 func (e trashEntry) open(ctx context.Context) (reader, error) {
-	file, err := e.tree.trash.OpenFile(ctx, e.name)
+	file, err := e.tree.Trash.OpenFile(ctx, e.name)
 	return trashReader{e, file}, err
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"agentfs/core/artifacts"
 	"agentfs/core/history"
-	"agentfs/core/maintenance"
 	"agentfs/core/repo"
 	"agentfs/core/sink"
 	"agentfs/core/store"
@@ -28,8 +27,7 @@ type tree struct {
 	*repo.Repo
 	outputs  *artifacts.OutputIndex
 	history  *history.Tree
-	trash    *trash.Trash
-	removers trash.Callers
+	removals trash.Removals
 
 	spills   sink.Runs
 	warnings *warnings
@@ -48,10 +46,8 @@ func newTree(cfg Config) (*tree, error) {
 	if t.Repo, err = repo.Open(cfg.StoreDir, store.Options{ReadOnly: cfg.ReadOnly, Log: t.log}); err != nil {
 		return nil, err
 	}
-	maintenance.NoteUse(t.Store)
 	t.outputs = artifacts.NewOutputIndex(t.Store, t.Sessions)
 	t.history = history.Open(history.Options{Store: t.Store, Sessions: t.Sessions, CacheDir: cfg.CacheDir, Serving: true, Files: t.Files})
-	t.trash = trash.OpenWith(t.Store, t.Files)
 	return t, nil
 }
 

@@ -63,7 +63,11 @@ func Create(ctx context.Context, st *store.Store) (name string, remove func(), e
 }
 
 // Holds reports whether a path such as files/a/b is in a directory from Create.
-func Holds(shown string) bool { return strings.HasPrefix(shown, treeDir+"/"+prefix) }
+func Holds(name string) bool {
+	rest, ok := strings.CutPrefix(name, treeDir+"/"+prefix)
+	random, _, _ := strings.Cut(rest, "/")
+	return ok && isRandom(random)
+}
 
 // Abandoned returns the names in files/ of the directories that no merge uses.
 func Abandoned(st *store.Store) (names []string) {

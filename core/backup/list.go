@@ -1,0 +1,138 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+
+	"agentfs/core/files"
+	"agentfs/core/internal/staging"
+	"agentfs/core/repo"
+	"agentfs/core/sessions"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+	"agentfs/core/trash"
+)
+
+// Directories of a store, relative to it.
+const (
+	stateDir   = ".agentfs/"
+	filesDir   = stateDir + "files"
+	originsDir = stateDir + "origins"
+)
+
+// file is something that a backup holds. Its StoredPath is the one in the backup.
+type file struct {
+	transcript.Entry
+	// session is the one that it belongs to, and artifact its name in that one's artifact directory.
+	session  *sessions.Session
+	artifact string
+}
+
+func (f file) kind() uint32    { return f.Stamp.Mode & syscall.S_IFMT }
+func (f file) isDir() bool     { return f.kind() == syscall.S_IFDIR }
+func (f file) isSession() bool { return f.session != nil && f.artifact == "" }
+func (f file) inFiles() bool   { return trash.InFiles(f.Path) }
+
+func (f file) isTranscript() bool {
+	return f.Transcript != nil || f.inFiles() && f.Stamp.Regular() && files.IsTranscriptName(f.Path)
+}
+
+// places remembers where each session's file was when it was first asked for.
+type places map[*sessions.Session]string
+
+func (p places) of(s *sessions.Session) string {
+	if p[s] == "" {
+		p[s] = s.File()
+	}
+	return p[s]
+}
+
+// list returns the sessions with their artifacts, all of files/, the outputs of no
+// session, oh-my-pi's archive, and the marks of adopted directories. A directory comes
+// before its content, and a session before its artifacts.
+func list(ctx context.Context, r *repo.Repo, places places) (found []file, _ error) {
+	err := r.Sessions.Walk(ctx, func(e transcript.Entry) error {
+		parts := strings.SplitN(e.Path, "/", 4) // sessions/<name>/session.jsonl, or sessions/<name>/artifacts/<artifact>
+		s, err := r.Sessions.Get(parts[1])
+		if err != nil {
+			return nil // it was removed just now
+		}
+		f := file{Entry: e, session: s}
+		f.StoredPath = path.Join("sessions", places.of(s))
+		if len(parts) == 4 {
+			f.artifact = parts[3]
+			f.StoredPath = path.Join(artifactDir(f.StoredPath), f.artifact)
+		}
+		found = append(found, f)
+		return nil
+	})
+	root := r.Store.Root()
+	for _, top := range []string{filesDir, "agent", "archive", originsDir} {
+		_ = root.Walk(top, func(name string, kind fs.FileMode, err error) error {
+			e := transcript.Entry{Path: strings.TrimPrefix(name, stateDir), StoredPath: name, Err: err}
+			if staging.Holds(e.Path) {
+				return fs.SkipDir
+			}
+			if err == nil {
+				e.Stamp, e.Err = root.Stamp(name)
+			}
+			if e.Err != nil || top == filesDir || kind.IsRegular() && !store.IsTemp(path.Base(name)) {
+				found = append(found, file{Entry: e})
+			}
+			return nil
+		})
+	}
+	return found, err
+}
+
+// ErrLoss is the refusal to follow a store that has lost most of its conversations.
+var ErrLoss = errors.New("they are not in its trash either")
+
+// checkLoss refuses a run that would move most of the backup's conversations to its
+// trash. It does not count those that were moved, renamed or removed through a mount.
+func (r *run) checkLoss() error {
+	batches, _ := r.from.Trash.List() // what it cannot read explains nothing
+	r.trashedAt = map[string]time.Time{}
+	for _, b := range batches {
+		for _, f := range b.Files {
+			r.trashedAt[f.Path] = b.Time
+		}
+	}
+	if r.Force {
+		return nil
+	}
+	now, err := list(r.ctx, r.from, places{})
+	before, beforeErr := list(r.ctx, r.to, places{})
+	if err := errors.Join(err, beforeErr); err != nil {
+		return err
+	}
+	type content struct{ size, modified int64 }
+	names, contents := map[string]int{}, map[content]bool{}
+	for _, f := range now {
+		names[path.Base(f.StoredPath)]++
+		contents[content{f.Stamp.Size, f.Stamp.Modified}] = true
+	}
+	var lost, total int
+	for _, f := range before {
+		if !f.isTranscript() || f.artifact != "" {
+			continue
+		}
+		total++
+		switch name := path.Base(f.StoredPath); {
+		case names[name] > 0:
+			names[name]--
+		case r.trashedAt[f.Path].IsZero() && !contents[content{f.Stamp.Size, f.Stamp.Modified}]:
+			lost++
+		}
+	}
+	if 2*lost > total {
+		return fmt.Errorf("the store has lost %d of the backup's %d conversations, and %w", lost, total, ErrLoss)
+	}
+	return nil
+}
