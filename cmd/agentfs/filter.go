@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"agentfs/core/agents"
 	"agentfs/core/history"
 	"agentfs/core/search"
 	"agentfs/core/timestamp"
@@ -20,7 +21,7 @@ import (
 // filterFlags returns the flags that select conversations, followed by a command's own.
 func filterFlags(own ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
-		&cli.StringFlag{Name: "agent", Usage: "only those of `AGENT`: " + strings.Join(history.Agents(), ", ")},
+		&cli.StringFlag{Name: "agent", Usage: "only those of `AGENT`: " + strings.Join(agents.Names(), ", ")},
 		&cli.StringFlag{Name: "project", Usage: "only those in `PROJECT`: its name, or a directory such as .", TakesFile: true},
 		&cli.StringFlag{Name: "since", Usage: "only those with a turn since `WHEN`, such as 2026-03-04, 12h, 7d or 2w"},
 		&cli.StringFlag{Name: "until", Usage: "only those that had begun by `WHEN`; a date includes that day"},

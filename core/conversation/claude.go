@@ -3,16 +3,19 @@ package conversation
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"agentfs/core/agents"
 )
 
 // Claude is Claude Code's format. A reply takes a record for each of its blocks,
 // and records of the type user also carry tool results and what the agent injects.
 var Claude = &Format{
-	Agent: "claude", Label: "Claude Code", Resume: "claude --resume",
-	TitleMarks: []string{`-title"`, `"summary"`},
+	Agent: agents.Claude,
+	marks: []string{`-title"`, `"summary"`, `"relocated"`},
 	recognize: func(r object) bool {
 		return r.str("uuid") != "" && r.get("parentUuid").Exists() && r.str("sessionId") != "" &&
 			r.object("message").get("content").Exists()
@@ -22,6 +25,7 @@ var Claude = &Format{
 
 func (d *Decoder) claudeRecord(r object) {
 	kind := r.str("type")
+	d.Created = cmp.Or(d.Created, d.when)
 	if kind != "progress" && r.str("uuid") != "" {
 		d.claudeFacts(r)
 	}
@@ -44,12 +48,14 @@ func (d *Decoder) claudeRecord(r object) {
 		}
 	case "system":
 		d.claudeSystem(r)
+	case "relocated":
+		d.moveTo(r.str("relocatedCwd"))
 	case "custom-title":
 		d.title(Chosen, r.str("customTitle"))
 	case "ai-title":
 		d.title(Generated, r.str("aiTitle"))
 	case "summary": // often of another conversation
-		d.Emit(Event{Kind: Title, Rank: Summary, Text: r.str("summary"), ID: r.str("leafUuid")})
+		d.Emit(Event{Kind: Title, Rank: Recap, Text: r.str("summary"), ID: r.str("leafUuid")})
 	default:
 		// Each release has more types for the agent's own bookkeeping. Only a turn has both of these.
 		if r.get("message").Exists() && r.str("uuid") != "" {
@@ -59,7 +65,10 @@ func (d *Decoder) claudeRecord(r object) {
 }
 
 func (d *Decoder) claudeFacts(r object) {
-	learn(&d.Cwd, r.str("cwd"))
+	// A record's cwd follows the shell. The file lies in the directory of the conversation's own.
+	if cwd := r.str("cwd"); d.Cwd == "" || cwd != d.Cwd && isClaudeProject(path.Base(path.Dir(d.Path)), cwd) {
+		d.moveTo(cwd)
+	}
 	learn(&d.Branch, r.str("gitBranch"))
 	d.learnStart(d.when)
 	if d.HasHeader {
@@ -76,6 +85,20 @@ func (d *Decoder) claudeFacts(r object) {
 		learn(&d.ID, name)
 	}
 	learn(&d.ID, r.str("sessionId"))
+	if d.Subagent {
+		return
+	}
+	d.Root = d.fingerprint(r, d.record)
+	if from := cmp.Or(r.object("forkedFrom").str("sessionId"), r.str("sessionId")); from != d.ID {
+		learn(&d.Parent, from)
+	}
+}
+
+var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
+
+// isClaudeProject reports whether dir is the name of Claude Code's directory for cwd.
+func isClaudeProject(dir, cwd string) bool {
+	return len(dir) <= len(cwd) && dir == notAlphanumeric.ReplaceAllString(cwd, "-")
 }
 
 // claudeInline reports whether a record is a subagent's, in its parent's file.
@@ -118,8 +141,7 @@ func (d *Decoder) claudeUser(r object, content gjson.Result) {
 			d.start(Event{Kind: Task, Text: "for a subagent"})
 		default:
 			if parent := r.str("parentUuid"); parent != "" && !d.first("prompt after "+parent) {
-				d.Emit(Event{Kind: Section, Name: "Branch"})
-				d.note("The conversation goes back to before an earlier prompt")
+				d.rewound()
 			}
 			d.prompt()
 		}
@@ -128,7 +150,7 @@ func (d *Decoder) claudeUser(r object, content gjson.Result) {
 	blocks(content, func(kind string, b object) {
 		switch text := b.str("text"); {
 		case kind == "tool_result":
-			d.claudeResult(b)
+			d.claudeResult(b, r.get("toolUseResult"))
 		case kind == "image" || kind == "document":
 			if !r.get("isMeta").Bool() {
 				start()
@@ -143,83 +165,88 @@ func (d *Decoder) claudeUser(r object, content gjson.Result) {
 			d.written(text)
 		case r.get("isMeta").Bool():
 		case r.get("planContent").Exists():
-			d.section("Message: plan", "", text)
+			start()
+			d.Emit(Event{Kind: Typed, Text: text})
+			d.request(planTitle(cmp.Or(r.str("planContent"), text)))
 		case origin != "" && origin != "human" && !hasPrefix(text, "<task-notification>"):
 			d.section("Message: "+origin, "", text)
 		default:
-			if text = d.claudeTyped(text); text == "" {
-				return
-			}
-			if start(); d.claudeInline(r) {
+			text = d.claudeTyped(text)
+			switch {
+			case text == "" || origin != "" && origin != "human":
+			case d.claudeInline(r):
+				start()
 				d.written(text)
-			} else {
+			case isElements(text, "command-"):
+				start()
+				d.command(tagged(text, "command-name"), tagged(text, "command-args"))
+			default:
+				start()
 				d.typed(text)
 			}
 		}
 	})
 }
 
-// claudeTyped returns the part of a user's text that they typed as a message, and
-// shows what is worth reading of the rest.
+// These match the whole of what Claude Code injects, or a start that nobody types. Text
+// that only begins like them is the user's.
+var (
+	claudeInterruption = regexp.MustCompile(`^\s*\[Request interrupted[^\]]*\]\s*$`)
+	claudeCaveat       = regexp.MustCompile(`^\s*Caveat: The messages below were generated[^\n]*asks you to\.`)
+	claudeHookFeedback = regexp.MustCompile(`^(?:Stop|SubagentStop|(?:Pre|Post|User|Session|Task|Teammate)[A-Z]\S*) hook feedback:\r?\n`)
+	claudeTaskTrailer  = regexp.MustCompile(`^\s*(?:Read the output file to retrieve the result|Full transcript available at):[^\n]*`)
+	claudePasteTag     = regexp.MustCompile(`</?pasted_content(?: id="[^"]*")?>`)
+)
+
+// claudeTyped returns the part of a user's text that they typed, and shows what is worth
+// reading of the rest.
 func (d *Decoder) claudeTyped(text string) string {
 	text = withoutTags(text, "system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics", "local-command-caveat", "user-prompt-submit-hook")
+	text = claudeCaveat.ReplaceAllString(text, "")
 	switch {
-	case hasPrefix(text, "<command-name>", "<command-message>"):
-		return strings.TrimSpace(tagged(text, "command-name") + " " + tagged(text, "command-args"))
-	case hasPrefix(text, "<bash-input>"):
+	case isElements(text, "bash-input"):
 		d.start(Event{Kind: Prompt, Name: "ran a command"})
 		d.Emit(Event{Kind: Code, Name: "sh", Text: tagged(text, "bash-input")})
-	case hasPrefix(text, "<bash-std", "<local-command-std"):
+	case isElements(text, "bash-"), isElements(text, "local-command-"):
 		for _, tag := range []string{"bash-stdout", "bash-stderr", "local-command-stdout", "local-command-stderr"} {
 			if printed := tagged(text, tag); strings.TrimSpace(printed) != "" {
 				d.start(Event{Kind: Result, Name: "command"})
 				d.output(printed)
 			}
 		}
-	case hasPrefix(text, "<task-notification>"):
-		d.section("Message: task-notification", "", cmp.Or(strings.TrimSpace(tagged(text, "summary")+"\n\n"+tagged(text, "result")), text))
-	case hasPrefix(text, "[Request interrupted"):
+	case hasPrefix(text, "<task-notification>") && strings.Contains(text, "</task-notification>"):
+		note, rest, _ := strings.Cut(text, "</task-notification>")
+		d.section("Message: task-notification", "", cmp.Or(strings.TrimSpace(tagged(note, "summary")+"\n\n"+tagged(note, "result")), tagged(text, "task-notification")))
+		return d.claudeTyped(claudeTaskTrailer.ReplaceAllString(rest, ""))
+	case claudeInterruption.MatchString(text):
 		d.event("Interrupted by the user", "")
-	case isHookFeedback(text):
+	case claudeHookFeedback.MatchString(text):
 		d.section("Message: hook", "", text)
-	case !hasPrefix(text, "<ide_", "<local-command-", "Caveat: The messages below were generated") && strings.TrimSpace(text) != "":
-		return text
+	case !isElements(text, "ide_") && strings.TrimSpace(text) != "":
+		return claudePasteTag.ReplaceAllString(text, "")
 	}
 	return ""
 }
 
-// isHookFeedback matches "Stop hook feedback:" and the same for other hooks.
-func isHookFeedback(text string) bool {
-	_, rest, _ := strings.Cut(text, " ")
-	return strings.HasPrefix(rest, "hook feedback:")
-}
-
-// withoutTags removes the elements with these names that start or end the text.
-// One in the middle of a sentence is the user's.
-func withoutTags(text string, tags ...string) string {
-	for before := 0; before != len(text); {
-		before = len(text)
-		for _, tag := range tags {
-			open, shut := "<"+tag+">", "</"+tag+">"
-			if _, rest, closed := strings.Cut(text, shut); hasPrefix(text, open) && closed {
-				text = rest
-			}
-			if strings.HasSuffix(strings.TrimSpace(text), shut) {
-				if at := strings.LastIndex(text, open); at >= 0 {
-					text = text[:at]
-				}
-			}
+// claudeResult also shows, as the user's, what they typed when they refused the call or
+// answered its questions.
+func (d *Decoder) claudeResult(result object, details gjson.Result) {
+	d.start(Event{Kind: Result, CallID: result.str("tool_use_id"), Failed: result.get("is_error").Bool()})
+	var answers []string
+	if hasPrefix(details.Raw, `{"questions"`, `{"answers"`) {
+		for _, answer := range objectOf(details.Get("answers")) {
+			answers = append(answers, answer.value.String())
 		}
 	}
-	return text
-}
-
-func (d *Decoder) claudeResult(result object) {
-	d.start(Event{Kind: Result, CallID: result.str("tool_use_id"), Failed: result.get("is_error").Bool()})
 	blocks(result.get("content"), func(kind string, b object) {
 		switch kind {
 		case "text":
 			text := withoutTags(b.str("text"), "system-reminder")
+			if hasPrefix(text, "The user doesn't want to proceed") {
+				if refusal, said, found := strings.Cut(text, "the user said:\n"); found {
+					text, answers = refusal+"the user said:", append(answers, said)
+				}
+			}
 			d.output(text)
 			if hasPrefix(text, "<persisted-output>") {
 				d.claudeSpill(text)
@@ -232,6 +259,10 @@ func (d *Decoder) claudeResult(result object) {
 			d.unknownBlock(b)
 		}
 	})
+	if len(answers) > 0 {
+		d.start(Event{Kind: Prompt, Name: "answered"})
+		d.Emit(Event{Kind: Typed, Text: strings.Join(answers, "\n\n")})
+	}
 }
 
 // claudeSpill takes the session's directory from the text, since a fork names its parent's.

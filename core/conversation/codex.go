@@ -2,19 +2,24 @@ package conversation
 
 import (
 	"cmp"
+	"io"
+	"math"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"agentfs/core/agents"
 )
 
 // Codex is the format of Codex's rollouts. Most of a conversation is in them twice:
 // as items for the model, and as events for the screen. Prompts are taken from the
 // events, where nothing is injected, and the rest from the items.
 var Codex = &Format{
-	Agent: "codex", Label: "Codex", Resume: "codex resume",
-	TitleMarks: []string{`"thread_name_updated"`},
+	Agent: agents.Codex,
+	marks: []string{`"thread_name_updated"`, `"turn_context"`},
 	recognize: func(r object) bool {
 		switch r.str("type") {
 		case "session_meta", "response_item", "event_msg", "turn_context":
@@ -31,7 +36,7 @@ func isBareCodexHeader(r object) bool {
 }
 
 // codexEvents are those that are read. The others repeat items, and are much of a file.
-var codexEvents = []string{"task_started", "user_message", "item_completed", "thread_name_updated", "turn_aborted", "thread_rolled_back", "error"}
+var codexEvents = []string{"task_started", "user_message", "item_completed", "thread_name_updated", "thread_goal_updated", "turn_aborted", "thread_rolled_back", "error"}
 
 type codexState struct {
 	// Created is the time of the header. A fork writes its copy of the parent at once.
@@ -40,6 +45,8 @@ type codexState struct {
 	Copied, Ordered bool
 	// PromptOpen says that an item's images have begun the prompt that the next event has.
 	PromptOpen bool
+	// Goal is the hash of the latest objective, which each report of progress repeats.
+	Goal uint64
 }
 
 func (d *Decoder) codexRecord(r object) {
@@ -65,7 +72,9 @@ func (d *Decoder) codexRecord(r object) {
 	case kind == "event_msg":
 		d.codexEvent(p)
 	case kind == "turn_context":
-		learn(&d.Cwd, p.str("cwd"))
+		if !d.Codex.Copied {
+			d.moveTo(p.str("cwd"))
+		}
 		d.useModel(p.str("model"))
 	case kind == "compacted":
 		d.section("Compaction", "", p.str("message"))
@@ -86,6 +95,7 @@ func (d *Decoder) codexHeader(p object) {
 	}
 	d.HasHeader, d.Codex.Created = true, d.when
 	d.learnStart(p.time())
+	d.Part = codexPart(d.Path)
 	learn(&d.ID, p.str("id", "session_id"))
 	learn(&d.Cwd, p.str("cwd"))
 	learn(&d.Branch, p.object("git").str("branch"))
@@ -93,6 +103,44 @@ func (d *Decoder) codexHeader(p object) {
 	d.Subagent = source.get("subagent").Exists()
 	learn(&d.Parent, cmp.Or(p.str("parent_thread_id"), source.object("subagent").object("thread_spawn").str("parent_thread_id"),
 		p.str("forked_from_id"), p.object("history_base").str("thread_id")))
+}
+
+// codexPart returns the second id in rollout-<time>-<thread>_<id>.jsonl, the name of a file
+// that continues a reverted thread, or "". It is a UUIDv7, so the parts sort by time.
+func codexPart(name string) string {
+	const uuidLength = 36
+	before, after, _ := strings.Cut(path.Base(name), "_")
+	if !strings.HasPrefix(before, "rollout-") || len(after) < uuidLength || !isUUID(after[:uuidLength]) {
+		return ""
+	}
+	return after[:uuidLength]
+}
+
+// CodexName is a name that a thread was given.
+type CodexName struct {
+	Name    string
+	Updated time.Time
+}
+
+// ReadCodexIndex adds the last name of each thread in a session_index.jsonl to names, by
+// the thread's id, unless another index has given it a later one.
+func ReadCodexIndex(text io.ReaderAt, names map[string]CodexName) error {
+	own := map[string]CodexName{}
+	err := EachLine(text, 0, math.MaxInt64, func(l Line) bool {
+		l.records(func(record string) {
+			r := parseObject(record)
+			entry := CodexName{Updated: r.get("updated_at").Time()}
+			learn(&entry.Name, strings.TrimSpace(r.str("thread_name")))
+			own[r.str("id")] = entry
+		})
+		return true
+	})
+	for id, entry := range own {
+		if !entry.Updated.Before(names[id].Updated) {
+			names[id] = entry
+		}
+	}
+	return err
 }
 
 // codexEndOfCopy looks for a fork's first own turn. Ids are UUIDv7, which sort by time.
@@ -126,6 +174,11 @@ func (d *Decoder) codexEvent(p object) {
 		if id := p.str("thread_id"); id == "" || id == d.ID {
 			d.title(Chosen, p.str("thread_name"))
 		}
+	case "thread_goal_updated":
+		if goal := p.object("goal").str("objective"); goal != "" && Hash(goal) != d.Codex.Goal {
+			d.Codex.Goal = Hash(goal)
+			d.codexPrompt(goal)
+		}
 	case "turn_aborted":
 		d.event("Aborted", p.str("reason"))
 	case "thread_rolled_back":
@@ -141,14 +194,17 @@ func (d *Decoder) codexPrompt(text string) (open bool) {
 	if open, d.Codex.PromptOpen = d.Codex.PromptOpen, false; !open {
 		d.codexStartPrompt()
 	}
-	// The desktop app and the editors' extensions put their context first.
-	if _, request, found := strings.Cut(text, "\n## My request for Codex:\n"); found && hasPrefix(text, "# ") {
+	// The desktop app and the editors' extensions put their context first. Any other text
+	// there stays, such as the user's comments on a diff.
+	context, request, found := strings.Cut(text, "\n## My request for Codex:\n")
+	if !found || !hasPrefix(text, "# ") {
+		request = text
+	} else if hasPrefix(context, "# Context from my IDE", "# Files mentioned", "# In app browser") && !strings.Contains(context, " comments:\n") {
 		text = request
 	}
-	if d.Codex.Copied {
-		d.Emit(Event{Kind: Typed, Text: text})
-	} else {
-		d.typed(text)
+	d.Emit(Event{Kind: Typed, Text: text})
+	if !d.Codex.Copied {
+		d.request(request)
 	}
 	return open
 }
@@ -183,6 +239,9 @@ func (d *Decoder) codexItem(p object, bare bool) {
 		call.Name, call.Value = cmp.Or(call.Name, strings.TrimSuffix(kind, "_call")), p.get("arguments", "input", "action")
 		if text := call.Value.Str; hasPrefix(text, "{") && gjson.Valid(text) {
 			call.Value = gjson.Parse(text)
+		}
+		if call.Name == "create_goal" { // the model's own, and no prompt
+			d.Codex.Goal = Hash(call.Value.Get("objective").Str)
 		}
 		d.replied(mainAgent, call)
 	case strings.HasSuffix(kind, "_output"):

@@ -6,14 +6,16 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"agentfs/core/agents"
 )
 
 // Copilot is the format of Copilot CLI's events. Subagents' events are among the
 // others, with an agentId.
 var Copilot = &Format{
-	Agent: "copilot", Label: "Copilot CLI", Resume: "copilot --resume=",
-	TitleMarks: []string{`"session.title_changed"`},
-	Sidecar:    "workspace.yaml",
+	Agent:   agents.Copilot,
+	marks:   []string{`"session.title_changed"`, `"session.context_changed"`, `"session.resume"`},
+	Sidecar: "workspace.yaml",
 	ReadSidecar: func(content string) (title, cwd string) {
 		var workspace struct{ Name string }
 		_ = yaml.Unmarshal([]byte(content), &workspace) // a damaged one gives no title
@@ -37,6 +39,8 @@ func (d *Decoder) copilotEvent(r object) {
 		learn(&d.ID, data.str("sessionId"))
 		learn(&d.Cwd, data.object("context").str("cwd"))
 		learn(&d.Branch, data.object("context").str("branch"))
+	case "session.context_changed", "session.resume":
+		d.moveTo(cmp.Or(data.str("cwd"), data.object("context").str("cwd")))
 	case "session.title_changed":
 		d.title(Generated, data.str("title"))
 	case "user.message":

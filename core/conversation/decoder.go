@@ -24,8 +24,10 @@ type State struct {
 	// Last is the kind of the latest part, and Speaker is whose Reply it belongs to.
 	Last    Kind
 	Speaker string
-	Codex   codexState
-	Usage   usageState
+	// CommandWords are those of the latest slash command, until the model answers it.
+	CommandWords string
+	Codex        codexState
+	Usage        usageState
 }
 
 // Decoder turns lines into events.
@@ -38,9 +40,11 @@ type Decoder struct {
 	SkipCopied bool
 	Emit       func(Event)
 
-	seen   map[uint64]struct{} // indexes Seen
-	record string              // the one being decoded
-	when   time.Time           // its time
+	repeats repeats
+	hasTurn bool
+	seen    map[uint64]struct{} // indexes Seen
+	record  string              // the one being decoded
+	when    time.Time           // its time
 }
 
 // Decode passes a line's events to Emit, and reports whether any of it is no record.
@@ -48,6 +52,11 @@ func (d *Decoder) Decode(l Line) (damaged bool) {
 	damaged = l.records(func(record string) {
 		r := parseObject(record)
 		d.record, d.when = record, r.time()
+		if d.isRepeat(r, record) {
+			d.first(r.str("uuid")) // for after a checkpoint, since Claude Code may write it once more
+			d.LastID = 0
+			return
+		}
 		d.Format.decode(d, r)
 		d.countTokens(r)
 		d.Emit(Event{Kind: End})
@@ -88,27 +97,24 @@ func (d *Decoder) start(e Event) {
 	if e.Kind != Result {
 		d.Speaker = ""
 	}
+	if e.Kind == Reply {
+		d.title(FirstPrompt, d.CommandWords)
+		d.CommandWords = ""
+	}
+	if e.Kind == Reply || e.CallID != "" {
+		d.countTurn()
+	}
 	d.Last = e.Kind
 	d.Emit(e)
 }
 
-// prompt starts the user's turn or, in a subagent's transcript, its parent's.
-func (d *Decoder) prompt() {
-	if d.Subagent {
-		d.start(Event{Kind: Task})
-	} else {
-		d.start(Event{Kind: Prompt})
-	}
-}
+// countTurn notes that the current record is a turn, unlike a title or a setting.
+func (d *Decoder) countTurn() { d.LastTurn, d.hasTurn = cmp.Or(d.when, d.LastTurn), true }
 
-// typed adds text to a prompt. The first such text names a conversation that has no title.
-func (d *Decoder) typed(text string) {
-	d.Emit(Event{Kind: Typed, Text: text})
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "/") && !strings.ContainsAny(text, " \n") { // such as /model
-		d.title(Command, text)
-	} else {
-		d.title(FirstPrompt, text)
-	}
+// rewound says that the turns before it were taken back. They stay on the page.
+func (d *Decoder) rewound() {
+	d.Emit(Event{Kind: Section, Name: "Branch"})
+	d.note("The conversation goes back to before an earlier prompt")
 }
 
 const (
@@ -126,6 +132,7 @@ func (d *Decoder) replied(speaker string, e Event) {
 		d.start(Event{Kind: Reply, Name: d.Model, Text: speaker})
 		d.Speaker = speaker
 	}
+	d.countTurn()
 	d.Emit(e)
 }
 
@@ -206,11 +213,21 @@ func (d *Decoder) spill(text, dir, from string) {
 	}
 }
 
+// longestFact bounds what is kept of an id, a directory or a title.
+const longestFact = 4096
+
 // learn sets a fact that is not known yet. The copy lets go of the line.
 func learn(fact *string, value string) {
-	const longest = 4096
 	if *fact == "" {
-		*fact = strings.Clone(strings.ToValidUTF8(value[:min(len(value), longest)], "\ufffd"))
+		*fact = strings.Clone(strings.ToValidUTF8(value[:min(len(value), longestFact)], "\ufffd"))
+	}
+}
+
+// moveTo makes cwd the working directory, unless it is "".
+func (d *Decoder) moveTo(cwd string) {
+	if cwd != "" && cwd != d.Cwd {
+		d.Cwd = ""
+		learn(&d.Cwd, cwd)
 	}
 }
 
@@ -218,18 +235,6 @@ func (d *Decoder) learnStart(t time.Time) {
 	if d.Started.IsZero() {
 		d.Started = t
 	}
-}
-
-// tagged returns what is between <tag> and </tag> in text.
-func tagged(text, tag string) string {
-	_, rest, _ := strings.Cut(text, "<"+tag+">")
-	inner, _, _ := strings.Cut(rest, "</"+tag+">")
-	return inner
-}
-
-func hasPrefix(text string, prefixes ...string) bool {
-	text = strings.TrimSpace(text)
-	return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(text, p) })
 }
 
 // blocks calls each for a string, as a block of text, or for each block of a list.

@@ -67,9 +67,11 @@ type Rank uint8
 
 // The first Command, FirstPrompt and Fixed title counts, and the last of the others.
 const (
+	// Command is a slash command, or a prompt without words.
 	Command Rank = iota + 1
 	FirstPrompt
-	Summary
+	// Recap is a summary that Claude Code made before it generated titles.
+	Recap
 	Generated
 	Chosen
 	// Fixed is oh-my-pi's title line, which no later record overrides.

@@ -1,8 +1,12 @@
-// Package conversation turns the records of each agent's transcripts into common events.
+// Package conversation knows the agents' transcripts: it turns their records into common
+// events, and decides which files are one conversation, its title and its project.
 //
 // An agent has one file here and one entry in Formats. Its decoder is given the
 // records in order, and whatever it must remember between them is in State, so
-// that decoding can stop after any line and go on in another process.
+// that decoding can stop after any line and go on in another process. A Summary is what
+// a listing needs of one file, and Group joins those into conversations.
+//
+// It opens no store. It may import core/agents, core/sessions and the packages below them.
 package conversation
 
 import (
@@ -10,16 +14,13 @@ import (
 	"path"
 	"slices"
 	"time"
+
+	"agentfs/core/agents"
 )
 
 // Format is how one agent writes its transcripts.
 type Format struct {
-	// Agent is the agent's name on a command line, and Label is that in prose.
-	Agent, Label string
-	// Resume is the command that goes on with a conversation, less its id.
-	Resume string
-	// One of TitleMarks is in every line that gives a title, so that others need no parsing.
-	TitleMarks []string
+	*agents.Agent
 	// Sidecar, if set, is the path from the transcript's directory of a file that
 	// says more about it.
 	Sidecar     string
@@ -28,6 +29,8 @@ type Format struct {
 	// decoded, because its later lines change earlier ones.
 	Normalize func(io.Reader) ([]byte, error)
 
+	// One of marks is in every line that gives a title or a new directory, so that a Summary need not parse the others.
+	marks     []string
 	recognize func(object) bool
 	decode    func(*Decoder, object)
 }
@@ -37,7 +40,7 @@ var Formats = []*Format{Claude, Codex, Gemini, Copilot, Pi, OhMyPi}
 
 // Named returns the format of an agent, or nil.
 func Named(agent string) *Format {
-	if i := slices.IndexFunc(Formats, func(f *Format) bool { return f.Agent == agent }); i >= 0 {
+	if i := slices.IndexFunc(Formats, func(f *Format) bool { return f.Name == agent }); i >= 0 {
 		return Formats[i]
 	}
 	return nil
@@ -77,10 +80,13 @@ func Recognize(text io.ReaderAt) (found *Format, _ error) {
 
 // Facts are what a transcript says about itself. Any may be missing.
 type Facts struct {
-	ID      string
+	ID string
+	// Cwd is the working directory that it last moved to.
 	Cwd     string
 	Branch  string
 	Started time.Time
+	// LastTurn is the time of the latest prompt, reply or tool result.
+	LastTurn time.Time
 	// CwdHash is the SHA-256 in hex of Cwd, for an agent that may give only that.
 	CwdHash string
 	// Parent is the id of the conversation that this one was forked from or, for a
@@ -89,4 +95,10 @@ type Facts struct {
 	Subagent bool
 	// Writer is the agent, where the records tell it from another with the same format.
 	Writer string
+	// Part is "" for the file that a conversation starts in. Those that continue it sort in order.
+	Part string
+	// Root is the fingerprint of the first turn, which a fork shares with its parent, and Created
+	// the first time in the file. Only Claude Code's have them.
+	Root    uint64
+	Created time.Time
 }

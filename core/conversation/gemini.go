@@ -3,19 +3,22 @@ package conversation
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"io"
 	"path"
 	"strings"
+	"syscall"
 
 	"github.com/tidwall/gjson"
+
+	"agentfs/core/agents"
+	"agentfs/core/store"
 )
 
 // Gemini is Gemini CLI's format. A message is written again whenever it changes,
 // and older releases wrote one indented document.
 var Gemini = &Format{
-	Agent: "gemini", Label: "Gemini CLI", Resume: "gemini --resume",
-	TitleMarks:  []string{`"summary"`},
+	Agent:       agents.Gemini,
+	marks:       []string{`"summary"`},
 	Sidecar:     "../.project_root",
 	ReadSidecar: func(content string) (title, cwd string) { return "", strings.TrimSpace(content) },
 	Normalize:   lastGeminiMessages,
@@ -43,7 +46,7 @@ func lastGeminiMessages(in io.Reader) ([]byte, error) {
 	const largest = 256 << 20
 	all, err := io.ReadAll(io.LimitReader(in, largest+1))
 	if err != nil || len(all) > largest {
-		return nil, cmp.Or(err, errors.New("a transcript of Gemini CLI is shown up to 256 MiB"))
+		return nil, cmp.Or(err, store.Errorf(syscall.EFBIG, "a transcript of Gemini CLI is shown up to 256 MiB"))
 	}
 	var out []string
 	places := map[string]int{}
@@ -148,14 +151,15 @@ func (d *Decoder) geminiUser(m object) {
 		case part.get("inlineData").Exists():
 			start()
 			d.image(part)
-		case hasPrefix(text, "<session_context>"):
-			_, directories, _ := strings.Cut(text, "**Workspace Directories:**\n  - ")
-			first, _, _ := strings.Cut(directories, "\n")
-			learn(&d.Cwd, first)
-		case hasPrefix(text, "<state_snapshot>"):
+		case isElements(text, "state_snapshot"):
 			d.section("Compaction", "", text)
-		case shown == "":
-			if text = withoutTags(text, "hook_context"); strings.TrimSpace(text) != "" {
+		default:
+			if hasPrefix(text, "<session_context>") {
+				_, directories, _ := strings.Cut(text, "**Workspace Directories:**\n  - ")
+				first, _, _ := strings.Cut(directories, "\n")
+				learn(&d.Cwd, first)
+			}
+			if text = withoutTags(text, "session_context", "hook_context"); shown == "" && strings.TrimSpace(text) != "" {
 				start()
 				d.typed(text)
 			}

@@ -64,6 +64,16 @@ func NewLines(text io.ReaderAt, from, to, buffer int64) *Lines {
 	return &Lines{in: bufio.NewReaderSize(io.NewSectionReader(text, from, to-from), int(min(buffer, to-from)))}
 }
 
+// EachLine visits the lines between two offsets, until visit returns false.
+func EachLine(text io.ReaderAt, from, to int64, visit func(Line) (goOn bool)) error {
+	for lines := NewLines(text, from, to, scanBuffer); ; {
+		l, err := lines.Next()
+		if err != nil || l.Size == 0 || !visit(l) {
+			return err
+		}
+	}
+}
+
 // Next returns a line of size 0 at the end.
 func (r *Lines) Next() (Line, error) {
 	var l Line

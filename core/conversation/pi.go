@@ -2,28 +2,28 @@ package conversation
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/tidwall/gjson"
 
+	"agentfs/core/agents"
 	"agentfs/core/sessions"
 )
 
 // Pi and OhMyPi, which grew out of it, have the same records. Entries form a tree
-// by their ids, and none repeats another.
+// by their ids, and none repeats another. Unknown is for a session that some other
+// program wrote, of which these records are shown.
 var (
-	Pi = &Format{
-		Agent: "pi", Label: "pi", Resume: "pi --session", TitleMarks: piTitleMarks,
-		recognize: isPi, decode: (*Decoder).piEntry,
-	}
-	OhMyPi = &Format{
-		Agent: "omp", Label: "oh-my-pi", Resume: "omp --resume", TitleMarks: piTitleMarks,
-		recognize: isPi, decode: (*Decoder).piEntry,
-	}
+	Pi      = piFormat(agents.Pi)
+	OhMyPi  = piFormat(agents.OhMyPi)
+	Unknown = piFormat(&agents.Agent{Name: "unknown", Label: "unknown"})
 )
 
-var piTitleMarks = []string{`"session_info"`, `"title_change"`}
+func piFormat(agent *agents.Agent) *Format {
+	return &Format{Agent: agent, marks: []string{`"session_info"`, `"title_change"`}, recognize: isPi, decode: (*Decoder).piEntry}
+}
 
 func isPi(r object) bool {
 	switch r.str("type") {
@@ -113,6 +113,7 @@ func (d *Decoder) piTurn(e object) {
 	case "session_init":
 		d.start(Event{Kind: Task, Text: e.str("agent"), ID: id})
 		d.written(e.str("task"))
+		d.title(Command, e.str("task"))
 	case "model_change":
 		d.useModel(piModel(e))
 		event("Model", piModel(e))
@@ -142,12 +143,7 @@ func tokensBefore(count gjson.Result) string {
 func (d *Decoder) piMessage(m object, id string) {
 	switch role := m.str("role"); role {
 	case "user":
-		if d.Subagent {
-			d.start(Event{Kind: Task, ID: id})
-		} else {
-			d.start(Event{Kind: Prompt, ID: id})
-		}
-		d.piContent(m.get("content"), d.typed)
+		d.piPrompt(m, id)
 	case "assistant":
 		d.useModel(piModel(m))
 		d.start(Event{Kind: Reply, Name: piModel(m), Text: mainAgent, ID: id})
@@ -188,7 +184,39 @@ func (d *Decoder) piMessage(m object, id string) {
 // piStops are the reasons for which a reply ends before it has finished.
 var piStops = map[string]string{"aborted": "Aborted", "error": "Failed", "length": "Cut off at the length limit"}
 
+// piSkill matches the body of a skill, which pi puts before what the user typed.
+var piSkill = regexp.MustCompile(`(?s)^<skill name="([^"]+)"[^>]*>\n(.*?)\n</skill>`)
+
+func (d *Decoder) piPrompt(m object, id string) {
+	if d.Subagent {
+		d.start(Event{Kind: Task, ID: id})
+	} else {
+		d.start(Event{Kind: Prompt, ID: id})
+	}
+	details := m.object("details")
+	d.piContent(m.get("content"), func(text string) {
+		if m.str("customType") == "skill-prompt" && details.str("name") != "" { // oh-my-pi's
+			d.piSkillCall(details.str("name"), details.str("args"), text)
+		} else if skill := piSkill.FindStringSubmatch(text); skill != nil {
+			d.piSkillCall(skill[1], text[len(skill[0]):], skill[2])
+		} else {
+			d.typed(text)
+		}
+	})
+}
+
+func (d *Decoder) piSkillCall(name, words, body string) {
+	d.typed(strings.TrimSpace("/skill:" + name + " " + strings.TrimSpace(words)))
+	d.Emit(Event{Kind: Attachment, Name: name})
+	d.output(body)
+}
+
+// piCustom takes a message of an extension or of the agent, which may pass on the user's.
 func (d *Decoder) piCustom(m object, id string) {
+	if hidden := m.get("display").Type == gjson.False; m.str("attribution") == "user" && !hidden {
+		d.piPrompt(m, id)
+		return
+	}
 	d.start(Event{Kind: Section, Name: "Message: " + cmp.Or(m.str("customType"), "custom"), ID: id})
 	d.piContent(m.get("content"), d.written)
 }

@@ -55,7 +55,9 @@ func attach(texts []*Text, attachments []attachment) {
 		for _, file := range x.body.Totals.Spills {
 			owners[file] = x
 		}
-		owners[ownDir(x.Transcript)] = x
+		for _, file := range x.Files {
+			owners[ownDir(file.Path)] = x
+		}
 	}
 	for i := range attachments {
 		a := &attachments[i]

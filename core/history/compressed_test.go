@@ -78,7 +78,22 @@ func TestADamagedCompressedRolloutShowsWhatDecodes(t *testing.T) {
 		f.put("r.jsonl.zst", os.O_TRUNC, start+damaged)
 		f.put("other.jsonl.zst", os.O_TRUNC, damaged)
 		assert.Len(t, f.paths(), 1)
+		assert.Equal(t, "its end is not valid zstd", f.find("c0de0001").Problem)
 		assert.Regexp(t, `(?s)Speed up the build.*\n\*[^\n]*[Dd]amaged[^\n]*\n$`, f.page("c0de0001"))
+	}
+}
+
+func TestASmallFileThatExpandsHugelyIsRefusedOnce(t *testing.T) {
+	for line, cause := range map[string]string{"x\n": "too short to be records", codexSaid(strings.Repeat("a ", 500)): "1000 times its size"} {
+		f, megabyte := newFixture(t), zstdOf(t, strings.Repeat(line, 1<<20/len(line)))
+		f.put("r.jsonl.zst", os.O_TRUNC, zstdOf(t, agentFiles(t)[codexFile])+strings.Repeat(megabyte, 5000))
+		f.settle()
+		assert.Contains(t, f.find("c0de0001").Problem, cause)
+		assert.Regexp(t, `^\n\*\[r.jsonl.zst\].* is past a limit, and is not shown\*\n$`, body(f.page("c0de0001")))
+
+		f.tree.Close()
+		saved := f.tree.loadRecords()[keyOf("files/r.jsonl.zst")].Summary
+		assert.True(t, saved.Refused && saved.Origin.current(f.find("c0de0001").source), "so the next process does not read it")
 	}
 }
 
@@ -90,7 +105,8 @@ func TestDecompressedReadsAnyRange(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, text[min(off, len(text)):min(off+100, len(text))], string(got))
 	}
-	_, err := d.ReadAt(make([]byte, 1), maxDecompressed+1)
+	d.at = maxDecompressed + 1
+	_, err := d.ReadAt(make([]byte, 1), d.at)
 	require.ErrorIs(t, err, syscall.EFBIG)
 
 	_, err = conversation.Recognize(&decompressed{file: unreadable{}})

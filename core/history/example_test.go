@@ -21,7 +21,7 @@ func Example() {
 
 	session, _ := catalog.Create("demo")
 	transcript, _ := session.Transcript().Open(os.O_WRONLY)
-	fmt.Fprintln(transcript, `{"type":"session","timestamp":"2026-03-04T09:30:00Z","cwd":"/srv/shop","model":"m"}`)
+	fmt.Fprintln(transcript, `{"type":"session","id":"demo","timestamp":"2026-03-04T09:30:00Z","cwd":"/srv/shop","model":"m"}`)
 	fmt.Fprintln(transcript, `{"type":"message","message":{"role":"user","content":"Fix the cart"}}`)
 	transcript.Close()
 

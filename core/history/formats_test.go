@@ -72,7 +72,8 @@ func TestFormatsGoByContentInSessionsToo(t *testing.T) {
 	f := newFixture(t)
 	f.add("s", agentFiles(t)[claudeFile])
 	assert.Equal(t, []string{"shop/2026-03-04_empty-cart_s.md"}, f.paths())
-	assert.Equal(t, "cd /w/shop && claude --resume 11111111-1111-4111-8111-1111c1a0de01", f.find("c1a0de01").Resume())
+	assert.Equal(t, "claude", f.find("c1a0de01").Agent)
+	assert.Empty(t, f.find("c1a0de01").Resume(), "Claude Code does not look in sessions/")
 }
 
 func TestSavedVariantsOfEveryFormat(t *testing.T) {
@@ -163,7 +164,7 @@ func TestTitles(t *testing.T) {
 	f.put("p.jsonl", os.O_TRUNC, late)
 	prompt := `{"type":"user","uuid":"leaf","parentUuid":null,"sessionId":"c","timestamp":"2026-03-04T05:06:07Z","cwd":"/w/shop","message":{"content":"Hello"}}` + "\n"
 	f.put("c.jsonl", os.O_TRUNC, `{"type":"summary","summary":"Its own","leafUuid":"leaf"}`+"\n"+prompt)
-	assert.Equal(t, []string{"shop/2026-03-04_first-words_s.md", "shop/2026-03-04_its-own_c.md", "shop/2026-03-04_late-name_p.md"}, f.paths())
+	assert.Equal(t, []string{"shop/2026-03-04_its-own_c.md", "shop/2026-03-04_late-name_p.md", "shop/2026-03-04_late-name_s.md"}, f.paths())
 	assert.Equal(t, "Late name", f.find("s").Title)
 
 	f.put("c.jsonl", os.O_APPEND, `{"type":"custom-title","customTitle":"Chosen"}`+"\n")
@@ -222,13 +223,13 @@ func TestInlineImagesOpen(t *testing.T) {
 
 func TestResumeSurvivesAShell(t *testing.T) {
 	for _, text := range []string{"plain", "a  b", "it's", `a\'b\`, "$(x) `y` *;&", "界", `"~"`} {
-		c := Conversation{Cwd: "/" + text, resumeID: text, setting: setting{format: conversation.Claude}}
+		c := Conversation{Info: conversation.Info{Cwd: "/" + text, ResumeID: text}, setting: setting{format: conversation.Claude}}
 		out, err := exec.Command("sh", "-c", `cd() { printf '%s|' "$@"; }; claude() { cd "$@"; }; `+c.Resume()).Output()
 		require.NoError(t, err)
 		assert.Equal(t, "/"+text+"|--resume|"+text+"|", string(out))
 	}
-	assert.Empty(t, (&Conversation{resumeID: "--yolo", setting: setting{format: conversation.Claude}}).Resume())
-	assert.Equal(t, "copilot --resume=a", (&Conversation{Cwd: "/a\nb", resumeID: "a", setting: setting{format: conversation.Copilot}}).Resume())
+	assert.Empty(t, (&Conversation{Info: conversation.Info{ResumeID: "--yolo"}, setting: setting{format: conversation.Claude}}).Resume())
+	assert.Equal(t, "copilot --resume=a", (&Conversation{Info: conversation.Info{Cwd: "/a\nb", ResumeID: "a"}, setting: setting{format: conversation.Copilot}}).Resume())
 }
 
 func TestRarerRecords(t *testing.T) {

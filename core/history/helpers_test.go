@@ -126,6 +126,7 @@ func (f *fixture) restart() {
 		f.tree.Close()
 	}
 	f.tree = Open(Options{Store: f.store, Sessions: f.catalog, CacheDir: f.cacheDir, Files: func() (*files.Tree, error) { return f.files, nil }})
+	f.tree.mountpoints = func() ([]string, error) { return nil, nil }
 }
 
 // put writes a file in files/, with os.O_TRUNC or os.O_APPEND.

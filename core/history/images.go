@@ -103,16 +103,22 @@ func (t *Tree) Image(ctx context.Context, name string) ([]byte, error) {
 	if _, err := fmt.Sscanf(name, "%x-%d.", &key, &offset); err != nil || offset < 0 {
 		return nil, missing
 	}
-	var c *Conversation
-	if err := t.withNames(ctx, true, func() { c = t.pages[key].conversation() }); err != nil || c == nil {
+	var src source
+	var format *conversation.Format
+	err := t.withNames(ctx, true, func() {
+		if p := t.pages[key]; p != nil && p.summary.Agent != "" {
+			src, format = p.source, p.summary.format()
+		}
+	})
+	if err != nil || format == nil {
 		return nil, cmp.Or(err, missing)
 	}
-	file, err := c.source.open(ctx)
+	file, err := src.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	text, _, err := file.text(ctx, c.setting.format, unknownSize)
+	text, _, err := file.text(ctx, format, unknownSize)
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,9 @@ type setting struct {
 	// depth is the number of pages above this one.
 	depth                int
 	subagent, skipCopied bool
+	severalFiles         bool
+	// others is a hash of the other files that the body is made from.
+	others uint64
 }
 
 func (s setting) outside() bool { return path.IsAbs(s.transcript) }

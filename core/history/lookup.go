@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"agentfs/core/agents"
+	"agentfs/core/conversation"
 	"agentfs/core/store"
 )
 
@@ -22,7 +24,7 @@ type Entry struct {
 	Name string
 	// Page is nil for a directory: a project, or the subagents of the page with its name.
 	Page *Page
-	// Modified is the latest mtime of a directory's own pages. Only Find sets it.
+	// Modified is the latest turn of a directory's own pages. Only Find sets it.
 	Modified time.Time
 }
 
@@ -42,7 +44,7 @@ func (n names) date() {
 		dir.modified = 0
 		for _, e := range dir.entries {
 			if e.Page != nil {
-				dir.modified = max(dir.modified, e.Page.source.stamp.Modified)
+				dir.modified = max(dir.modified, e.Page.conversation().LastTurn.UnixNano())
 			}
 		}
 	}
@@ -115,9 +117,11 @@ func (t *Tree) Resolve(ctx context.Context, name string) (*Conversation, error) 
 	}
 	for _, matches := range []func(*Conversation) bool{
 		func(c *Conversation) bool { return c.Session && c.ID == name },
-		func(c *Conversation) bool { return c.ID == name || c.Path == name || c.Transcript == name },
+		func(c *Conversation) bool {
+			return c.ID == name || c.Path == name || slices.ContainsFunc(c.Files, func(f conversation.File) bool { return f.Path == name })
+		},
 		func(c *Conversation) bool { return c.Session && partly(c.ID) },
-		func(c *Conversation) bool { return partly(c.ID) || partly(c.resumeID) },
+		func(c *Conversation) bool { return partly(c.shortID) || partly(c.agentID) },
 	} {
 		found := slices.DeleteFunc(slices.Clone(all), func(c *Conversation) bool { return !matches(c) })
 		if len(found) == 1 {
@@ -179,11 +183,11 @@ func lonePage(ctx context.Context, src source, created time.Time) (_ *Page, err 
 	t := Open(Options{})
 	p := &Page{tree: t, key: keyOf(src.path), source: src}
 	if p.summary, err = summarize(ctx, src, summary{}); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", src.path, err)
 	}
 	t.pages, t.created = map[uint64]*Page{p.key: p}, map[string]sessionFacts{path.Base(path.Dir(src.path)): {at: created}}
-	if t.arrangeIfStale(); p.conversation() == nil {
-		return nil, fmt.Errorf("%s is no conversation of %s", src.path, strings.Join(Agents(), ", "))
+	if t.arrangeIfStale(ctx); p.conversation() == nil {
+		return nil, fmt.Errorf("%s is no conversation of %s", src.path, strings.Join(agents.Names(), ", "))
 	}
 	return p, nil
 }

@@ -40,9 +40,9 @@ type Page struct {
 	source  source
 	summary summary
 	sidecar sidecar
-	warned  store.Stamp // of the file when it could not be read
-	// outdated says that another file has the same conversation in a later form.
-	outdated bool
+	failed  store.Stamp // of the file when it could not be read
+	// related says that a change to the file may change another's conversation.
+	related bool
 
 	placed atomic.Pointer[Conversation]
 	mu     wait.Mutex // held while body is being brought up to date
@@ -89,7 +89,7 @@ func (l *layout) describes(c *Conversation) bool {
 }
 
 func (s setting) hash() uint64 {
-	hash := conversation.Hash(s.format.Agent) + uint64(s.depth)<<2
+	hash := conversation.Hash(s.format.Name) + s.others<<8 + uint64(s.depth)<<2
 	for i, set := range [...]bool{s.subagent, s.skipCopied} {
 		if set {
 			hash ^= 1 << i
@@ -108,7 +108,7 @@ type snapshot struct {
 
 // Info describes one view of a page.
 type Info struct {
-	// Stamp is the stored transcript's, with the Size of the view's text.
+	// Stamp is the stored transcript's, with the Size of the view's text, and the last turn as Modified.
 	store.Stamp
 	// Version is a hash that changes whenever the text does.
 	Version uint64
@@ -116,6 +116,7 @@ type Info struct {
 
 func (s snapshot) info() Info {
 	info := Info{Stamp: s.of.source.stamp, Version: xxhash.Sum64String(s.top)}
+	info.Modified = s.of.LastTurn.UnixNano()
 	info.Size = int64(len(s.top)) + s.body.size(s.view)
 	for _, c := range s.body.Chunks {
 		info.Version ^= c.Blob.ID * uint64(2*c.End[Full]+1) // the odd factor keeps equal chunks from cancelling out
@@ -247,7 +248,7 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 	}
 	defer p.tree.freeSlot()
 	text, size, err := f.text(ctx, c.setting.format, now.Version.TextSize)
-	if err != nil {
+	if err != nil && !errors.Is(err, syscall.EFBIG) { // the listing has refused that one
 		return nil, err
 	}
 	limit := chunkSize
@@ -262,7 +263,9 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 			outputs.Put(out)
 		}
 	}()
-	err = body.extend(ctx, r, text, size, limit, func(parts ...[]byte) cache.Blob { return keepIn.Put(p.key, parts...) })
+	err = c.renderParts(ctx, r, text, size, func(text io.ReaderAt, size int64) error {
+		return body.extend(ctx, r, text, size, limit, func(parts ...[]byte) cache.Blob { return keepIn.Put(p.key, parts...) })
+	})
 	body.Partial = err != nil || body.damage != nil
 	if err == nil {
 		body.Origin.State = c.source.state
@@ -290,7 +293,7 @@ func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end 
 	}
 	l.addChunk(r, put)
 	l.Totals = r.Totals
-	if final > l.Final {
+	if final > l.Final && !r.severalFiles { // a checkpoint is a position in one file
 		l.Checkpoint, l.Final = put(encode(checkpoint)), final
 	}
 	return err

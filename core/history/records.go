@@ -14,7 +14,7 @@ import (
 
 // cacheVersion must rise with any change to what the cache holds, and so to the body
 // of any page or to how a file is recognized or summarized.
-const cacheVersion = 4
+const cacheVersion = 5
 
 // record is what the cache keeps of a transcript, besides the text of its page.
 type record struct {
@@ -160,7 +160,7 @@ func (t *Tree) Purge(ctx context.Context) error {
 	// If the transcripts cannot be listed, nothing stays.
 	_ = t.withNames(ctx, true, func() {
 		for key, p := range t.pages {
-			if body := p.body.Load(); body != nil && !body.Origin.current(p.source) {
+			if body := p.body.Load(); body != nil && (p.conversation() == nil || !body.describes(p.conversation()) || !body.Origin.current(p.source)) {
 				p.body.Store(nil)
 			}
 			if p.summary.Origin.current(p.source) {

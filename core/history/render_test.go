@@ -89,7 +89,7 @@ func TestTop(t *testing.T) {
 {"role":"user"}
 {"type":"model_change","provider":"q","modelId":"n"}`
 	assert.Equal(t, "# `A_b *c*`\n\n- Session: [s](../../sessions/s/)\n- Agent: pi\n- Directory: /w\n- Started: 1970-01-01 00:00:00 UTC\n"+
-		"- Parent: [`a b&c~2`](../../sessions/a%20b%26c~2/)\n- Transcript: "+transcriptLink+"\n- Resume: `cd /w && pi --session s`\n"+
+		"- Parent: [`a b&c~2`](../../sessions/a%20b%26c~2/)\n- Transcript: "+transcriptLink+"\n"+
 		"- Thinking: high\n- Models: p/m, p/small, q/n\n\n## User\n\n*Model: q/n*\n", regexp.MustCompile(` +\n`).ReplaceAllString(render(t, stored), "\n"))
 }
 

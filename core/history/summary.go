@@ -1,194 +1,118 @@
 package history
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"io"
-	"regexp"
-	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
+	"errors"
+	"path"
+	"syscall"
 
 	"agentfs/core/conversation"
 )
 
 const (
-	// A session's page is named by a title that starts within titleReach or, if it has
-	// none, by a prompt that starts within promptReach. Later titles do not rename it.
-	titleReach  = 16 << 10
-	promptReach = 256 << 10
-	// headLimit is how far every line is decoded in search of a first prompt.
-	headLimit = 16 << 20
-
-	longestTitle       = 4096
+	// sessionHead is how much of a session is read in search of oh-my-pi's title line.
+	sessionHead        = 16 << 10
 	longestPromptTitle = 100
-	maxLeaves          = 64
 )
 
-// summary is what a listing needs to know of a transcript. It takes the lines up to
-// the first prompt, and after that only those that may give a title.
+// summary is what a listing needs to know of a transcript.
 type summary struct {
 	Origin origin
 	// Agent is "" for a file that is no conversation.
 	Agent string
-	conversation.Facts
+	conversation.Summary
 	// Slug is the title as it is in the page's name.
-	Title, Slug         string
-	TitleRank, SlugRank conversation.Rank
-	// Offset is where to go on if the transcript grows, or 0 to start again.
-	Offset int64
+	Slug     string
+	Location location
+	Fork     forkTitle
+	// Problem says why the file could not be read whole. Refused says that it is past a
+	// limit, and is not read again until it changes.
+	Problem string
+	Refused bool
 }
 
-// summarize brings a summary up to date.
+func (s *summary) format() *conversation.Format {
+	return cmp.Or(conversation.Named(s.Agent), conversation.Unknown)
+}
+
+// summarize brings a summary up to date. With an error it returns what the lines before
+// that say, and the next call starts again.
 func summarize(ctx context.Context, src source, old summary) (summary, error) {
+	s := old
+	s.Problem, s.Refused = "", false
+	err := s.read(ctx, src)
+	if s.TitleRank <= conversation.FirstPrompt {
+		s.Title = oneLine(s.Title, longestPromptTitle)
+	}
+	s.Slug, s.Origin.State = titleSlug(s.Title), src.state
+	if err == nil {
+		return s, nil
+	}
+	// A transcript may be damaged where it would show its format, and must still be named.
+	if s.Agent == "" && (sessionDir(src.path) != "" || path.Ext(src.path) == ".jsonl") {
+		s.Agent = conversation.Unknown.Name
+	}
+	s.Problem, s.Refused, s.Offset = err.Error(), errors.Is(err, syscall.EFBIG), 0
+	if !s.Refused {
+		s.Origin = origin{}
+	}
+	return s, err
+}
+
+func (s *summary) read(ctx context.Context, src source) error {
 	f, err := src.open(ctx)
 	if err != nil {
-		return old, err
-	}
-	defer f.Close()
-	s := scan{source: src, summary: old}
-	if old.Offset == 0 {
-		// A session with a title line needs no version, which costs a pass over its file.
-		if err := s.start(ctx, f, unknownSize, true); err != nil || s.Agent == "" || s.final {
-			s.Origin, s.Offset = origin{State: src.state}, 0
-			return s.summary, err
-		}
-	}
-	now, grew, err := f.since(ctx, old.Origin)
-	if err != nil {
-		return old, err
-	}
-	if grew && old.Offset > 0 {
-		text, size, _ := f.text(ctx, nil, now.Version.TextSize) // fails only in Normalize
-		err = s.read(text, size, false)
-	} else {
-		err = s.start(ctx, f, now.Version.TextSize, false)
-	}
-	s.Origin, s.Origin.State = now, src.state
-	return s.summary, err
-}
-
-// scan is the making of a summary.
-type scan struct {
-	summary
-	source source
-	// named says that the slug is final.
-	named bool
-	// final says that no later line can change anything.
-	final bool
-	// leaves are the titles that hold only if the record with their ID is in the file.
-	leaves []conversation.Event
-}
-
-// start reads from the first line, with headOnly no further than to a title line or the format.
-func (s *scan) start(ctx context.Context, f openSource, size int64, headOnly bool) error {
-	*s = scan{source: s.source}
-	text, _, _ := f.text(ctx, nil, size) // fails only in Normalize
-	as, err := conversation.Recognize(text)
-	if as == nil && sessionDir(s.source.path) != "" {
-		as = conversation.Pi
-	}
-	if err != nil || as == nil {
 		return err
 	}
-	s.Agent = as.Agent
-	if headOnly && (as != conversation.Pi || sessionDir(s.source.path) == "") {
-		return nil
-	}
-	if text, size, err = f.text(ctx, as, size); err == nil {
-		err = s.read(text, size, headOnly)
-	}
-	if as.Normalize != nil {
-		s.Offset = 0
-	}
-	return err
-}
-
-// namedEarly reports whether only the start of the file names its page, as it always
-// has for a session of pi's format.
-func (s *scan) namedEarly() bool { return s.Agent == conversation.Pi.Agent && isSession(s.source.path) }
-
-func (s *scan) read(text io.ReaderAt, size int64, headOnly bool) error {
-	as, inHead, buffer := conversation.Named(s.Agent), s.Offset == 0, int64(readBuffer)
-	d := conversation.Decoder{Format: as, Path: s.source.path, Emit: s.event}
-	d.Facts, d.HasHeader, d.InTurns = s.Facts, !inHead, !inHead
-	if s.named = !inHead && s.namedEarly(); headOnly {
-		buffer = 4096
-	}
-	for at, lines := s.Offset, conversation.NewLines(text, s.Offset, size, buffer); ; {
-		l, err := lines.Next()
+	defer f.Close()
+	if s.Offset > 0 {
+		now, grew, err := f.since(ctx, s.Origin)
 		if err != nil {
 			return err
-		} else if l.Size == 0 {
-			return s.findLeaves(text, at)
 		}
-		if inHead || slices.ContainsFunc(as.TitleMarks, func(mark string) bool { return bytes.Contains(l.Text, []byte(mark)) }) {
-			d.Decode(l)
-			s.Facts = d.Facts
-		}
-		at += l.Size
-		hasName := s.SlugRank >= conversation.FirstPrompt
-		s.named = s.named || s.namedEarly() && at >= titleReach && (hasName || at >= promptReach)
-		if s.final = s.SlugRank == conversation.Fixed && d.HasHeader; s.final {
-			return nil
-		}
-		if headOnly && d.InTurns {
-			return nil
-		}
-		if inHead = inHead && at < headLimit && (at < titleReach && as == conversation.Pi || !hasName || !d.InTurns); !inHead && l.Ended {
-			s.Offset = at
+		if grew {
+			return s.readText(ctx, f, src.path, now)
 		}
 	}
+	*s = summary{Location: s.Location}
+	text, _, _ := f.text(ctx, nil, unknownSize) // fails only in Normalize
+	format, err := conversation.Recognize(text)
+	inSession := sessionDir(src.path) != ""
+	if format == nil && inSession {
+		format = conversation.Pi
+	}
+	if format == nil {
+		return err
+	}
+	s.Agent = format.Name
+	// No later line changes a title line, and a session's version costs a pass over its file.
+	if inSession && format == conversation.Pi {
+		var head conversation.Summary
+		err := head.Read(format, src.path, text, sessionHead)
+		if err == nil && head.TitleRank == conversation.Fixed && head.ID != "" {
+			s.Summary = head
+			s.Offset = 0
+			return s.ReadLastTurn(format, src.path, text, 0, src.stamp.Size)
+		}
+	}
+	now, _, err := f.since(ctx, origin{})
+	if err != nil {
+		return err
+	}
+	return s.readText(ctx, f, src.path, now)
 }
 
-// attachedFiles matches what pi puts before a prompt for each file that it is given.
-var attachedFiles = regexp.MustCompile(`(?s)^(?:<file name="[^"]*">.*?</file>\s*)+`)
-
-func (s *scan) event(e conversation.Event) {
-	if e.Kind != conversation.Title {
-		return
+// readText goes on from the summary's offset to the end of this version of the file.
+func (s *summary) readText(ctx context.Context, f openSource, name string, now origin) error {
+	s.Origin = now
+	text, size, err := f.text(ctx, s.format(), now.Version.TextSize)
+	if err != nil {
+		return err
 	}
-	if e.ID != "" {
-		if len(s.leaves) < maxLeaves {
-			s.leaves = append(s.leaves, e)
-		}
-		return
+	err = s.Read(s.format(), name, text, size)
+	if d, ok := text.(*decompressed); ok && d.damaged {
+		s.Problem = "its end is not valid zstd"
 	}
-	outranks := func(old conversation.Rank) bool {
-		return e.Rank > old || e.Rank == old && old > conversation.FirstPrompt && old < conversation.Fixed
-	}
-	if !outranks(s.TitleRank) && !outranks(s.SlugRank) {
-		return
-	}
-	title := strings.Clone(strings.ToValidUTF8(clip(e.Text, longestTitle), "\ufffd"))
-	if e.Rank <= conversation.FirstPrompt {
-		title = oneLine(attachedFiles.ReplaceAllString(e.Text, ""), longestPromptTitle)
-	}
-	if title != "" && outranks(s.TitleRank) {
-		s.Title, s.TitleRank = title, e.Rank
-	}
-	if s.namedEarly() {
-		title = e.Text
-	}
-	if slug := titleSlug(title); slug != "" && outranks(s.SlugRank) && !s.named {
-		s.Slug, s.SlugRank = slug, e.Rank
-	}
-}
-
-func (s *scan) findLeaves(text io.ReaderAt, size int64) error {
-	if len(s.leaves) == 0 || s.TitleRank > conversation.Summary {
-		return nil
-	}
-	s.Offset = 0
-	for lines := conversation.NewLines(text, 0, size, readBuffer); ; {
-		l, err := lines.Next()
-		if err != nil || l.Size == 0 {
-			return err
-		}
-		id := gjson.GetBytes(l.Text, "uuid").Str
-		if i := slices.IndexFunc(s.leaves, func(e conversation.Event) bool { return e.ID == id }); i >= 0 {
-			s.event(conversation.Event{Kind: conversation.Title, Rank: conversation.Summary, Text: s.leaves[i].Text})
-		}
-	}
+	return err
 }

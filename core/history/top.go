@@ -41,9 +41,15 @@ func top(c *Conversation, body *layout, view View) string {
 	fact("Branch", inline(c.Branch))
 	fact("Started", formatTime(c.Started))
 	fact("Parent", c.parentLink())
-	fact("Transcript", c.setting.transcriptLink())
+	for _, file := range c.Files {
+		name := "Transcript"
+		if file.Copy {
+			name = "Copy"
+		}
+		fact(name, c.setting.link(path.Base(file.Path), file.Path))
+	}
 	fact("Resume", literal(c.Resume()))
-	for _, child := range c.subagents {
+	for _, child := range c.Subagents {
 		fact("Subagent", c.pageLink(child))
 	}
 	fact("Thinking", body.Totals.Effort)
@@ -82,15 +88,12 @@ func (c *Conversation) Resume() string {
 	if c.setting.depth > 0 {
 		return c.parent.Resume()
 	}
-	id := c.resumeID
+	id := c.ResumeID
 	if id == "" || id[0] == '-' || !onePlainLine(id) {
 		return ""
 	}
-	command := c.setting.format.Resume
-	if !strings.HasSuffix(command, "=") {
-		command += " "
-	}
-	if command += shellWord(id); path.IsAbs(c.Cwd) && onePlainLine(c.Cwd) {
+	command := strings.Join(c.setting.format.ResumeCommand(shellWord(id)), " ")
+	if path.IsAbs(c.Cwd) && onePlainLine(c.Cwd) {
 		return "cd " + shellWord(c.Cwd) + " && " + command
 	}
 	return command

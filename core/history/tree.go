@@ -6,6 +6,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -18,6 +19,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"agentfs/core/conversation"
 	"agentfs/core/files"
 	"agentfs/core/internal/cache"
 	"agentfs/core/internal/wait"
@@ -43,12 +45,13 @@ func CacheDir(storeDir string) string { return cache.Dir(storeDir) }
 // Tree is history/: a store's conversations by project and name. It is safe for
 // concurrent use.
 type Tree struct {
-	store   *store.Store
-	catalog *sessions.Catalog
-	files   func() (*files.Tree, error)
-	cache   *cache.Cache
-	log     *slog.Logger
-	serving bool
+	store       *store.Store
+	catalog     *sessions.Catalog
+	files       func() (*files.Tree, error)
+	cache       *cache.Cache
+	log         *slog.Logger
+	serving     bool
+	mountpoints func() ([]string, error)
 	// workers is how many transcripts one call works on at once, and rendering counts those of all calls.
 	workers   int
 	rendering atomic.Int32
@@ -58,6 +61,9 @@ type Tree struct {
 	pages   map[uint64]*Page        // by the key of their transcript's path; also of files that are no conversation
 	created map[string]sessionFacts // by name
 	others  map[string]source       // files that may be sidecars
+	// codexNames are the threads' names by id, and codexIndexes the files that gave them.
+	codexNames   map[string]conversation.CodexName
+	codexIndexes []source
 	// attachments is replaced, and not changed, by each walk.
 	attachments []attachment
 	names       names
@@ -114,7 +120,7 @@ func (t *Tree) withNames(ctx context.Context, exact bool, use func()) error {
 		}
 		t.checked, t.changes = time.Now(), changes
 	}
-	t.arrangeIfStale()
+	t.arrangeIfStale(ctx)
 	use()
 	return nil
 }
@@ -126,7 +132,7 @@ func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
 	if t.pages == nil {
 		loading.Go(func() { saved = t.loadRecords() })
 	}
-	sources, err := t.walk(context.WithoutCancel(ctx), tree)
+	sources, indexes, err := t.walk(context.WithoutCancel(ctx), tree)
 	if loading.Wait(); err != nil {
 		return err
 	}
@@ -162,22 +168,24 @@ func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
 	for _, p := range pages {
 		t.stale = p.readSidecar(ctx) || t.stale
 	}
+	t.readCodexNames(ctx, indexes)
 	t.names.date()
 	return nil
 }
 
 // setSource reports whether the summary must be looked at again.
 func (p *Page) setSource(src source) bool {
-	if c := p.conversation(); c != nil && (src.stamp != c.source.stamp || src.state != c.source.state || src.storedPath != c.source.storedPath) {
-		p.placed.Store(c.withSource(src))
-	}
-	if p.outdated && src.stamp != p.source.stamp { // it may be the later form now
-		p.tree.stale = true
+	if src.stamp != p.source.stamp || src.state != p.source.state || src.storedPath != p.source.storedPath {
+		if c := p.conversation(); c != nil {
+			p.placed.Store(c.withSource(src))
+		}
+		p.tree.stale = p.tree.stale || p.related
 	}
 	p.source = src
-	return !p.summary.Origin.current(src)
+	return !p.summary.Origin.current(src) && (src.state == 0 || p.failed != src.stamp)
 }
 
+// summarize brings the pages' summaries up to date. The caller holds mu.
 func (t *Tree) summarize(ctx context.Context, pages []*Page) error {
 	var group errgroup.Group
 	group.SetLimit(t.workers)
@@ -188,31 +196,45 @@ func (t *Tree) summarize(ctx context.Context, pages []*Page) error {
 			if err := interrupted(ctx, began); err != nil {
 				return err
 			}
-			old := p.summary
-			now, err := summarize(ctx, p.source, old)
+			now, err := summarize(ctx, p.source, p.summary)
 			switch {
-			case err == nil:
-				p.summary = now
-				t.saveSoon(p.key)
 			case errors.Is(err, syscall.EINTR):
 				return err
-			case !errors.Is(err, fs.ErrNotExist) && p.warned != p.source.stamp:
-				if old.Agent == "" { // the lines before the damage still name it
-					p.summary = now
-					p.summary.Origin, p.summary.Offset = origin{}, 0
-				}
-				p.warned = p.source.stamp
+			case errors.Is(err, fs.ErrNotExist):
+				return nil
+			case errors.Is(err, syscall.EIO): // is tried again when the file changes, or by another process
+				p.failed = p.source.stamp
+			}
+			if err != nil && t.serving && now.Problem != p.summary.Problem { // a command prints the Problem itself
 				t.log.Warn("cannot read a transcript", "path", p.source.path, "cause", err)
 			}
-			if s := p.summary; s.Agent != old.Agent || s.Facts != old.Facts || s.Title != old.Title || s.Slug != old.Slug {
+			if p.setSummary(now) {
 				stale.Store(true)
 			}
+			t.saveSoon(p.key)
 			return nil
 		})
 	}
 	err := group.Wait()
 	t.stale = t.stale || stale.Load()
 	return err
+}
+
+// setSummary reports whether the tree must be arranged again. It need not be for a new turn alone.
+func (p *Page) setSummary(now summary) (stale bool) {
+	old := p.summary
+	p.summary, old.LastTurn = now, now.LastTurn
+	if p.related || now.Agent != old.Agent || now.Facts != old.Facts || now.Title != old.Title || now.TitleRank != old.TitleRank || now.Problem != old.Problem {
+		return true
+	}
+	if c := p.conversation(); c != nil {
+		if last := cmp.Or(now.LastTurn, c.Modified).UTC(); !last.Equal(c.LastTurn) {
+			later := *c
+			later.LastTurn = last
+			p.placed.Store(&later)
+		}
+	}
+	return false
 }
 
 // recheck returns a page's conversation after a look at its own file only, so that
@@ -234,6 +256,6 @@ func (t *Tree) recheck(ctx context.Context, p *Page) (*Conversation, error) {
 	if p.setSource(c.source.withStamp(stamp)) {
 		err = t.summarize(ctx, []*Page{p})
 	}
-	t.arrangeIfStale()
+	t.arrangeIfStale(ctx)
 	return p.conversation(), err
 }

@@ -3,7 +3,9 @@ package history
 import (
 	"cmp"
 	"context"
+	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,18 +32,18 @@ func sessionSource(shownAt, storedPath string, stored *sessions.Transcript) sour
 	}
 }
 
-// walk returns the files that may be conversations, sessions first.
-func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
+// walk returns the files that may be conversations, and those that have Codex's names.
+func (t *Tree) walk(ctx context.Context, tree *files.Tree) (sources, indexes []source, err error) {
 	entries, err := t.catalog.List()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	t.created, t.others = make(map[string]sessionFacts, len(entries)), map[string]source{}
 	for i, e := range entries {
 		t.created[e.Name] = sessionFacts{e.ID(), e.Created(), len(entries) - 1 - i, e.Session}
 	}
 	t.attachments = nil
-	sources := make([]source, 0, len(t.pages))
+	sources = make([]source, 0, len(t.pages))
 	err = t.catalog.Walk(ctx, func(e transcript.Entry) error {
 		t.noteAttachment(e)
 		if stored, ok := e.Transcript.(*sessions.Transcript); ok {
@@ -50,7 +52,7 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 		return nil
 	})
 	if err != nil || tree == nil {
-		return sources, err
+		return sources, nil, err
 	}
 	inFiles := source{
 		stat: func(s source) (store.Stamp, error) { return t.store.Root().Stamp(s.storedPath) },
@@ -65,7 +67,9 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 		}
 		t.noteAttachment(e)
 		inFiles.path, inFiles.storedPath = e.Path, e.StoredPath
-		if mayBeConversation(e.Path) {
+		if isCodexIndex(e.Path) {
+			indexes = append(indexes, inFiles.withStamp(e.Stamp))
+		} else if mayBeConversation(e.Path) {
 			if sources = append(sources, inFiles.withStamp(e.Stamp)); e.Stamp.Links > 1 {
 				linked[e.Stamp.Inode] = true
 			}
@@ -74,12 +78,34 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 		}
 		return nil
 	})
-	return sources, err
+	return sources, indexes, err
 }
 
 func mayBeConversation(name string) bool {
 	extension := path.Ext(name)
 	return extension == ".jsonl" || extension == ".json" && !strings.HasSuffix(name, ".meta.json") || isCompressed(name)
+}
+
+// isCodexIndex matches session_index.jsonl, with what import puts before and in that name.
+func isCodexIndex(name string) bool {
+	return strings.HasSuffix(name, ".jsonl") && strings.Contains(path.Base(name), "session_index")
+}
+
+// readCodexNames reads the indexes, unless they are as they were.
+func (t *Tree) readCodexNames(ctx context.Context, indexes []source) {
+	if slices.EqualFunc(indexes, t.codexIndexes, func(a, b source) bool { return a.state != 0 && a.state == b.state }) {
+		return
+	}
+	names := map[string]conversation.CodexName{}
+	for _, index := range indexes {
+		err := part{source: index}.withText(context.WithoutCancel(ctx), nil, func(text io.ReaderAt, _ int64) error {
+			return conversation.ReadCodexIndex(text, names)
+		})
+		if err != nil {
+			t.log.Warn("cannot read the names of Codex's threads", "path", index.path, "cause", err)
+		}
+	}
+	t.codexNames, t.codexIndexes, t.stale = names, indexes, true
 }
 
 // sidecar is a small file beside a transcript that says more about it.

@@ -12,12 +12,13 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"agentfs/core/agents"
+	"agentfs/core/conversation"
 	"agentfs/core/history"
 )
 
 // Filter selects conversations. The zero Filter keeps all.
 type Filter struct {
-	// Agent is one of history.Agents, or an agent's full name, such as claude-code.
+	// Agent is a name in core/agents, or an agent's full name, such as claude-code.
 	Agent string
 	// Project is a project's name, or an absolute path that the working directory is at or below.
 	Project string
@@ -31,7 +32,7 @@ type Filter struct {
 func (f Filter) Check() error {
 	switch {
 	case f.Agent != "" && f.agent() == "":
-		return invalid("no agent is called %q: there are %s", f.Agent, strings.Join(history.Agents(), ", "))
+		return invalid("no agent is called %q: there are %s", f.Agent, strings.Join(agents.Names(), ", "))
 	case !f.Until.IsZero() && f.Until.Before(f.Since):
 		return invalid("the period ends before it starts")
 	}
@@ -43,11 +44,11 @@ func (f Filter) agent() string {
 	dashed := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, " ", "-")) }
 	name := dashed(f.Agent)
 	for _, a := range agents.All {
-		if name == dashed(a.Label) {
+		if name == a.Name || name == dashed(a.Label) {
 			return a.Name
 		}
 	}
-	if slices.Contains(history.Agents(), name) {
+	if name == conversation.Unknown.Name {
 		return name
 	}
 	return ""
