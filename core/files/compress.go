@@ -51,7 +51,7 @@ func (f *File) compress(ctx context.Context, background bool, install func(*jour
 	return f.with(ctx, store.Exclusive, func(j *journal.Journal) error {
 		if j == nil || !j.Unchanged(c) {
 			return journal.ErrChanged
-		} else if encodeErr != nil || !j.Saves(c) {
+		} else if encodeErr != nil || !j.Improves(c) {
 			return encodeErr
 		}
 		if err := f.tree.store.RaiseFormat(); err != nil {
@@ -70,10 +70,11 @@ type CompactOptions struct {
 	Background bool
 }
 
-// Compacted is a transcript that Compact has made smaller, or could not.
+// Compacted is a transcript that Compact has changed, or could not compress.
 type Compacted struct {
 	Path string // as in files/a/b.jsonl
-	// Before and After are its stored size, without its blobs.
+	// Before and After are its stored size, without its blobs. It grows only when
+	// parity is added to text that was compressed without any.
 	Before, After int64
 	Err           error
 }
@@ -93,14 +94,14 @@ func (t *Tree) Compact(ctx context.Context, opts CompactOptions, report func(Com
 			done[e.Stamp] = true
 		case opts.Idle > 0 && time.Since(time.Unix(0, e.Stamp.Modified)) < opts.Idle:
 		case opts.Background && t.freeDisk() < 2*e.Stamp.Size+spareDisk:
-		case e.Stamp.Mode&journalMode == journalMode && e.Stamp.Size > journal.OnDisk(1):
+		case e.Stamp.Mode&journalMode == journalMode:
 			settled := e.Stamp.Settled()
 			after, err := t.compactFile(ctx, strings.TrimPrefix(e.Path, treeDir+"/"), opts.Background)
 			if ctx.Err() != nil || errors.Is(err, journal.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
 				return ctx.Err()
 			}
-			if err != nil || after.Size < e.Stamp.Size {
-				report(Compacted{e.Path, e.Stamp.Size, after.Size, err})
+			if err != nil || after > 0 {
+				report(Compacted{e.Path, e.Stamp.Size, after, err})
 			}
 			done[e.Stamp] = settled && (err == nil || errors.Is(err, syscall.EIO))
 		}
@@ -116,21 +117,27 @@ func (t *Tree) CompactFile(ctx context.Context, name string) error {
 	return err
 }
 
-func (t *Tree) compactFile(ctx context.Context, name string, background bool) (after store.Stamp, err error) {
+// compactFile returns the new stored size, or 0 if it has left the file as it was.
+func (t *Tree) compactFile(ctx context.Context, name string, background bool) (size int64, err error) {
 	f, err := t.openPath(ctx, name, os.O_RDONLY)
 	if err != nil {
-		return after, err
+		return 0, err
 	}
 	defer f.Close()
+	rewritten := false
 	err = f.compress(ctx, background, func(j *journal.Journal, c *journal.Compression) error {
+		rewritten = true
 		st, err := f.fstat()
 		if err != nil {
 			return err
 		}
 		return j.Install(f.stored, c, cmp.Or(j.Summary().Mtime, InfoOf(&st).Mtime))
 	})
-	after, statErr := f.stored.Stamp()
-	return after, cmp.Or(err, statErr)
+	if err != nil || !rewritten {
+		return 0, err
+	}
+	after, err := f.stored.Stamp()
+	return after.Size, err
 }
 
 func (t *Tree) freeDisk() int64 {

@@ -65,7 +65,7 @@ func TestCompressionChangesNothingThatIsShown(t *testing.T) {
 	x.holds("a.jsonl", want)
 
 	assert.Equal(t, []string{"files/a.jsonl"}, x.again().compact())
-	assert.Equal(t, 2, x.store.Format())
+	assert.Equal(t, 3, x.store.Format())
 	assert.Less(t, len(x.storedForm("a.jsonl")), len(want)/4)
 	for _, y := range []fixture{x, x.again()} {
 		assert.Equal(t, before, y.shown("link"))
@@ -141,8 +141,8 @@ func TestEveryMomentOfACompressionIsWhole(t *testing.T) {
 			if count++; failAt == 0 {
 				require.NoError(t, exec.Command("cp", "-p", x.storedPath("a.jsonl"), x.storedPath(".killed")).Run())
 				check(".killed")
-				if x.storedForm(".killed")[16] == '2' {
-					assert.Equal(t, 2, x.again().store.Format())
+				if x.storedForm(".killed")[16] != '1' {
+					assert.Equal(t, 3, x.again().store.Format())
 				}
 				y := x.again()
 				y.put(".killed", []byte("more"), 4)

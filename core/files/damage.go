@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -35,29 +34,18 @@ func (f *File) MissingBlobs() (hashes []blobstore.Hash) {
 	return hashes
 }
 
-// verifier returns a function that hashes each blob once.
-func (t *Tree) verifier() func(blobstore.Hash) bool {
-	var verdicts sync.Map
-	return func(h blobstore.Hash) bool {
-		intact, known := verdicts.Load(h)
-		if !known {
-			intact, _ = t.blobs.Verify(h)
-			verdicts.Store(h, intact)
-		}
-		return intact.(bool)
-	}
-}
-
 // Repaired is the result of Repair.
 type Repaired struct {
 	// Original is where the damaged form is kept, relative to the store.
 	Original string
 	// Outcome says what was recovered and what is lost.
 	Outcome string
+
+	wasCompressed bool
 }
 
-// Repair gives a damaged transcript a sound stored form, in place. It leaves out
-// the lines that damage has touched, after copying the original aside.
+// Repair gives a damaged transcript a sound stored form, in place, after copying the
+// original aside. It leaves out the lines that are damaged beyond what parity can rebuild.
 func (t *Tree) Repair(ctx context.Context, name string) (r Repaired, err error) {
 	f, err := t.openPath(ctx, name, os.O_RDWR)
 	if err != nil {
@@ -68,6 +56,9 @@ func (t *Tree) Repair(ctx context.Context, name string) (r Repaired, err error) 
 		r, err = f.repair()
 		return err
 	})
+	if err == nil && r.wasCompressed {
+		_ = t.CompactFile(ctx, name) // if it fails, the file is sound and uncompressed
+	}
 	return r, err
 }
 
@@ -97,17 +88,20 @@ func (f *File) repair() (r Repaired, err error) {
 		return r, err
 	}
 	defer scratch.Close()
-	s, err := journal.NewSalvage(f.stored, scratch, f.tree.blobs, journalMode)
-	if err != nil {
-		return r, err
-	}
 	if r.Original, err = f.copyAside(); err != nil {
 		return r, fmt.Errorf("cannot keep the original: %w", err)
 	}
-	r.Outcome = outcomeOf(s)
 	f.inode.journal = journal.Journal{}
 	defer f.tree.changes.Add(1)
-	return r, f.keepingTimes(s.Install)
+	err = f.keepingTimes(func() error {
+		s, err := journal.NewSalvage(f.stored, scratch, f.tree.blobs, journalMode)
+		if err != nil {
+			return err
+		}
+		r.Outcome, r.wasCompressed = outcomeOf(s), s.Compressed()
+		return s.Install()
+	})
+	return r, err
 }
 
 func outcomeOf(s *journal.Salvage) string {
@@ -123,6 +117,9 @@ func outcomeOf(s *journal.Salvage) string {
 		losses = append(losses, fmt.Sprintf("lines of %d bytes are lost, %s", s.LostBytes, where))
 	} else if where != "" {
 		losses = append(losses, "an unknown number are lost, "+where)
+	}
+	if s.Unverified > 0 {
+		losses = append(losses, fmt.Sprintf("%d come from damaged compressed text, and may have wrong characters", s.Unverified))
 	}
 	if s.EditLost {
 		losses = append(losses, "an overwrite or a truncation may be lost")
@@ -143,11 +140,26 @@ func (f *File) copyAside() (name string, err error) {
 		return "", err
 	}
 	defer aside.Close()
-	if err = aside.CopyFrom(f.stored, 0, stamp.Size); err == nil {
+	if err = copyReadable(aside, f.stored, stamp.Size); err == nil {
 		err = dir.SyncUp(name)
 	}
 	if err != nil {
 		_ = dir.RemoveAll(path.Join(quarantineDir, run))
 	}
 	return stateDir + name, err
+}
+
+// copyReadable copies size bytes, with zeros for the blocks that the disk cannot read.
+func copyReadable(to, from *store.File, size int64) error {
+	buf := make([]byte, 1<<20)
+	for off := int64(0); off < size; off += int64(len(buf)) {
+		part := buf[:min(size-off, int64(len(buf)))]
+		if err := journal.ReadOrZeros(from, part, off); err != nil {
+			return err
+		}
+		if _, err := to.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -82,15 +82,12 @@ func TestOneWrongStructuralByteLosesNothing(t *testing.T) {
 		form, blobs := x.storedForm("a.jsonl"), x.reports()["files/a.jsonl"].Blobs
 		ranges := append(recordLines.FindAllIndex(form, -1), []int{0, 18})
 		if compressed { // the header of the skippable frame, and the table
-			ranges[1] = []int{ranges[1][0] - 8, ranges[2][0]}
+			ranges[1] = []int{ranges[1][0] - 8, bytes.Index(form, []byte("\n%agentfs-parity"))}
 		}
 		for _, r := range ranges {
 			for at := r[0]; at < r[1]; at++ {
 				bad := slices.Clone(form)
 				bad[at] ^= 1 << (at % 8)
-				if padding := ranges[2][0]; compressed && at < padding && padding%512 == 0 && strings.Trim(string(form[at:padding]), " ") == "" {
-					continue
-				}
 				x.setStoredForm("a.jsonl", bad)
 				y := x.cold()
 				y.holds("a.jsonl", want)
@@ -107,7 +104,7 @@ func TestOneWrongStructuralByteLosesNothing(t *testing.T) {
 	}
 }
 
-func TestADamagedFrameCostsOnlyItself(t *testing.T) {
+func TestADamagedFrameFailsOnlyItsOwnReads(t *testing.T) {
 	x := newTree(t)
 	want := prose(1, 60_000)
 	x.put("a.jsonl", want, 1<<20)
@@ -128,8 +125,7 @@ func TestADamagedFrameCostsOnlyItself(t *testing.T) {
 	assert.True(t, start == len(got) && bytes.Equal(text[end:], want[end:]), "the text view goes on after the damage")
 	y.put("a.jsonl", line("more"), 100)
 	assert.True(t, x.cold().onlyGrew("a.jsonl", version))
-	assert.Positive(t, y.repair("a.jsonl", append(slices.Clone(want), line("more")...)))
-	assert.InDelta(t, len(want)-3<<19, y.shown("a.jsonl").Size, 200)
+	assert.Zero(t, y.repair("a.jsonl", append(slices.Clone(want), line("more")...)))
 }
 
 // Each sector is zeroed in turn. In a plain file that costs the lines in it.
@@ -169,7 +165,7 @@ func TestACompressedFileWithoutItsStartOrItsEnd(t *testing.T) {
 	form := x.storedForm("a.jsonl")
 	table := recordLines.FindAllIndex(form, -1)[1]
 
-	x.setStoredForm("a.jsonl", overwrite(form, make([]byte, 512), 0))
+	x.setStoredForm("a.jsonl", overwrite(form, make([]byte, 40_000), 0))
 	require.Len(t, x.cold().faults("a.jsonl"), 1)
 	assert.InDelta(t, 22_000, x.cold().repair("a.jsonl", want), 3000, "the first frame")
 	for _, bad := range [][]byte{form[:table[0]], form[:table[1]+5], overwrite(form, []byte("garbage"), table[0]+9), overwrite(form, make([]byte, 40), 10)} {
@@ -225,16 +221,21 @@ func TestAMissingBlobReadsAsItsReference(t *testing.T) {
 	for name, spoil := range map[string]func(path string) error{
 		"gone":  os.Remove,
 		"short": func(path string) error { return os.Truncate(path, 100) },
+		"one bit": func(path string) error {
+			blob, _ := os.ReadFile(path)
+			blob[20_000] ^= 1
+			return os.WriteFile(path, blob, 0o600)
+		},
 		"wrong": func(path string) error { return os.WriteFile(path, make([]byte, 30_000), 0o600) },
 	} {
 		x := newTree(t)
 		x.put("a.jsonl", line(picture), 9000)
+		x.holds("a.jsonl", line(picture))
 		var hash blobstore.Hash
 		for hash = range x.reports()["files/a.jsonl"].Blobs {
 			require.NoError(t, spoil(x.store.State().Path("files-blobs/"+hash.String())))
 		}
-		f, err := x.Export("a.jsonl")
-		require.NoError(t, err)
+		f := x.open("a.jsonl")
 		got, err := io.ReadAll(io.NewSectionReader(f, 0, 1<<20))
 		require.NoError(t, err)
 		assert.Equal(t, string(line("blob:sha256:"+hash.String()+strings.Repeat(" ", len(picture)-76))), string(got), name)

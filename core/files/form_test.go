@@ -278,9 +278,9 @@ func TestTornFileIsAPrefixAndMends(t *testing.T) {
 
 func TestLaterVersionIsRefused(t *testing.T) {
 	x := newTree(t)
-	require.NoError(t, os.WriteFile(x.storedPath("a.jsonl"), []byte("%agentfs-files-v3\nsomething new"), 0o600))
+	require.NoError(t, os.WriteFile(x.storedPath("a.jsonl"), []byte("%agentfs-files-v4\nsomething new"), 0o600))
 	_, err := x.read("a.jsonl")
-	assert.ErrorContains(t, err, `version "3"`)
+	assert.ErrorContains(t, err, `version "4"`)
 	assert.NoError(t, x.Unlink("a.jsonl"))
 }
 

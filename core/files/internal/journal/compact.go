@@ -42,7 +42,7 @@ func (j *Journal) Hides() bool {
 	return j.last.Flags&flagPatched != 0 || j.start() > firstRecord || j.stored > j.last.textEnd()
 }
 
-// Compact drops the hidden bytes. A compressed file stays so.
+// Compact drops the hidden bytes. A compressed file stays so, if that takes fewer blocks.
 func (j *Journal) Compact(f *store.File, st *store.Store) error {
 	if j.pack == nil {
 		return j.Replace(f, j, f)
@@ -52,9 +52,16 @@ func (j *Journal) Compact(f *store.File, st *store.Store) error {
 		return err
 	}
 	defer scratch.Close()
+	if err := st.RaiseFormat(); err != nil {
+		return err
+	}
 	c := j.BeginCompression(f)
 	if err := c.Encode(context.Background(), scratch, false); err != nil {
 		return err
+	}
+	_, plain, _ := c.content.layOut(nil, firstRecord)
+	if _, compressed, _ := c.layOut(nil, firstRecord); OnDisk(plain) <= OnDisk(compressed) {
+		return j.Replace(f, j, f)
 	}
 	var mtime int64
 	if j.head.Flags&headKeepsTime != 0 {

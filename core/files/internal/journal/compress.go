@@ -44,13 +44,16 @@ type Compression struct {
 	stored  int64       // their size
 }
 
-// Compressible reports whether the journal has enough uncompressed or hidden bytes
-// to be worth encoding all of it again.
+// Compressible reports whether the journal lacks parity for its compressed text, or has
+// enough uncompressed or hidden bytes to be worth encoding all of it again.
 func (j *Journal) Compressible() bool {
-	if j.Verbatim() || j.damage != nil || j.stored <= block {
+	switch {
+	case j.Verbatim() || j.damage != nil:
 		return false
+	case j.pack == nil:
+		return j.stored > 2*block // with its parity, a compressed file takes two
 	}
-	return j.pack == nil || j.stored-j.pack.storedSize()+j.dead > block+j.pack.storedSize()/16
+	return !j.pack.hasParity() || j.stored-j.pack.storedSize()+j.dead > block+j.pack.storedSize()/16
 }
 
 // CompressionSaving returns by how much the frames are smaller than their text.
@@ -58,7 +61,7 @@ func (j *Journal) CompressionSaving() int64 {
 	if j.pack == nil {
 		return 0
 	}
-	return j.pack.textSize() - j.pack.storedSize()
+	return max(0, j.pack.textSize()-j.pack.storedSize())
 }
 
 // BeginCompression notes what the file shows.
@@ -166,7 +169,7 @@ func skipHeader(table storedRecord) []byte {
 	return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, skipMagic), uint32(table.next()+recordSize-table.at))
 }
 
-// layOut is a chain of the frames, their table, and an empty record for appends.
+// layOut is a chain of the frames, their table, their parity, and an empty record for appends.
 func (c *Compression) layOut(f *store.File, at int64) (header, int64, error) {
 	if len(c.table.frames) == 0 { // it is all a hole
 		return c.content.layOut(f, at)
@@ -179,8 +182,11 @@ func (c *Compression) layOut(f *store.File, at int64) (header, int64, error) {
 	if _, ok := decodeTable(table, first); !ok {
 		return header{}, 0, store.Errorf(syscall.EIO, "the table of its compressed text does not add up")
 	}
+	protected := parityRange{Salt: rand.Uint64(), First: first.at, From: at, To: first.textEnd()}
+	first.Text += protected.sectionSize()
+	first.BlobSize = uint32(protected.sectionSize())
 	last := storedRecord{record{Offset: c.size, Size: c.size}, first.next()}
-	d := &draft{f: f, salt: rand.Uint64(), records: []storedRecord{first, last}}
+	d := &draft{f: f, salt: protected.Salt, records: []storedRecord{first, last}}
 	if f != nil {
 		buf := frameBuffers.Get().(*frameBuffer)
 		defer frameBuffers.Put(buf)
@@ -190,8 +196,13 @@ func (c *Compression) layOut(f *store.File, at int64) (header, int64, error) {
 			d.write(data, at+done)
 		}
 		d.write(slices.Concat(first.encode(skipHeader(first), d.salt), table, table), first.at-skipSize)
+		if d.err == nil {
+			var p parity
+			p, d.err = computeParity(f, protected)
+			d.write(p.encode(), protected.To)
+		}
 	}
-	return header{Flags: headCompressed, Salt: d.salt, First: first.at, Hint: last.at}, last.textEnd(), d.finish()
+	return header{Flags: headCompressed | headParity, Salt: d.salt, First: first.at, Hint: last.at}, last.textEnd(), d.finish()
 }
 
 // Unchanged reports whether the file is as it was when c was begun.
@@ -199,10 +210,11 @@ func (j *Journal) Unchanged(c *Compression) bool {
 	return j.head.Salt == c.head.Salt && j.last == c.last
 }
 
-// Saves reports whether c would take fewer blocks than the file does.
-func (j *Journal) Saves(c *Compression) bool {
+// Improves reports whether c would take fewer blocks than the file does, or add the parity
+// that its compressed text lacks.
+func (j *Journal) Improves(c *Compression) bool {
 	_, size, err := c.layOut(nil, firstRecord)
-	return err == nil && OnDisk(size) < OnDisk(j.stored)
+	return err == nil && (OnDisk(size) < OnDisk(j.stored) || j.pack != nil && !j.pack.hasParity())
 }
 
 // Install makes c the file's chain, whole or not at all. The header keeps the

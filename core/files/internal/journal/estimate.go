@@ -73,6 +73,7 @@ func (e *Estimator) Add(r io.Reader) (int64, error) {
 	endRun(false)
 	e.endFrame()
 	compressed := int64(float64(e.plain)*float64(e.sampledTo)/float64(max(e.sampledText, 1))) + overlong/4*3 + shown*tableEntry + recordSize
+	compressed += parityRange{To: compressed}.sectionSize()
 	return OnDisk(emptySize+min(compressed, e.plain+overlong+shown*recordSize)) + blobs, nil
 }
 

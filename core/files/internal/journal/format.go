@@ -46,6 +46,8 @@ const (
 	headCompressed
 	// headKeepsTime says that Hint is the presented mtime, in Unix nanoseconds.
 	headKeepsTime
+	// headParity says that the tables are followed by a parity section.
+	headParity
 )
 
 type header struct {
@@ -59,13 +61,16 @@ type header struct {
 	Hint int64
 }
 
-// version returns the digit after Magic, and the salt of the header's own checksum.
-// It is 1 wherever it can be, since a reader of version 1 refuses any other.
+// version returns the digit after Magic, which is that of the first version to have all
+// of the header's flags, and the salt of the header's own checksum.
 func (h *header) version() (digit byte, salt uint64) {
-	if h.Flags&^headVerbatim == 0 {
-		return '1', 0
+	switch {
+	case h.Flags&headParity != 0:
+		return '3', 3
+	case h.Flags&^headVerbatim != 0:
+		return '2', 2
 	}
-	return '2', 2
+	return '1', 0
 }
 
 // hinted returns the offset of a record that is known to have been committed.
@@ -89,7 +94,8 @@ const (
 type record struct {
 	Flags              uint8
 	Offset, Size, Text int64
-	// BlobSize is decoded. Skip and Shown count base64 characters.
+	// BlobSize is decoded. Skip and Shown count base64 characters. With flagTable there is
+	// no blob, and BlobSize is the size of the parity section with which the text ends.
 	BlobSize, Skip, Shown uint32
 	Hash                  blobstore.Hash
 }
@@ -110,6 +116,9 @@ type storedRecord struct {
 func (p *storedRecord) textAt() int64  { return p.at + recordSize }
 func (p *storedRecord) textEnd() int64 { return p.textAt() + p.Text }
 func (p *storedRecord) next() int64    { return slotFrom(p.textEnd()) }
+
+// tableSize returns the size of one copy of the table, in a record with flagTable.
+func (p *storedRecord) tableSize() int64 { return max(0, p.Text-int64(p.BlobSize)) / 2 }
 
 // slotFrom returns the first offset from at on where a record fits in one sector.
 func slotFrom(at int64) int64 {
@@ -183,10 +192,10 @@ func (h *header) encode() []byte {
 }
 
 func (h *header) decode(line []byte) bool {
-	for _, salt := range [...]uint64{0, 2} {
+	for _, salt := range [...]uint64{0, 3, 2} {
 		if decodeLine(line, h, salt, headerAt) {
 			_, want := h.version()
-			return salt == want && h.Flags < headKeepsTime<<1 && h.First >= firstRecord && h.First <= MaxSize && h.hinted() <= MaxSize
+			return salt == want && h.Flags < headParity<<1 && h.First >= firstRecord && h.First <= MaxSize && h.hinted() <= MaxSize
 		}
 	}
 	return false

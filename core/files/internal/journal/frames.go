@@ -18,7 +18,7 @@ import (
 
 const (
 	// frameSize is the most text in a frame. Larger ones compress better. But a read
-	// decodes a whole frame, and one wrong bit costs one.
+	// decodes a whole frame.
 	frameSize      = 3 << 19
 	maxStoredFrame = frameSize + 4<<10
 	// framesAhead is how many are decoded for a reader that goes straight on.
@@ -48,7 +48,9 @@ func (p *pack) textSize() int64 {
 	return last.textAt + last.textSize
 }
 
-// storedSize counts the frames and their table.
+func (p *pack) hasParity() bool { return p.table.BlobSize > 0 }
+
+// storedSize counts the frames, their table and their parity.
 func (p *pack) storedSize() int64 { return p.table.textEnd() - p.frames[0].at }
 
 func (p *pack) ratio() float64 { return float64(p.textSize()) / float64(p.storedSize()) }
@@ -130,7 +132,7 @@ func (fr *frame) decode(f *store.File, buf []byte) ([]byte, error) {
 	return nil, store.Errorf(syscall.EIO, "%s has a damaged frame of compressed text at stored offset %d", f.Name(), fr.at)
 }
 
-// Verify reads what Refresh does not: every frame, and the table's second copy.
+// Verify reads what Refresh does not: every frame, the table's second copy and the parity.
 func (j *Journal) Verify(f *store.File) error {
 	p := j.pack
 	if p == nil {
@@ -143,12 +145,16 @@ func (j *Journal) Verify(f *store.File) error {
 			return err
 		}
 	}
-	data, half := make([]byte, skipSize+recordSize+p.table.Text), p.table.Text/2
+	half := p.table.tableSize()
+	data := make([]byte, skipSize+recordSize+2*half)
 	if _, err := f.ReadAt(data, p.table.at-skipSize); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if tables := data[skipSize+recordSize:]; !bytes.Equal(tables[:half], tables[half:]) || !bytes.HasPrefix(data, skipHeader(p.table)) {
 		return store.Errorf(syscall.EIO, "%s has damage in the table of its compressed text, and still reads whole", f.Name())
 	}
-	return nil
+	if !p.hasParity() {
+		return nil
+	}
+	return verifyParity(f, parityRange{j.head.Salt, p.table.at, p.frames[0].at, p.table.textAt() + 2*half})
 }

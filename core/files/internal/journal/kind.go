@@ -88,8 +88,8 @@ func readHeader(f *store.File, named Named) (h header, corrected bool, err error
 	if line := buf[headerAt:]; h.decode(line) {
 		digit, _ := h.version()
 		return h, !marked || rest[0] != digit || rest[1] != '\n', nil
-	} else if marked && rest[0] > '2' && rest[0] <= '9' && rest[1] == '\n' {
-		return h, false, store.Errorf(syscall.EIO, "%s is stored in version %q of the format, and this agentfs reads versions 1 and 2", f.Name(), rest[:1])
+	} else if marked && rest[0] > '3' && rest[0] <= '9' && rest[1] == '\n' {
+		return h, false, store.Errorf(syscall.EIO, "%s is stored in version %q of the format, and this agentfs reads versions 1 to 3", f.Name(), rest[:1])
 	} else if marked && correct(line, h.decode) {
 		return h, true, nil
 	}

@@ -3,6 +3,7 @@ package journal
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -28,6 +29,9 @@ type Salvage struct {
 	LostBytes int64
 	// EditLost says that a damaged record may have overwritten or cut older lines.
 	EditLost bool
+	// Unverified counts the recovered lines that were decoded from damaged frames. They
+	// are valid JSON, and may have wrong characters.
+	Unverified int64
 
 	source Journal
 	f      *store.File
@@ -39,6 +43,13 @@ type Salvage struct {
 	line []linePart
 	// skipping says that the unfinished line has lost its start.
 	skipping bool
+	// suspect says that the unfinished line is kept only if it is valid JSON.
+	suspect bool
+	// inDamagedFrame is set while text comes from such a frame.
+	inDamagedFrame bool
+	// damagedText is what damagedFrame decodes to.
+	damagedFrame *frame
+	damagedText  []byte
 }
 
 // linePart is text, a range of a blob, or with neither a hole.
@@ -47,8 +58,8 @@ type linePart struct {
 	part
 }
 
-// NewSalvage reads the journal f, which the caller has locked. mode stands in
-// for a lost one.
+// NewSalvage reads the journal f, which the caller has locked, after rewriting
+// the blocks that its parity can rebuild. mode stands in for a lost one.
 func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*Salvage, error) {
 	stamp, err := f.Stamp()
 	if err != nil {
@@ -57,9 +68,7 @@ func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*S
 	s := &Salvage{f: f, blobs: blobs, out: &draft{f: scratch, salt: rand.Uint64(), records: []storedRecord{{at: firstRecord}}}}
 	j := &s.source
 	j.salvaging, j.stored = true, stamp.Size
-	if j.head, _, err = readHeader(f, nil); errors.Is(err, ErrStartLost) || errors.Is(err, ErrOrdinary) {
-		j.head, j.saltLost = header{Mode: uint16(mode), First: firstRecord}, true
-	} else if err != nil {
+	if err := j.restoreFromParity(f, mode); err != nil {
 		return nil, err
 	}
 	if err := j.follow(f); err != nil {
@@ -69,7 +78,8 @@ func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*S
 	if err := s.copyPieces(); err != nil {
 		return nil, err
 	}
-	if s.endLine(); !j.endLost {
+	s.endLine()
+	if !j.endLost {
 		s.LostBytes = max(0, j.last.Size-s.size)
 	}
 	head, _, err := s.out.seal(s.size)
@@ -78,6 +88,29 @@ func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*S
 	}
 	return s, scratch.WriteAllAt(head.encode(), 0)
 }
+
+// restoreFromParity rebuilds what it can of the compressed text, and sets j.head.
+func (j *Journal) restoreFromParity(f *store.File, mode uint32) (err error) {
+	j.head, _, err = readHeader(f, nil)
+	headLost := errors.Is(err, ErrStartLost) || errors.Is(err, ErrOrdinary)
+	if headLost {
+		j.head, j.saltLost = header{Mode: uint16(mode), First: firstRecord}, true
+	} else if err != nil || j.head.Flags&headParity == 0 {
+		return err
+	}
+	p, found, err := findParity(f, j.stored, func(r parityRange) bool { return headLost || r.Salt == j.head.Salt })
+	if err != nil || !found {
+		return err
+	}
+	if headLost {
+		j.head = header{Flags: headCompressed | headParity, Mode: uint16(mode), Salt: p.Salt, First: p.First, Hint: j.stored}
+		j.saltLost = false
+	}
+	return p.restore(f, f.WriteAllAt)
+}
+
+// Compressed reports whether the damaged file had compressed text.
+func (s *Salvage) Compressed() bool { return s.source.head.Flags&headCompressed != 0 }
 
 // Install makes the damaged file show what was recovered, whole or not at all.
 func (s *Salvage) Install() error {
@@ -121,9 +154,8 @@ func (s *Salvage) copyText(from, to int64) error {
 		}
 		text := buf[:min(decodeStep, stop-from)]
 		if _, err := (textSource{s.f, pack}).ReadAt(text, from); from < 0 && errors.Is(err, syscall.EIO) {
-			s.lose()
-			// A frame that is not the last ends after a line, unless that line is very long.
-			s.skipping, from = pack.frames[pack.frameAt(from+pack.textSize())].textSize == frameSize || stop == to, stop
+			s.copyDamagedFrame(from+pack.textSize(), stop+pack.textSize())
+			from = stop
 			continue
 		} else if err != nil {
 			return err
@@ -134,12 +166,43 @@ func (s *Salvage) copyText(from, to int64) error {
 	return nil
 }
 
+// copyDamagedFrame takes a range of the compressed text, which lies in one damaged frame,
+// as far as that frame decodes.
+func (s *Salvage) copyDamagedFrame(from, to int64) {
+	pack := s.source.pack
+	fr := &pack.frames[pack.frameAt(from)]
+	if s.damagedFrame != fr {
+		stored := make([]byte, fr.size)
+		_ = ReadOrZeros(s.f, stored, fr.at) // what is missing does not decode
+		s.damagedFrame, s.damagedText = fr, decodeUntilError(stored)
+	}
+	decoded := int64(len(s.damagedText))
+	from, to = from-fr.textAt, to-fr.textAt
+	s.inDamagedFrame = true
+	s.text(s.damagedText[min(from, decoded):min(to, decoded)])
+	s.inDamagedFrame = false
+	if to > decoded {
+		s.lose()
+	}
+	if to == fr.textSize && s.skipping { // most frames end after a line, so the next may be whole
+		s.skipping, s.suspect = false, true
+	}
+}
+
+func decodeUntilError(stored []byte) []byte {
+	text, _ := decoder().DecodeAll(stored, make([]byte, 0, maxStoredFrame))
+	return text
+}
+
 // recordLine matches what is left of a header or a record between two LFs.
 var recordLine = regexp.MustCompile(`^#[A-Za-z0-9+/]{42}([A-Za-z0-9+/]{56})?\n$`)
 
 // copyGap takes from the stored bytes of unreadable records what are whole lines.
 func (s *Salvage) copyGap(g *gap) error {
 	from := g.from
+	if !g.first && from >= s.source.stored { // only a last record without text is lost
+		return nil
+	}
 	if g.first && (s.source.saltLost || s.source.head.Flags&headCompressed != 0) {
 		end, err := s.copyFrames(g.to)
 		if err != nil {
@@ -203,13 +266,21 @@ func (s *Salvage) copyFrames(to int64) (end int64, err error) {
 		fr := frame{at: at, size: frameLength(window[:n])}
 		text, err := fr.decode(s.f, buf[:])
 		if err != nil {
+			s.inDamagedFrame, text = true, decodeUntilError(window[:n])
+		}
+		if len(text) > 0 && at != max(end, firstRecord) {
+			s.lose()
+			s.skipping, s.suspect = false, true
+		}
+		s.textWithReferences(text)
+		s.inDamagedFrame = false
+		if err != nil {
+			if len(text) > 0 {
+				s.lose()
+			}
 			at++
 			continue
 		}
-		if at != max(end, firstRecord) {
-			s.lose()
-		}
-		s.textWithReferences(text)
 		at += fr.size
 		end = at
 	}
@@ -252,32 +323,47 @@ func (s *Salvage) textWithReferences(text []byte) {
 }
 
 func (s *Salvage) text(text []byte) {
-	if s.skipping {
-		_, after, found := bytes.Cut(text, []byte("\n"))
-		s.skipping, text = !found, after
+	for line := range bytes.Lines(text) {
+		s.add(linePart{text: bytes.Clone(line)})
+		if line[len(line)-1] == '\n' && s.endLine() {
+			s.Lines++
+		}
 	}
-	if end := bytes.LastIndexByte(text, '\n') + 1; end > 0 {
-		s.add(linePart{text: text[:end]})
-		s.endLine()
-		s.Lines, text = s.Lines+int64(bytes.Count(text, []byte("\n"))), text[end:]
-	}
-	s.add(linePart{text: bytes.Clone(text)})
 }
 
 func (s *Salvage) add(p linePart) {
 	if !s.skipping && (len(p.text) > 0 || p.shown > 0 || p.hole > 0) {
 		s.line = append(s.line, p)
+		s.suspect = s.suspect || s.inDamagedFrame
 	}
 }
 
-func (s *Salvage) endLine() {
+// endLine drafts the line that has been collected, and reports whether it was kept.
+func (s *Salvage) endLine() (kept bool) {
+	if s.suspect && len(s.line) > 0 && !s.lineIsJSON() {
+		s.lose()
+	}
 	for _, p := range s.line {
-		if s.out.text(p.text, s.size); p.shown > 0 {
+		s.out.text(p.text, s.size)
+		if p.shown > 0 {
 			s.out.blob(p.hash, p.blobSize, p.skip, p.shown, s.size)
 		}
 		s.size += int64(len(p.text)) + p.shown + p.hole
 	}
-	s.line = s.line[:0]
+	kept = len(s.line) > 0
+	if kept && s.inDamagedFrame {
+		s.Unverified++
+	}
+	s.line, s.skipping, s.suspect = s.line[:0], false, false
+	return kept
+}
+
+func (s *Salvage) lineIsJSON() bool {
+	var text []byte
+	for _, p := range s.line {
+		text = append(text, p.text...)
+	}
+	return json.Valid(text) && utf8.Valid(text)
 }
 
 // lose drops the unfinished line, and what follows up to the next LF.

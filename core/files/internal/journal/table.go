@@ -98,7 +98,7 @@ func decodeTable(data []byte, r storedRecord) (t table, ok bool) {
 
 // readTable returns the first copy that is whole.
 func (j *Journal) readTable(f *store.File, r storedRecord) (t table, ok bool, err error) {
-	if size := r.Text / 2; size <= min(maxTable, j.stored) {
+	if size := r.tableSize(); size <= min(maxTable, j.stored) {
 		data := make([]byte, size)
 		for i := range int64(2) {
 			if _, err := f.ReadAt(data, r.textAt()+i*size); err != nil && !errors.Is(err, io.EOF) {
