@@ -72,21 +72,41 @@ func TestFormat1StaysSoUntilItIsCompressed(t *testing.T) {
 	m := withFormat1(t)
 	const version = `jq .version "$STORE/.agentfs/format.json"`
 	m.Sh(`seq 20000 >> files/agent/transcript.jsonl; cp files/agent/transcript.jsonl "$WORK/t"`)
-	assert.Equal(t, "1\n2\n", m.Sh(version+`; agentfs compact > /dev/null; cmp files/agent/transcript.jsonl "$WORK/t"; `+version))
+	assert.Equal(t, "1\n3\n", m.Sh(version+`; agentfs compact > /dev/null; cmp files/agent/transcript.jsonl "$WORK/t"; `+version))
 }
 
 // testdata/format-2.* are the same for format 2, and as final. In files/agent/,
 // idle.jsonl has two frames and its mtime in its header, appended.jsonl has lines
 // and an image after its frame, edited.jsonl has a hole and overwrites from before
 // and after its compression, and uncompressed.jsonl is of version 1.
-func TestFormat2ReadsAsRecorded(t *testing.T) {
+// testdata/format-3.* have the same files, compressed with parity.
+func TestFormats2And3ReadAsRecorded(t *testing.T) {
+	for _, format := range []string{"format-2", "format-3"} {
+		checkCompressedFixture(t, format)
+	}
+}
+
+func checkCompressedFixture(t *testing.T, format string) {
 	for _, flags := range [][]string{{"--read-only"}, nil} {
-		m := withFixture(t, "format-2", flags...)
-		assert.Equal(t, contentOf(t, "testdata/format-2.sha256"), m.Sh(`find files -type f | LC_ALL=C sort | xargs sha256sum`))
+		m := withFixture(t, format, flags...)
+		assert.Equal(t, contentOf(t, "testdata/"+format+".sha256"), m.Sh(`find files -type f | LC_ALL=C sort | xargs sha256sum`))
 		assert.Equal(t, "1000000000\n", m.Sh(`touch "$STORE/.agentfs/files/agent/idle.jsonl"; stat -c %Y files/agent/idle.jsonl`))
 		assert.Contains(t, m.CLI("fsck"), "no findings")
 		if flags == nil {
 			m.Sh(`for f in files/agent/*; do { cat "$f"; echo more; } > "$WORK/want"; echo more >> "$f"; cmp "$f" "$WORK/want"; done`)
 		}
+	}
+}
+
+// A format 2 store gets its parity from compact, and a format 3 store has it.
+func TestParityOfStoredFixturesRebuildsABlock(t *testing.T) {
+	for _, format := range []string{"format-2", "format-3"} {
+		m := withFixture(t, format)
+		if format == "format-2" {
+			m.CLI("compact")
+		}
+		m.Sh(`dd if=/dev/urandom of="$STORE/.agentfs/files/agent/idle.jsonl" bs=4096 count=1 conv=notrunc status=none`)
+		assert.Contains(t, m.CLI("fsck", "--repair"), "nothing is lost")
+		assert.Equal(t, contentOf(t, "testdata/"+format+".sha256"), m.Sh(`find files -type f | LC_ALL=C sort | xargs sha256sum`))
 	}
 }

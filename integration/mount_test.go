@@ -161,7 +161,7 @@ func TestMountRefusalsCreateNothing(t *testing.T) {
 		"log in mountpoint":      {``, `m --store s --log m/log`, "is inside the mountpoint"},
 		"log is not a file":      {`mkfifo log`, `m --store s --log log`, "not a regular file"},
 		"read-only and no store": {``, `a/m --store s --read-only`, "no such file"},
-		"a newer format": {`mkdir -p s/.agentfs; echo '{"version":3}' > s/.agentfs/format.json`,
+		"a newer format": {`mkdir -p s/.agentfs; echo '{"version":4}' > s/.agentfs/format.json`,
 			`a/m --store s`, "install a newer agentfs"},
 	} {
 		for _, mode := range []string{"", " --daemon"} {

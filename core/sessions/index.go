@@ -127,6 +127,9 @@ func (c *Catalog) blobSize(hash blobstore.Hash) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if c.blobs.KnownDamaged(hash) {
+		return 0, blobstore.ErrDamaged
+	}
 	if info.Size() == 0 && hash != blobstore.Sum(nil) {
 		return 0, errors.Join(fs.ErrNotExist, errors.New("its file is empty"))
 	}

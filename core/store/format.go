@@ -11,7 +11,7 @@ import (
 )
 
 // FormatVersion is the newest store format that this build reads and writes.
-const FormatVersion = 2
+const FormatVersion = 3
 
 // firstFormat is what a store starts as, so that every release can open it until
 // it holds something that they could misread.
@@ -39,10 +39,10 @@ func (s *Store) Format() int {
 	return f.Version
 }
 
-var versionDigit = regexp.MustCompile(`(?i)"version"\s*:\s*([12])\b`)
+var versionDigit = regexp.MustCompile(`(?i)"version"\s*:\s*([1-3])\b`)
 
-// RaiseFormat makes it a store of format 2, which releases that know only format
-// 1 refuse. Call it before storing anything that they could misread.
+// RaiseFormat sets the store's version to FormatVersion, so that earlier releases
+// refuse it. Call it before storing anything that they could misread.
 func (s *Store) RaiseFormat() error {
 	if s.raised.Load() {
 		return nil
@@ -53,7 +53,7 @@ func (s *Store) RaiseFormat() error {
 	}
 	at := versionDigit.FindSubmatchIndex(data)
 	if at == nil {
-		return fmt.Errorf(".agentfs/%s no longer says version 1 or 2", formatFile)
+		return fmt.Errorf(".agentfs/%s no longer says version 1, 2 or 3", formatFile)
 	}
 	f, err := s.state.OpenFile(formatFile, os.O_WRONLY)
 	if err != nil {
@@ -62,7 +62,7 @@ func (s *Store) RaiseFormat() error {
 	defer f.Close()
 	// One byte in place cannot be torn, needs no room, and keeps the inode that
 	// processes hold locks on.
-	if err = f.WriteAllAt([]byte("2"), int64(at[2])); err == nil {
+	if err = f.WriteAllAt([]byte{'0' + FormatVersion}, int64(at[2])); err == nil {
 		err = f.Sync()
 	}
 	s.raised.Store(err == nil)

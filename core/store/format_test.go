@@ -18,6 +18,6 @@ func TestRaiseFormatChangesOnlyTheVersion(t *testing.T) {
 	path := st.State().Path("format.json")
 	require.NoError(t, os.WriteFile(path, []byte("\ufeff{\r\n \"createdByAgentfs\": true, \"version\" : 1\r\n}"), 0o600))
 	require.NoError(t, st.RaiseFormat())
-	assert.Equal(t, 2, st.Format())
+	assert.Equal(t, store.FormatVersion, st.Format())
 	assert.True(t, st.CreatedByAgentfs())
 }

@@ -35,7 +35,7 @@ func TestAnotherProgramsStoreIsKnownAsSuch(t *testing.T) {
 }
 
 func TestUnknownFormatsAreRefusedUntouched(t *testing.T) {
-	for content, cause := range map[string]string{`{"version":3}`: "install a newer agentfs", `{"vers`: "is damaged"} {
+	for content, cause := range map[string]string{`{"version":4}`: "install a newer agentfs", `{"vers`: "is damaged"} {
 		dir := t.TempDir()
 		require.NoError(t, os.Mkdir(filepath.Join(dir, ".agentfs"), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, ".agentfs", "format.json"), []byte(content), 0o600))
