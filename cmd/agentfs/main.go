@@ -34,6 +34,7 @@ func commands() []*cli.Command {
 		group("Remove and recover",
 			undeleteCommand(),
 			gcCommand(),
+			redactCommand(),
 			backupCommand(),
 		),
 		group("Maintain the store",

@@ -108,9 +108,10 @@ func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info,
 // description is what a file shows for as long as its stored file is unchanged.
 type description struct{ stored, shown Info }
 
-func (f *File) fstat() (st unix.Stat_t, err error) {
-	err = unix.Fstat(int(f.stored.Fd()), &st)
-	return st, os.NewSyscallError("fstat", err)
+func fstat(stored *store.File) (Info, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(int(stored.Fd()), &st)
+	return InfoOf(&st), os.NewSyscallError("fstat", err)
 }
 
 // Stat describes the file. A transcript whose header is damaged shows its
@@ -118,11 +119,10 @@ func (f *File) fstat() (st unix.Stat_t, err error) {
 func (f *File) Stat(ctx context.Context) (info Info, err error) {
 	parked := false
 	err = f.locked(ctx, store.Shared, func() error {
-		st, err := f.fstat()
-		if info = InfoOf(&st); err != nil {
+		if info, err = fstat(f.stored); err != nil {
 			return err
 		}
-		summary, err := f.inode.journal.Peek(f.stored, f.named, st.Size)
+		summary, err := f.inode.journal.Peek(f.stored, f.named, info.Size)
 		if errors.Is(err, journal.ErrOrdinary) || errors.Is(err, syscall.EIO) {
 			return nil
 		} else if err != nil {
@@ -217,11 +217,11 @@ func (f *File) SetAttr(ctx context.Context, c Change) error {
 		return err
 	}
 	apply := func(chmod func(uint32) error) error {
-		st, err := f.fstat()
+		now, err := fstat(f.stored)
 		if err != nil {
 			return err
 		}
-		return c.apply(f.stored, InfoOf(&st), chmod)
+		return c.apply(f.stored, now, chmod)
 	}
 	if !isJournal {
 		return apply(func(mode uint32) error { return os.NewSyscallError("chmod", unix.Fchmod(int(f.stored.Fd()), mode)) })
@@ -233,17 +233,16 @@ func (f *File) SetAttr(ctx context.Context, c Change) error {
 			}
 		}
 		return apply(func(mode uint32) error {
-			return f.keepingTimes(func() error { return journal.SetMode(f.stored, mode) })
+			return keepingTimes(f.stored, func() error { return journal.SetMode(f.stored, mode) })
 		})
 	})
 }
 
-// keepingTimes runs a write to the stored file that changes no presented byte.
-func (f *File) keepingTimes(write func() error) error {
-	st, err := f.fstat()
+// keepingTimes runs a write to a stored file, and then gives that its old times again.
+func keepingTimes(stored *store.File, write func() error) error {
+	info, err := fstat(stored)
 	if err != nil {
 		return err
 	}
-	info := InfoOf(&st)
-	return errors.Join(write(), f.stored.SetTimes(info.Atime, info.Mtime))
+	return errors.Join(write(), stored.SetTimes(info.Atime, info.Mtime))
 }

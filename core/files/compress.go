@@ -57,7 +57,7 @@ func (f *File) compress(ctx context.Context, background bool, install func(*jour
 		if err := f.tree.store.RaiseFormat(); err != nil {
 			return err
 		}
-		return f.keepingTimes(func() error { return install(j, c) })
+		return keepingTimes(f.stored, func() error { return install(j, c) })
 	})
 }
 
@@ -118,26 +118,31 @@ func (t *Tree) CompactFile(ctx context.Context, name string) error {
 }
 
 // compactFile returns the new stored size, or 0 if it has left the file as it was.
-func (t *Tree) compactFile(ctx context.Context, name string, background bool) (size int64, err error) {
+func (t *Tree) compactFile(ctx context.Context, name string, background bool) (int64, error) {
 	f, err := t.openPath(ctx, name, os.O_RDONLY)
 	if err != nil {
 		return 0, err
 	}
 	defer f.Close()
-	rewritten := false
-	err = f.compress(ctx, background, func(j *journal.Journal, c *journal.Compression) error {
-		rewritten = true
-		st, err := f.fstat()
-		if err != nil {
-			return err
-		}
-		return j.Install(f.stored, c, cmp.Or(j.Summary().Mtime, InfoOf(&st).Mtime))
-	})
-	if err != nil || !rewritten {
-		return 0, err
+	if strings.HasSuffix(name, ".jsonl") && f.convertible() {
+		return f.convert(ctx, name, background)
 	}
-	after, err := f.stored.Stamp()
-	return after.Size, err
+	return f.compact(ctx, background)
+}
+
+func (f *File) compact(ctx context.Context, background bool) (size int64, err error) {
+	err = f.compress(ctx, background, func(j *journal.Journal, c *journal.Compression) error {
+		info, err := fstat(f.stored)
+		if err == nil {
+			err = j.Install(f.stored, c, cmp.Or(j.Summary().Mtime, info.Mtime))
+		}
+		if err == nil {
+			info, err = fstat(f.stored)
+			size = info.Size
+		}
+		return err
+	})
+	return size, err
 }
 
 func (t *Tree) freeDisk() int64 {

@@ -57,7 +57,7 @@ func (t *Tree) Repair(ctx context.Context, name string) (r Repaired, err error) 
 		return err
 	})
 	if err == nil && r.wasCompressed {
-		_ = t.CompactFile(ctx, name) // if it fails, the file is sound and uncompressed
+		_, _ = f.compact(ctx, false) // if it fails, the file is sound and uncompressed
 	}
 	return r, err
 }
@@ -83,17 +83,26 @@ func (f *File) repair() (r Repaired, err error) {
 	if isJournal, err := journal.Is(f.stored, f.named); !isJournal && !hasLostItsStart(f.stored, f.node.Path()) {
 		return r, cmp.Or(err, store.Errorf(syscall.EINVAL, "it is an ordinary file"))
 	}
+	original, err := f.copyAside()
+	if err != nil {
+		return r, fmt.Errorf("cannot keep the original: %w", err)
+	}
+	r, err = f.salvage()
+	r.Original = original
+	return r, err
+}
+
+// salvage replaces a damaged stored form with what can be recovered from it. It needs the
+// content lock.
+func (f *File) salvage() (r Repaired, err error) {
 	scratch, err := f.tree.store.Scratch()
 	if err != nil {
 		return r, err
 	}
 	defer scratch.Close()
-	if r.Original, err = f.copyAside(); err != nil {
-		return r, fmt.Errorf("cannot keep the original: %w", err)
-	}
 	f.inode.journal = journal.Journal{}
 	defer f.tree.changes.Add(1)
-	err = f.keepingTimes(func() error {
+	err = keepingTimes(f.stored, func() error {
 		s, err := journal.NewSalvage(f.stored, scratch, f.tree.blobs, journalMode)
 		if err != nil {
 			return err

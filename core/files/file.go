@@ -275,7 +275,7 @@ func (f *File) Fsync(ctx context.Context) error {
 			if err := syncBlobs(j); err != nil || j == nil {
 				return err
 			}
-			return f.keepingTimes(func() error { return j.Protect(f.stored) })
+			return keepingTimes(f.stored, func() error { return j.Protect(f.stored) })
 		})
 	}
 	if err != nil {

@@ -96,6 +96,6 @@ func (t *Tree) prepareName(ctx context.Context, l *store.Location, at position, 
 		if passes, err := journal.Is(f.stored, func() bool { return !journal.HasRecords(f.stored, stamp.Size, false) }); !passes {
 			return err
 		}
-		return f.keepingTimes(func() error { _, err := f.wrap(stamp); return err })
+		return keepingTimes(f.stored, func() error { _, err := f.wrap(stamp); return err })
 	})
 }

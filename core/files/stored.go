@@ -40,15 +40,15 @@ func (t *Tree) StatPath(name string) (store.Stamp, error) { return t.dir.Stamp(n
 
 // OpenStored implements trash.Engine. It never returns nil without an error.
 func (t *Tree) OpenStored(ctx context.Context, source string) (transcript.Transcript, error) {
-	f, err := t.openStored(ctx, source)
+	f, err := t.OpenStoredFile(ctx, source)
 	if err != nil {
 		return nil, err
 	}
 	return fileTranscript{f.node}, f.Close()
 }
 
-// openStored opens a file for reading, whatever its presented mode.
-func (t *Tree) openStored(ctx context.Context, name string) (f *File, err error) {
+// OpenStoredFile opens a file for reading and for Scrub, whatever its presented mode.
+func (t *Tree) OpenStoredFile(ctx context.Context, name string) (f *File, err error) {
 	err = t.dir.At(name, func(l *store.Location) error {
 		f, err = t.openAt(ctx, l, position{name: name}, os.O_RDONLY)
 		return err
@@ -73,7 +73,7 @@ func (t *Tree) Restore(ctx context.Context, source, name string, overwrite bool)
 // ReadStored runs read on the stored form of a regular file. If the file has
 // changed meanwhile, it runs it again while writers wait.
 func (t *Tree) ReadStored(ctx context.Context, name string, read func(*store.File) error) error {
-	f, err := t.openStored(ctx, name)
+	f, err := t.OpenStoredFile(ctx, name)
 	if errors.Is(err, ErrRemoved) {
 		return fs.ErrNotExist
 	} else if err != nil {

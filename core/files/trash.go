@@ -97,7 +97,7 @@ func (n *Node) startsWith(old string) bool {
 		return false
 	}
 	defer now.Close()
-	then, err := n.tree.openStored(ctx, old)
+	then, err := n.tree.OpenStoredFile(ctx, old)
 	if err != nil {
 		return false
 	}

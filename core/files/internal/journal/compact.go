@@ -1,12 +1,14 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"math/rand/v2"
 	"syscall"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/store"
 )
 
@@ -42,30 +44,63 @@ func (j *Journal) Hides() bool {
 	return j.last.Flags&flagPatched != 0 || j.start() > firstRecord || j.stored > j.last.textEnd()
 }
 
+// Edit replaces bytes with as many others.
+type Edit struct {
+	Off      int64
+	Old, New []byte
+}
+
+// ApplyEdits changes p, which holds a file's bytes from the offset off on.
+func ApplyEdits(p []byte, off int64, edits []Edit) {
+	for _, e := range edits {
+		if from := max(off, e.Off); from < min(off+int64(len(p)), e.Off+int64(len(e.New))) {
+			copy(p[from-off:], e.New[from-e.Off:])
+		}
+	}
+}
+
 // Compact drops the hidden bytes. A compressed file stays so, if that takes fewer blocks.
-func (j *Journal) Compact(f *store.File, st *store.Store) error {
+func (j *Journal) Compact(f *store.File, st *store.Store) error { return j.Rewrite(f, st, nil, nil) }
+
+// Rewrite applies edits, replaces the blobs that are keys of blobs with others of the same
+// size, and then is Compact. If it is interrupted, the old bytes may be left hidden.
+func (j *Journal) Rewrite(f *store.File, st *store.Store, edits []Edit, blobs map[blobstore.Hash]blobstore.Hash) error {
+	var mtime int64
+	if j.head.Flags&headKeepsTime != 0 {
+		mtime = j.head.Hint
+	}
+	if len(edits) > 0 {
+		d, err := j.draft(f)
+		if err != nil {
+			return err
+		}
+		for _, e := range edits {
+			d.text(e.New, e.Off)
+		}
+		if err := j.commit(d); err != nil {
+			return err
+		}
+	}
+	// The text has moved by the second time that it is laid out.
+	plain := func(to *store.File, at int64) (header, int64, error) {
+		return j.list(f).withBlobs(blobs).layOut(to, at)
+	}
 	if j.pack == nil {
-		return j.Replace(f, j, f)
+		return j.install(f, plain, mtime, f.Sync)
 	}
 	scratch, err := st.Scratch()
 	if err != nil {
 		return err
 	}
 	defer scratch.Close()
-	if err := st.RaiseFormat(); err != nil {
-		return err
-	}
 	c := j.BeginCompression(f)
-	if err := c.Encode(context.Background(), scratch, false); err != nil {
+	c.content = c.withBlobs(blobs)
+	if err := errors.Join(st.RaiseFormat(), c.Encode(context.Background(), scratch, false)); err != nil {
 		return err
 	}
-	_, plain, _ := c.content.layOut(nil, firstRecord)
-	if _, compressed, _ := c.layOut(nil, firstRecord); OnDisk(plain) <= OnDisk(compressed) {
-		return j.Replace(f, j, f)
-	}
-	var mtime int64
-	if j.head.Flags&headKeepsTime != 0 {
-		mtime = j.head.Hint
+	_, plainSize, _ := plain(nil, firstRecord)
+	if _, size, _ := c.layOut(nil, firstRecord); OnDisk(plainSize) < OnDisk(size) {
+		return j.install(f, plain, mtime, f.Sync)
 	}
 	return j.install(f, c.layOut, mtime, f.Sync)
 }
@@ -73,12 +108,6 @@ func (j *Journal) Compact(f *store.File, st *store.Store) error {
 // chain writes a whole chain from a stored offset on, and returns the header
 // fields that describe it and its end. Without a file it writes nothing.
 type chain func(f *store.File, at int64) (h header, end int64, err error)
-
-// Replace makes the file show what another journal does, whole or not at all.
-func (j *Journal) Replace(f *store.File, source *Journal, from *store.File) error {
-	// If the source is j itself, its text has moved by the second time.
-	return j.install(f, func(to *store.File, at int64) (header, int64, error) { return source.list(from).layOut(to, at) }, 0, f.Sync)
-}
 
 // install replaces the chain in place, since hard links and open files hold the
 // inode. It writes the new chain after the old one and switches to it, then does
@@ -164,6 +193,15 @@ func (j *Journal) list(f *store.File) content {
 			p.blob = &blob
 		}
 		c.pieces = append(c.pieces, p)
+	}
+	return c
+}
+
+func (c content) withBlobs(replacements map[blobstore.Hash]blobstore.Hash) content {
+	for _, p := range c.pieces {
+		if p.blob != nil {
+			p.blob.Hash = cmp.Or(replacements[p.blob.Hash], p.blob.Hash)
+		}
 	}
 	return c
 }

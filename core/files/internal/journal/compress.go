@@ -30,6 +30,9 @@ func encodeFrame(text []byte, buf *frameBuffer) []byte {
 	return e.EncodeAll(text, buf[:0])
 }
 
+// MinCompressed is the least disk that a compressed file takes, with its parity.
+const MinCompressed = 2 * block
+
 // ErrChanged says that a file has changed while it was being compressed.
 var ErrChanged = errors.New("it changed while it was being compressed")
 
@@ -51,7 +54,7 @@ func (j *Journal) Compressible() bool {
 	case j.Verbatim() || j.damage != nil:
 		return false
 	case j.pack == nil:
-		return j.stored > 2*block // with its parity, a compressed file takes two
+		return j.stored > MinCompressed
 	}
 	return !j.pack.hasParity() || j.stored-j.pack.storedSize()+j.dead > block+j.pack.storedSize()/16
 }

@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"github.com/klauspost/compress/zstd"
-
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/b64"
 	"agentfs/core/store"
@@ -68,7 +66,7 @@ func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*S
 	s := &Salvage{f: f, blobs: blobs, out: &draft{f: scratch, salt: rand.Uint64(), records: []storedRecord{{at: firstRecord}}}}
 	j := &s.source
 	j.salvaging, j.stored = true, stamp.Size
-	if err := j.restoreFromParity(f, mode); err != nil {
+	if err := j.restoreFromParity(f, mode, f.WriteAllAt); err != nil {
 		return nil, err
 	}
 	if err := j.follow(f); err != nil {
@@ -89,26 +87,6 @@ func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*S
 	return s, scratch.WriteAllAt(head.encode(), 0)
 }
 
-// restoreFromParity rebuilds what it can of the compressed text, and sets j.head.
-func (j *Journal) restoreFromParity(f *store.File, mode uint32) (err error) {
-	j.head, _, err = readHeader(f, nil)
-	headLost := errors.Is(err, ErrStartLost) || errors.Is(err, ErrOrdinary)
-	if headLost {
-		j.head, j.saltLost = header{Mode: uint16(mode), First: firstRecord}, true
-	} else if err != nil || j.head.Flags&headParity == 0 {
-		return err
-	}
-	p, found, err := findParity(f, j.stored, func(r parityRange) bool { return headLost || r.Salt == j.head.Salt })
-	if err != nil || !found {
-		return err
-	}
-	if headLost {
-		j.head = header{Flags: headCompressed | headParity, Mode: uint16(mode), Salt: p.Salt, First: p.First, Hint: j.stored}
-		j.saltLost = false
-	}
-	return p.restore(f, f.WriteAllAt)
-}
-
 // Compressed reports whether the damaged file had compressed text.
 func (s *Salvage) Compressed() bool { return s.source.head.Flags&headCompressed != 0 }
 
@@ -119,7 +97,7 @@ func (s *Salvage) Install() error {
 		return err
 	}
 	s.source.damage = ErrStartLost // so that nothing of it is overwritten before the switch
-	return s.source.Replace(s.f, &recovered, s.out.f)
+	return s.source.install(s.f, recovered.list(s.out.f).layOut, 0, s.f.Sync)
 }
 
 func (s *Salvage) copyPieces() (err error) {
@@ -189,11 +167,6 @@ func (s *Salvage) copyDamagedFrame(from, to int64) {
 	}
 }
 
-func decodeUntilError(stored []byte) []byte {
-	text, _ := decoder().DecodeAll(stored, make([]byte, 0, maxStoredFrame))
-	return text
-}
-
 // recordLine matches what is left of a header or a record between two LFs.
 var recordLine = regexp.MustCompile(`^#[A-Za-z0-9+/]{42}([A-Za-z0-9+/]{56})?\n$`)
 
@@ -242,70 +215,27 @@ func (s *Salvage) copyGap(g *gap) error {
 	return nil
 }
 
-var (
-	frameMagic    = []byte{0x28, 0xb5, 0x2f, 0xfd}
-	blobReference = regexp.MustCompile(`blob:sha256:[0-9a-f]{64}`)
-)
+var blobReference = regexp.MustCompile(`blob:sha256:[0-9a-f]{64}`)
 
 // copyFrames finds the frames up to a stored offset without their table, and
-// returns where the last one ends.
+// returns where the last whole one ends.
 func (s *Salvage) copyFrames(to int64) (end int64, err error) {
-	window, buf := new(frameBuffer), new(frameBuffer)
-	for at := firstRecord; at < to; {
-		n, err := s.f.ReadAt(window[:], at)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return 0, err
-		}
-		if i := bytes.Index(window[:n], frameMagic); i != 0 {
-			if i < 0 {
-				i = max(1, n-len(frameMagic))
-			}
-			at += int64(i)
-			continue
-		}
-		fr := frame{at: at, size: frameLength(window[:n])}
-		text, err := fr.decode(s.f, buf[:])
-		if err != nil {
-			s.inDamagedFrame, text = true, decodeUntilError(window[:n])
-		}
-		if len(text) > 0 && at != max(end, firstRecord) {
+	err = scanFrames(s.f, to, func(fr frame, text []byte, whole bool) error {
+		if fr.at != max(end, firstRecord) {
 			s.lose()
 			s.skipping, s.suspect = false, true
 		}
+		s.inDamagedFrame = !whole
 		s.textWithReferences(text)
 		s.inDamagedFrame = false
-		if err != nil {
-			if len(text) > 0 {
-				s.lose()
-			}
-			at++
-			continue
-		}
-		at += fr.size
-		end = at
-	}
-	return end, nil
-}
-
-// frameLength returns the length of the frame that data starts with, or 0.
-func frameLength(data []byte) int64 {
-	const blockHeader, runOfOneByte, checksum = 3, 1, 4
-	var head zstd.Header
-	if head.Decode(data) != nil {
-		return 0
-	}
-	for at := head.HeaderSize; at+blockHeader <= len(data); {
-		block := int(data[at]) | int(data[at+1])<<8 | int(data[at+2])<<16
-		if at += blockHeader; block>>1&3 == runOfOneByte {
-			at++
+		if whole {
+			end = fr.at + fr.size
 		} else {
-			at += block >> 3
+			s.lose()
 		}
-		if block&1 != 0 && at+checksum <= len(data) {
-			return int64(at + checksum)
-		}
-	}
-	return 0
+		return nil
+	})
+	return end, err
 }
 
 // textWithReferences takes each reference to a blob that exists for all of that blob.

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"agentfs/core/adopt"
+	"agentfs/core/agents"
+	"agentfs/core/history"
+	"agentfs/core/redact"
+	"agentfs/core/store"
+)
+
+func redactCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "redact",
+		Usage: "find a secret in the store, and overwrite it",
+		Description: describe("Reads the text from standard input or a hidden prompt, and lists the files that have it.\n"+
+			"With --apply it is replaced by filler of the same length, also in the trash. That cannot be undone.",
+			"agentfs redact", "agentfs redact --apply < leaked.pem"),
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "apply", Usage: "replace the text, and do not only list where it is"}},
+		Before: func(c *cli.Context) error {
+			if c.Args().Present() { // the usual message would repeat it
+				return usageErrorf("redact reads the text from standard input: as an argument it stays in the shell's history")
+			}
+			return nil
+		},
+		Action: cancellable(redactStore),
+	}
+}
+
+func redactStore(c *cli.Context) error {
+	apply := c.Bool("apply")
+	r, err := openRepo(c, store.Options{ReadOnly: !apply, Maintenance: true})
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	input, err := readSecret(c)
+	if err != nil {
+		return err
+	}
+	secret, err := redact.ParseSecret(input)
+	if err != nil {
+		return usageError{err}
+	}
+	findings, err := redact.Run(c.Context, r, secret, apply)
+	if apply {
+		err = errors.Join(err, history.ClearCache(r.Store.Path()))
+	}
+	places, files, failure := listFindings(c, findings)
+	if err != nil {
+		return err
+	}
+	w, amount := c.App.Writer, english.Plural(places, "place", "")+" in "+english.Plural(files, "file", "")
+	switch {
+	case files > 0 && apply:
+		fmt.Fprintf(w, "Replaced the text at %s.\n", amount)
+	case files > 0:
+		fmt.Fprintf(w, "Found the text at %s. To replace it, run this with --apply.\n", amount)
+	case failure == nil:
+		fmt.Fprintln(w, "The text is not in the store.")
+	}
+	fmt.Fprintln(w, "redact does not look outside the store. The text may also be in:")
+	for _, path := range copiesOutside(r.Store.Path()) {
+		fmt.Fprintln(w, " ", printable(secret.Mask(path)))
+	}
+	fmt.Fprintln(w, "  each agent's own files, such as ~/.claude/history.jsonl and ~/.codex/*.sqlite")
+	fmt.Fprintln(w, "  your backups: run redact on each, with --store")
+	return failure
+}
+
+// copiesOutside returns the directories that were imported, and those that adopt has set aside.
+func copiesOutside(storeDir string) []string {
+	paths := adopt.Copies(storeDir)
+	entries, _ := agents.Registry() // status reports a damaged entry
+	for _, e := range entries {
+		if e.Store == store.RealPath(storeDir) && !e.Adopted {
+			paths = append(paths, e.Path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// listFindings returns the totals of the files that gave no error, and errReported if any did.
+func listFindings(c *cli.Context, findings []redact.Finding) (places, files int, failure error) {
+	for _, f := range findings {
+		path := f.Path
+		if strings.HasPrefix(path, ".agentfs/files/") {
+			path = strings.TrimPrefix(path, ".agentfs/")
+		}
+		if f.Err != nil {
+			fmt.Fprintln(c.App.ErrWriter, printable(fmt.Sprintf("agentfs: the text may remain in %s: %v", path, f.Err)))
+			failure = errReported
+			continue
+		}
+		places, files = places+f.Count, files+1
+		fmt.Fprintf(c.App.Writer, "%5d  %s\n", f.Count, printable(path))
+		if f.Repaired != "" {
+			fmt.Fprintf(c.App.Writer, "       It was damaged, and had to be repaired: %s.\n", f.Repaired)
+		}
+	}
+	return places, files, failure
+}
+
+// readSecret returns when the command is cancelled, with the terminal's echo on again.
+func readSecret(c *cli.Context) ([]byte, error) {
+	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, redact.MaxSize+1)) }
+	if fd := int(os.Stdin.Fd()); term.IsTerminal(fd) {
+		state, err := term.GetState(fd)
+		if err != nil {
+			return nil, err
+		}
+		fmt.Fprint(c.App.ErrWriter, "Text to redact (one line, not shown): ")
+		defer fmt.Fprintln(c.App.ErrWriter)
+		defer func() { _ = term.Restore(fd, state) }()
+		read = func() ([]byte, error) { return term.ReadPassword(fd) }
+	}
+	var input []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		input, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return input, err
+	case <-c.Context.Done():
+		return nil, c.Context.Err()
+	}
+}
