@@ -1,6 +1,3 @@
-// Package persist holds the rules that turn a session's lines into their stored
-// form, and finds the blob references in stored lines. It splices byte ranges
-// and never encodes a line again, so every byte that no rule touches stays.
 package persist
 
 import (
