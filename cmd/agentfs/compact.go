@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/files"
+	"agentfs/core/store"
 )
 
 func compactCommand() *cli.Command {
@@ -23,12 +24,12 @@ func compactCommand() *cli.Command {
 }
 
 func compact(c *cli.Context) error {
-	st, err := openStore(c, false)
+	r, err := openRepo(c, store.Options{})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	tree, err := files.Open(st)
+	defer r.Close()
+	tree, err := r.Files()
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
@@ -92,12 +93,12 @@ func sessionIDs(line commandLine) []string {
 	if rest, ok := strings.CutPrefix(dir, "~/"); ok { // the shell has not expanded it yet
 		dir = filepath.Join(os.Getenv("HOME"), rest)
 	}
-	st, err := store.Open(dir, store.Options{ReadOnly: true})
+	r, err := repo.Open(dir, store.Options{ReadOnly: true})
 	if err != nil {
 		return nil
 	}
-	defer st.Close()
-	entries, _ := newCatalog(st).List()
+	defer r.Close()
+	entries, _ := r.Sessions.List()
 	var ids []string
 	for _, e := range entries {
 		ids = append(ids, e.Name)

@@ -65,7 +65,7 @@ func collectGarbage(c *cli.Context) (err error) {
 		}
 	}
 	if c.Bool("apply") {
-		if err := newHistory(r.Store).Purge(c.Context); err != nil {
+		if err := newHistory(r).Purge(c.Context); err != nil {
 			return fmt.Errorf("cannot purge the search cache: %w", err)
 		}
 	}

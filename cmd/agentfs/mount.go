@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"agentfs/core/store"
 	"agentfs/fs/service"
 )
 
@@ -77,10 +78,10 @@ func startDaemon(c *cli.Context, spec service.Spec) error {
 
 // warnOfUnknownSession says on the terminal what the daemon says only in its log.
 func warnOfUnknownSession(c *cli.Context, id string) {
-	if st, err := openStore(c, true); err == nil {
-		defer st.Close()
-		if _, err := newCatalog(st).Resolve(id); errors.Is(err, os.ErrNotExist) {
-			st.Log().Warn("agent/ is empty until the session exists", "session", id)
+	if r, err := openRepo(c, store.Options{ReadOnly: true}); err == nil {
+		defer r.Close()
+		if _, err := r.Sessions.Resolve(id); errors.Is(err, os.ErrNotExist) {
+			r.Store.Log().Warn("agent/ is empty until the session exists", "session", id)
 		}
 	}
 }

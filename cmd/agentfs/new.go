@@ -23,12 +23,12 @@ func newCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			st, err := createStore(c)
+			r, err := createRepo(c)
 			if err != nil {
 				return err
 			}
-			defer st.Close()
-			session, err := newCatalog(st).New(id, cwd)
+			defer r.Close()
+			session, err := r.Sessions.New(id, cwd)
 			if err != nil {
 				return err
 			}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"agentfs/core/artifacts"
+	"agentfs/core/store"
 )
 
 func readCommand() *cli.Command {
@@ -39,21 +40,20 @@ func read(c *cli.Context) error {
 	if err := cmp.Or(offsetErr, limitErr); err != nil {
 		return err
 	}
-	st, err := openStore(c, true)
+	r, err := openRepo(c, store.Options{ReadOnly: true})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	catalog := newCatalog(st)
+	defer r.Close()
 	opts := artifacts.ReadOptions{Offset: offset, Limit: limit}
 	if c.IsSet("session") {
-		entry, err := catalog.Resolve(c.String("session"))
+		entry, err := r.Sessions.Resolve(c.String("session"))
 		if err != nil {
 			return err
 		}
 		opts.Session = entry.Session
 	}
-	index := artifacts.NewOutputIndex(st, catalog)
+	index := artifacts.NewOutputIndex(r.Store, r.Sessions)
 	if opts.Session == nil && term.IsTerminal(int(os.Stderr.Fd())) {
 		if chosen, _ := index.SessionOf(c.Args().First()); chosen != nil { // Read reports any error
 			fmt.Fprintf(c.App.ErrWriter, "In session %s; --session chooses another.\n", printable(chosen.ID()))

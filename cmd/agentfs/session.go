@@ -7,23 +7,20 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"agentfs/core/blobstore"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
 
 const idHelp = "An ID may be shortened to any unique start or end."
 
-func newCatalog(st *store.Store) *sessions.Catalog { return sessions.NewCatalog(st, blobstore.New(st)) }
-
 // changeSession calls change with the session that the first argument names.
 func changeSession(c *cli.Context, change func(*sessions.Session) error) error {
-	st, err := openStore(c, false)
+	r, err := openRepo(c, store.Options{})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	entry, err := newCatalog(st).Resolve(c.Args().First())
+	defer r.Close()
+	entry, err := r.Sessions.Resolve(c.Args().First())
 	if err != nil {
 		return err
 	}

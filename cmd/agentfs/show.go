@@ -6,13 +6,12 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
-	"agentfs/core/files"
 	"agentfs/core/history"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
@@ -82,26 +81,26 @@ func pagePath(c *cli.Context, name string) string {
 	return name
 }
 
-func newHistory(st *store.Store) *history.Tree {
+func newHistory(r *repo.Repo) *history.Tree {
 	return history.Open(history.Options{
-		Store: st, Sessions: newCatalog(st), CacheDir: history.CacheDir(st.Path()),
-		Files: sync.OnceValues(func() (*files.Tree, error) { return files.Open(st) }),
+		Store: r.Store, Sessions: r.Sessions, CacheDir: history.CacheDir(r.Store.Path()),
+		Files: r.Files,
 	})
 }
 
 // openHistory opens the conversations of the command's store, which must exist, and
 // imports what is new in followed sources.
 func openHistory(c *cli.Context) (_ *history.Tree, done func(), _ error) {
-	st, err := openStore(c, true)
+	r, err := openRepo(c, store.Options{ReadOnly: true})
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := adopt.CatchUp(c.Context, st.Path(), st.Log()); err != nil {
-		st.Log().Warn("what is newest in a followed source may be missing", "cause", err)
+	if err := adopt.CatchUp(c.Context, r.Store.Path(), r.Store.Log()); err != nil {
+		r.Store.Log().Warn("what is newest in a followed source may be missing", "cause", err)
 	}
-	tree := newHistory(st)
+	tree := newHistory(r)
 	return tree, func() {
 		tree.Close()
-		_ = st.Close()
+		_ = r.Close()
 	}, nil
 }

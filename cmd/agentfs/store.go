@@ -43,16 +43,7 @@ func storeDir(c *cli.Context) (dir string, err error) {
 	return dir, nil
 }
 
-// openStore opens the command's store, which must exist.
-func openStore(c *cli.Context, readOnly bool) (*store.Store, error) {
-	r, err := openRepo(c, store.Options{ReadOnly: readOnly})
-	if err != nil {
-		return nil, err
-	}
-	return r.Store, nil
-}
-
-// openRepo is openStore with the engines and the trash.
+// openRepo opens the command's store, which must exist.
 func openRepo(c *cli.Context, opts store.Options) (*repo.Repo, error) {
 	dir, err := storeDir(c)
 	if err != nil {
@@ -70,13 +61,13 @@ func openRepo(c *cli.Context, opts store.Options) (*repo.Repo, error) {
 	return repo.Open(dir, opts)
 }
 
-// createStore opens the command's store for writing, and creates what it lacks.
-func createStore(c *cli.Context) (*store.Store, error) {
+// createRepo opens the command's store for writing, and creates what it lacks.
+func createRepo(c *cli.Context) (*repo.Repo, error) {
 	dir, err := storeDir(c)
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(dir, store.Options{Log: warnings(c)})
+	return repo.Open(dir, store.Options{Log: warnings(c)})
 }
 
 // warnings logs to standard error.
