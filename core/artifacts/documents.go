@@ -39,7 +39,8 @@ func (l *OutputIndex) Document(f Folder, id string) (Document, error) {
 	get := func(name string) (doc Document, err error) {
 		var parseErr error
 		err = f.at(f.OutputPath(name), func(stored string) error {
-			if doc, parseErr = l.documents.get(f.dir, stored); isAbsent(parseErr) {
+			doc, parseErr = l.documents.get(f.dir, stored)
+			if isAbsent(parseErr) {
 				return parseErr
 			}
 			return nil
@@ -68,7 +69,8 @@ func (f Folder) LooksLikeJSON(id string) bool {
 	for _, suffix := range []string{outputSuffix, twinSuffix} {
 		if file, err := f.Open(context.Background(), f.OutputPath(id+suffix), os.O_RDONLY); err == nil {
 			n, _ := file.stored.ReadAt(head[:], 0)
-			if _ = file.Close(); jsontree.StartsLikeJSON(head[:n]) {
+			_ = file.Close()
+			if jsontree.StartsLikeJSON(head[:n]) {
 				return true
 			}
 		}
@@ -114,7 +116,7 @@ type documentCache struct {
 
 func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
 	stamp, err := dir.Stamp(name)
-	if err == nil && !stamp.Regular() || errors.Is(err, syscall.ENAMETOOLONG) {
+	if err == nil && (!stamp.Regular() || dir.CheckCase(name) != nil) || errors.Is(err, syscall.ENAMETOOLONG) {
 		err = store.Errorf(syscall.ENOENT, "%s is not a file", name)
 	}
 	if err != nil {
@@ -161,7 +163,8 @@ func (c *documentCache) load(key documentKey, entry *cachedDocument) (Document, 
 		}
 		return Document{}, err
 	}
-	if entry.parsed = p; p.err != nil {
+	entry.parsed = p
+	if p.err != nil {
 		return Document{}, fmt.Errorf("%s: %w", path.Base(key.name), p.err)
 	}
 	if now == entry {

@@ -1,6 +1,7 @@
 package artifacts_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -16,13 +17,13 @@ func Example() {
 	st, _ := store.Open(dir, store.Options{})
 	defer st.Close()
 	catalog := sessions.NewCatalog(st, blobstore.New(st))
-	session, _ := catalog.Create("demo")
+	ctx := context.Background()
+	session, _ := catalog.CreateContext(ctx, "demo")
 
-	pattern, _, _ := artifacts.OutputPattern("+Reviewer.md")
-	output, _ := artifacts.Of(st, session).Allocate(pattern, os.O_WRONLY)
-	fmt.Fprint(output.File, `{"findings":[{"title":"leak"}]}`)
-	_ = output.File.Close()
-	fmt.Println(output.Name)
+	output, name, _ := artifacts.Of(st, session).Create(ctx, artifacts.OutputsPart, "+Reviewer.md", os.O_WRONLY)
+	_, _ = output.Pwrite(ctx, []byte(`{"findings":[{"title":"leak"}]}`), 0)
+	_ = output.Close()
+	fmt.Println(name)
 
 	_ = artifacts.NewOutputIndex(st, catalog).Read(os.Stdout, "agent://0-Reviewer/findings/0/title", artifacts.ReadOptions{})
 	// Output:

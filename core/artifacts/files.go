@@ -18,8 +18,8 @@ import (
 // ErrOtherFolder is a rename between folders that are not stored together.
 var ErrOtherFolder = store.Errorf(syscall.EXDEV, "it must be copied there")
 
-// CheckName refuses a name that no new directory may have.
-func CheckName(name string) error {
+// checkDirName refuses a name that no new directory may have.
+func checkDirName(name string) error {
 	if IsFinders(name) {
 		return store.Errorf(syscall.EPERM, "names like this are for Finder's own files")
 	}
@@ -32,6 +32,9 @@ func checkFileName(name string) error {
 	}
 	return nil
 }
+
+// checkCase refuses a name that the disk cannot tell from another in the folder.
+func (f Folder) checkCase(name string) error { return ignoreMissing(f.at(name, f.dir.CheckCase)) }
 
 // Stat finds a file or a directory. Anything else is not shown: a link could lead
 // out of the store.
@@ -58,7 +61,7 @@ func (f Folder) Birth(name string) (born time.Time) {
 // Transcript returns the subagent's transcript with this name, or nil if that is
 // the name of an ordinary file.
 func (f Folder) Transcript(name string) *sessions.Transcript {
-	if !f.isArtifactDir() || !IsTranscript(name) {
+	if !f.isArtifactDir() || !isTranscriptName(name) {
 		return nil
 	}
 	below, err := f.below(name)
@@ -105,6 +108,9 @@ func (f Folder) creating(ctx context.Context, name string, do func(stored string
 	if err := checkFileName(name); err != nil {
 		return err
 	}
+	if err := f.checkCase(name); err != nil {
+		return err
+	}
 	err := f.at(name, do)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = f.make(ctx); err == nil {
@@ -116,7 +122,7 @@ func (f Folder) creating(ctx context.Context, name string, do func(stored string
 
 // Mkdir creates a subdirectory.
 func (f Folder) Mkdir(ctx context.Context, name string) error {
-	if err := CheckName(name); err != nil {
+	if err := checkDirName(name); err != nil {
 		return err
 	}
 	return f.creating(ctx, name, f.dir.Mkdir)
@@ -128,7 +134,7 @@ func (f Folder) Rmdir(name string) error {
 	return f.at(name, func(stored string) error {
 		err := f.dir.Remove(stored)
 		if errors.Is(err, syscall.ENOTEMPTY) {
-			if shown, listErr := Visible(f.dir, stored); listErr == nil && len(shown) == 0 {
+			if shown, listErr := listVisible(f.dir, stored); listErr == nil && len(shown) == 0 {
 				return f.dir.RemoveAll(stored)
 			}
 		}
@@ -159,12 +165,12 @@ func (f Folder) Remove(ctx context.Context, name string, removal *trash.Removal)
 // Rename gives a file or a directory a name in the folder to. With exclusive it
 // fails if that name is taken.
 func (f Folder) Rename(ctx context.Context, name string, to Folder, newName string, exclusive bool) error {
-	if err := checkFileName(newName); err != nil {
+	if err := cmp.Or(checkFileName(newName), to.checkCase(newName)); err != nil {
 		return err
 	}
 	if IsFinders(newName) { // a directory would be hidden with all that is in it
 		if info, err := f.Stat(name); err == nil && info.IsDir() {
-			return CheckName(newName)
+			return checkDirName(newName)
 		}
 	}
 	if f.isArtifactDir() && to.isArtifactDir() {
@@ -178,7 +184,7 @@ func (f Folder) Rename(ctx context.Context, name string, to Folder, newName stri
 	if f != to {
 		return ErrOtherFolder
 	}
-	// The file may name blobs, and a sweep must find it under one name or the other.
+	// The file may refer to blobs, and gc must find it under one name or the other.
 	unlockStore, err := f.store.LockShared(ctx)
 	if err != nil {
 		return err

@@ -1,6 +1,6 @@
 // Package artifacts numbers and finds what a session keeps beside its
 // transcript: tools' full output (artifact://<n>) and subagents' outputs
-// (agent://<id>).
+// (agent://<id>). It may import store, sessions, transcript, trash, sink and jsontree.
 package artifacts
 
 import (
@@ -119,14 +119,14 @@ func (f Folder) Entries() ([]store.Entry, error) {
 // entries is Entries, and fails for a folder that does not exist yet.
 func (f Folder) entries() (entries []store.Entry, err error) {
 	err = f.at(".", func(stored string) (err error) {
-		entries, err = Visible(f.dir, stored)
+		entries, err = listVisible(f.dir, stored)
 		return err
 	})
 	return entries, err
 }
 
-// Visible lists the ordinary files and directories in a directory, in order.
-func Visible(dir *store.Dir, name string) ([]store.Entry, error) {
+// listVisible lists the ordinary files and directories in a directory, in order.
+func listVisible(dir *store.Dir, name string) ([]store.Entry, error) {
 	entries, err := dir.ReadDir(name)
 	entries = slices.DeleteFunc(entries, func(e store.Entry) bool {
 		return !e.Type.IsRegular() && !e.Type.IsDir() || isHidden(e.Name)
@@ -135,8 +135,8 @@ func Visible(dir *store.Dir, name string) ([]store.Entry, error) {
 	return entries, err
 }
 
-// IsTranscript reports whether a file in a session's folder is a subagent's transcript.
-func IsTranscript(name string) bool { return strings.HasSuffix(name, transcriptSuffix) }
+// isTranscriptName reports whether a file in a session's folder is a subagent's transcript.
+func isTranscriptName(name string) bool { return strings.HasSuffix(name, transcriptSuffix) }
 
 // OutputID returns the id of the output with this file name, if it is one.
 func OutputID(name string) (id string, ok bool) {

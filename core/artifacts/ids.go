@@ -30,13 +30,13 @@ func toolName(tool string) string {
 	return cmp.Or(strings.Trim(tool[:min(len(tool), maxToolName)], "_"), "tool")
 }
 
-// IsNumber reports whether name is all digits, as an artifact's id is.
-func IsNumber(name string) bool { return name != "" && strings.Trim(name, "0123456789") == "" }
+// isNumber reports whether name is all digits, as an artifact's id is.
+func isNumber(name string) bool { return name != "" && strings.Trim(name, "0123456789") == "" }
 
 // leadingNumber reads the digits before sep.
 func leadingNumber(name, sep string) (n int64, rest string, ok bool) {
 	digits, rest, found := strings.Cut(name, sep)
-	if !found || !IsNumber(digits) {
+	if !found || !isNumber(digits) {
 		return 0, "", false
 	}
 	n, err := strconv.ParseInt(digits, 10, 63) // so that the next one has room
@@ -55,18 +55,20 @@ func IsArtifact(name string) bool {
 	return ok && strings.HasSuffix(rest, logSuffix)
 }
 
-// Pattern is a file name with a number still to be filled in.
-type Pattern struct {
+// namePattern is a file name with a number still to be filled in.
+type namePattern struct {
 	before, after string
 	output        bool
 }
 
-// ForTool returns the pattern of a tool's artifacts, <n>.<tool>.log.
-func ForTool(tool string) Pattern { return Pattern{after: "." + toolName(tool) + logSuffix} }
+// toolPattern returns the pattern of a tool's artifacts, <n>.<tool>.log.
+func toolPattern(tool string) namePattern {
+	return namePattern{after: "." + toolName(tool) + logSuffix}
+}
 
-// ArtifactPattern reads a name like +.bash.log. ok is false for a name that does
+// artifactPattern reads a name like +.bash.log. ok is false for a name that does
 // not start with the plus.
-func ArtifactPattern(name string) (p Pattern, ok bool, err error) {
+func artifactPattern(name string) (p namePattern, ok bool, err error) {
 	rest, ok := strings.CutPrefix(name, "+")
 	if !ok {
 		return p, false, nil
@@ -75,14 +77,14 @@ func ArtifactPattern(name string) (p Pattern, ok bool, err error) {
 		return p, true, store.Errorf(syscall.EINVAL, "a new artifact is named like +.bash.log")
 	}
 	if tool, isLog := strings.CutSuffix(rest, logSuffix); isLog {
-		return ForTool(strings.TrimPrefix(tool, ".")), true, nil
+		return toolPattern(strings.TrimPrefix(tool, ".")), true, nil
 	}
-	return Pattern{after: rest}, true, nil
+	return namePattern{after: rest}, true, nil
 }
 
-// OutputPattern reads a name like +Reviewer.md or 0-Plan.+Scout.md. ok is false
+// outputPattern reads a name like +Reviewer.md or 0-Plan.+Scout.md. ok is false
 // for a name with no plus at its start or after a dot.
-func OutputPattern(name string) (p Pattern, ok bool, err error) {
+func outputPattern(name string) (p namePattern, ok bool, err error) {
 	at := strings.Index("."+name, ".+")
 	if at < 0 {
 		return p, false, nil
@@ -91,11 +93,11 @@ func OutputPattern(name string) (p Pattern, ok bool, err error) {
 	if rest == "" || rest[0] == '.' || strings.Contains(rest, ".+") || strings.Contains(name, "/") {
 		return p, true, store.Errorf(syscall.EINVAL, "a new output is named like +Reviewer.md or 0-Plan.+Scout.md")
 	}
-	return Pattern{before: name[:at], after: "-" + rest, output: true}, true, nil
+	return namePattern{before: name[:at], after: "-" + rest, output: true}, true, nil
 }
 
 // taken returns the number that an existing name uses up in the pattern's count.
-func (p Pattern) taken(name string) (int64, bool) {
+func (p namePattern) taken(name string) (int64, bool) {
 	if !p.output {
 		return artifactNumber(name)
 	}
@@ -104,20 +106,16 @@ func (p Pattern) taken(name string) (int64, bool) {
 	return n, ok && numbered
 }
 
-// Allocation is a new, empty file with the next number.
-type Allocation struct {
+// allocation is a new, empty file with the next number.
+type allocation struct {
 	File   *store.File
 	Name   string
 	Number string
 }
 
-// Allocate creates the file with the pattern's next number, and opens it with the
+// allocate creates the file with the pattern's next number, and opens it with the
 // flags of os.OpenFile. No two agentfs processes hand out one number.
-func (f Folder) Allocate(p Pattern, flag int) (Allocation, error) {
-	return f.allocate(context.Background(), p, flag)
-}
-
-func (f Folder) allocate(ctx context.Context, p Pattern, flag int) (a Allocation, err error) {
+func (f Folder) allocate(ctx context.Context, p namePattern, flag int) (a allocation, err error) {
 	err = f.creating(ctx, ".", func(stored string) (err error) {
 		a, err = allocateIn(ctx, f.dir, stored, p, flag)
 		return err
@@ -132,12 +130,12 @@ const spillTimeout = 10 * time.Second
 // Spill returns the opener of the artifact for one run of a tool.
 func (f Folder) Spill(tool string) sink.Opener {
 	const flag = os.O_WRONLY | os.O_APPEND
-	var made Allocation // guarded by the sink's lock
+	var made allocation // guarded by the sink's lock
 	return func(id string) (_ string, _ sink.Artifact, err error) {
 		ctx, cancel := context.WithTimeout(context.Background(), spillTimeout)
 		defer cancel()
 		if id == "" {
-			made, err = f.allocate(ctx, ForTool(tool), flag)
+			made, err = f.allocate(ctx, toolPattern(tool), flag)
 		} else {
 			err = f.at(made.Name, func(stored string) (err error) {
 				made.File, err = f.dir.OpenFile(stored, flag)
@@ -152,15 +150,15 @@ func (f Folder) Spill(tool string) sink.Opener {
 	}
 }
 
-func allocateIn(ctx context.Context, dir *store.Dir, folder string, p Pattern, flag int) (Allocation, error) {
+func allocateIn(ctx context.Context, dir *store.Dir, folder string, p namePattern, flag int) (allocation, error) {
 	unlock, err := dir.Lock(ctx, folder)
 	if err != nil {
-		return Allocation{}, err
+		return allocation{}, err
 	}
 	defer unlock()
 	entries, err := dir.ReadDir(folder)
 	if err != nil {
-		return Allocation{}, err
+		return allocation{}, err
 	}
 	next, used := int64(0), map[int64]bool{}
 	for _, e := range entries {
@@ -175,7 +173,7 @@ func allocateIn(ctx context.Context, dir *store.Dir, folder string, p Pattern, f
 		if used[next] {
 			continue
 		}
-		a := Allocation{Number: strconv.FormatInt(next, 10)}
+		a := allocation{Number: strconv.FormatInt(next, 10)}
 		a.Name = p.before + a.Number + p.after
 		if a.File, err = dir.OpenFile(path.Join(folder, a.Name), flag|os.O_CREATE|os.O_EXCL); !errors.Is(err, fs.ErrExist) {
 			return a, err
@@ -185,7 +183,7 @@ func allocateIn(ctx context.Context, dir *store.Dir, folder string, p Pattern, f
 
 // Artifact returns the name of the file behind artifact://<id>.
 func (f Folder) Artifact(id string) (string, error) {
-	if !IsNumber(id) {
+	if !isNumber(id) {
 		return "", store.Errorf(syscall.EINVAL, "an artifact's id is numeric, and %q is not", id)
 	}
 	entries, err := f.entries()

@@ -1,6 +1,7 @@
 package artifacts
 
 import (
+	"context"
 	"os"
 	"strconv"
 	"strings"
@@ -12,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func allocate(t *testing.T, f Folder, p Pattern) Allocation {
-	a, err := f.Allocate(p, os.O_WRONLY)
+func allocate(t *testing.T, f Folder, p namePattern) allocation {
+	a, err := f.allocate(context.Background(), p, os.O_WRONLY)
 	if assert.NoError(t, err) {
 		assert.NoError(t, a.File.Close())
 	}
@@ -26,11 +27,11 @@ func TestToolNames(t *testing.T) {
 		"bash": "bash", "mcp__a-B9": "mcp__a-B9", "a b/../é c": "a_b_c", "_a_": "a", "../a": "a",
 		"": "tool", "日本": "tool", "___": "tool", long: long, long + "y": long, long[1:] + " y": long[1:],
 	} {
-		assert.Equal(t, "0."+want+".log", allocate(t, Shared(newLibrary(t, nil).store), ForTool(tool)).Name)
+		assert.Equal(t, "0."+want+".log", allocate(t, Shared(newLibrary(t, nil).store), toolPattern(tool)).Name)
 		if !strings.Contains(tool, "/") {
-			p, _, err := ArtifactPattern("+." + tool + ".log")
+			p, _, err := artifactPattern("+." + tool + ".log")
 			require.NoError(t, err)
-			assert.Equal(t, ForTool(tool), p, "a name with a plus gives the same tool as a spill")
+			assert.Equal(t, toolPattern(tool), p, "a name with a plus gives the same tool as a spill")
 		}
 	}
 }
@@ -40,9 +41,9 @@ func TestArtifactsResumeAfterTheHighest(t *testing.T) {
 		older + "/2.a.log": "", older + "/10.b.c.log": "", older + "/50.log": "", older + "/60.a.txt": "",
 		older + "/70-Plan.md": "", older + "/x80.a.log": "", older + "/99999999999999999999.a.log": "",
 	})
-	assert.Equal(t, "11.bash.log", allocate(t, l.folder(t, "older"), ForTool("bash")).Name)
-	assert.Equal(t, "12.read.log", allocate(t, l.folder(t, "older"), ForTool("read")).Name)
-	assert.Equal(t, "0.bash.log", allocate(t, l.folder(t, "newer"), ForTool("bash")).Name)
+	assert.Equal(t, "11.bash.log", allocate(t, l.folder(t, "older"), toolPattern("bash")).Name)
+	assert.Equal(t, "12.read.log", allocate(t, l.folder(t, "older"), toolPattern("read")).Name)
+	assert.Equal(t, "0.bash.log", allocate(t, l.folder(t, "newer"), toolPattern("bash")).Name)
 }
 
 func TestOutputsCountPerParent(t *testing.T) {
@@ -57,7 +58,7 @@ func TestOutputsCountPerParent(t *testing.T) {
 		{"1-Plan.4-Scout.+Fix.md", "1-Plan.4-Scout.0-Fix.md"},
 		{"Reviewer.+Fix.md", "Reviewer.0-Fix.md"},
 	} {
-		p, ok, err := OutputPattern(c[0])
+		p, ok, err := outputPattern(c[0])
 		require.True(t, ok && err == nil, c[0])
 		assert.Equal(t, c[1], allocate(t, f, p).Name)
 	}
@@ -65,11 +66,11 @@ func TestOutputsCountPerParent(t *testing.T) {
 
 func TestNamesThatAreNoPatterns(t *testing.T) {
 	for _, c := range []struct {
-		parse          func(string) (Pattern, bool, error)
+		parse          func(string) (namePattern, bool, error)
 		plain, refused []string
 	}{
-		{ArtifactPattern, []string{"", "0.bash.log", "a.+.log"}, []string{"+", "+bash.log", "+./../a"}},
-		{OutputPattern, []string{"", "C++.md", "a+b.md"}, []string{"+", "+.md", "a.+", "+a.+b.md", "../a.+b.md"}},
+		{artifactPattern, []string{"", "0.bash.log", "a.+.log"}, []string{"+", "+bash.log", "+./../a"}},
+		{outputPattern, []string{"", "C++.md", "a+b.md"}, []string{"+", "+.md", "a.+", "+a.+b.md", "../a.+b.md"}},
 	} {
 		for _, name := range c.plain {
 			_, ok, err := c.parse(name)
@@ -88,7 +89,7 @@ func TestParallelToolsShareNoNumber(t *testing.T) {
 	var all sync.WaitGroup
 	for i := range got {
 		want[i] = strconv.Itoa(i)
-		all.Go(func() { got[i] = allocate(t, f, ForTool(want[i])).Number })
+		all.Go(func() { got[i] = allocate(t, f, toolPattern(want[i])).Number })
 	}
 	all.Wait()
 	assert.ElementsMatch(t, want, got)

@@ -39,7 +39,7 @@ func (f Folder) OutputPath(name string) string {
 }
 
 func isOutputName(name string) bool {
-	return strings.HasSuffix(name, outputSuffix) || strings.HasSuffix(name, twinSuffix) || IsTranscript(name)
+	return strings.HasSuffix(name, outputSuffix) || strings.HasSuffix(name, twinSuffix) || isTranscriptName(name)
 }
 
 // outputCandidates returns the names of the files that may be outputs, at any depth, in order.

@@ -3,7 +3,6 @@ package artifacts
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -56,7 +55,7 @@ func (l *OutputIndex) Outputs() (map[string]Folder, error) {
 // Find returns the folder with the file name: the shared one, else the newest
 // session's.
 func (l *OutputIndex) Find(name string) (Folder, bool, error) {
-	if info, err := l.store.Root().Lstat(path.Join(sharedDir, name)); err == nil && info.Mode().IsRegular() {
+	if _, info, err := Shared(l.store).Find(Whole, name); err == nil && info.Mode().IsRegular() {
 		return Shared(l.store), true, nil
 	}
 	owners, err := l.index()

@@ -41,7 +41,11 @@ func (f Folder) Names(p Part) (names []string, err error) {
 // Find returns what a name stands for in a part. That has another name only for
 // an artifact's number and for a nested subagent's output.
 func (f Folder) Find(p Part, name string) (target string, info fs.FileInfo, err error) {
-	switch info, err = f.Stat(name); {
+	info, err = f.Stat(name)
+	if err == nil && f.checkCase(name) != nil {
+		err = syscall.ENOENT
+	}
+	switch {
 	case p == OutputsPart && err == nil && (info.IsDir() || IsArtifact(name)):
 		err = syscall.ENOENT
 	case p == OutputsPart && errors.Is(err, fs.ErrNotExist):
@@ -49,7 +53,7 @@ func (f Folder) Find(p Part, name string) (target string, info fs.FileInfo, err 
 			name = nested
 			info, err = f.Stat(name)
 		}
-	case p == ArtifactsPart && errors.Is(err, fs.ErrNotExist) && IsNumber(name):
+	case p == ArtifactsPart && errors.Is(err, fs.ErrNotExist) && isNumber(name):
 		if name, err = f.Artifact(name); err == nil {
 			info, err = f.Stat(name)
 		}
@@ -58,19 +62,19 @@ func (f Folder) Find(p Part, name string) (target string, info fs.FileInfo, err 
 }
 
 // pattern checks a new name, and reports whether it asks for a number.
-func (p Part) pattern(name string) (_ Pattern, numbered bool, err error) {
+func (p Part) pattern(name string) (_ namePattern, numbered bool, err error) {
 	switch {
 	case IsFinders(name):
-	case p == ArtifactsPart && IsNumber(name):
+	case p == ArtifactsPart && isNumber(name):
 		err = store.Errorf(syscall.EINVAL, "an all-digit name stands for artifact://<n>; a new artifact is named like +.bash.log")
 	case p == ArtifactsPart:
-		return ArtifactPattern(name)
+		return artifactPattern(name)
 	case p == OutputsPart && IsArtifact(name):
 		err = store.Errorf(syscall.EINVAL, "a name like <n>.<tool>.log belongs in artifacts/")
 	case p == OutputsPart:
-		return OutputPattern(name)
+		return outputPattern(name)
 	}
-	return Pattern{}, false, err
+	return namePattern{}, false, err
 }
 
 // CheckFixed refuses a name that a directory or a renamed file cannot have in the part.
@@ -101,16 +105,16 @@ func (f Folder) Create(ctx context.Context, p Part, name string, flag int) (*Fil
 }
 
 // reservation reads a name like bash.log, Reviewer.md or 0-Plan.+Scout.md.
-func (p Part) reservation(name string) (Pattern, error) {
+func (p Part) reservation(name string) (namePattern, error) {
 	pattern, numbered, err := p.pattern(name)
 	switch {
 	case numbered:
 	case strings.HasPrefix(name, "."): // what file managers and version control look for
 		err = syscall.ENOENT
 	case p == ArtifactsPart:
-		pattern, _, err = ArtifactPattern("+." + name)
+		pattern, _, err = artifactPattern("+." + name)
 	default:
-		pattern, _, err = OutputPattern("+" + name)
+		pattern, _, err = outputPattern("+" + name)
 	}
 	return pattern, err
 }

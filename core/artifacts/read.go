@@ -84,7 +84,7 @@ type located struct {
 }
 
 func (l *OutputIndex) locateArtifact(id string, s *sessions.Session) (located, error) {
-	if s == nil && IsNumber(id) {
+	if s == nil && isNumber(id) {
 		entries, err := l.catalog.List()
 		if err != nil {
 			return located{}, err

@@ -1,8 +1,10 @@
 package artifacts
 
 import (
+	"io/fs"
 	"os"
 	"path"
+	"strings"
 	"sync/atomic"
 	"syscall"
 )
@@ -59,17 +61,21 @@ func (f Folder) locateSub(top string) (string, error) {
 	if id, err := f.idOf(path.Join(top, last)); id == f.sub.id || os.IsPermission(err) {
 		return path.Join(top, last), nil
 	}
-	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
-		entries, _ := f.dir.ReadDir(path.Join(top, queue[0]))
-		for _, e := range entries {
-			if name := path.Join(queue[0], e.Name); e.Type.IsDir() {
-				if id, _ := f.idOf(path.Join(top, name)); id == f.sub.id {
-					f.sub.path.Store(&name)
-					return path.Join(top, name), nil
-				}
-				queue = append(queue, name)
-			}
+	found := ""
+	_ = f.dir.Walk(top, func(name string, kind fs.FileMode, err error) error {
+		if !kind.IsDir() || err != nil {
+			return nil
 		}
+		if id, _ := f.idOf(name); id != f.sub.id {
+			return nil
+		}
+		found = name
+		return fs.SkipAll
+	})
+	below, ok := strings.CutPrefix(found, top+"/")
+	if !ok {
+		return "", syscall.ENOENT
 	}
-	return "", syscall.ENOENT
+	f.sub.path.Store(&below)
+	return found, nil
 }

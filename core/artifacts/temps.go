@@ -69,7 +69,8 @@ func (f *File) become(ctx context.Context, t *sessions.Transcript, size int64) e
 		return err
 	}
 	next := &successor{Handle: h.(*sessions.Handle)}
-	if next.end.Store(size); !f.successor.CompareAndSwap(nil, next) { // closed just now
+	next.end.Store(size)
+	if !f.successor.CompareAndSwap(nil, next) { // closed just now
 		return h.Close()
 	}
 	return nil
@@ -79,7 +80,7 @@ func (f *File) become(ctx context.Context, t *sessions.Transcript, size int64) e
 // session keeps its content until another takes its place, so an editor that dies
 // now has lost nothing.
 func (t Temps) RenameAway(ctx context.Context, name string) error {
-	// Or a check would take the copy for a leftover while it waits for the disk.
+	// Without the lock, fsck would report the copy as a leftover while it is being synced.
 	unlockStore, err := t.store.LockShared(ctx)
 	if err != nil {
 		return err

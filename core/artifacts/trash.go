@@ -13,7 +13,7 @@ func (f Folder) item(name string) trash.Item {
 	if f.session == nil {
 		return trash.Item{Path: path.Join(sharedDir, name)}
 	}
-	return trash.Item{Path: f.session.ShownPath(name), Origin: f.session.File()}
+	return trash.Item{Path: f.session.MountPath(name), Origin: f.session.File()}
 }
 
 // keepsVersions reports whether a name is an output's, whose old content goes to

@@ -1,5 +1,6 @@
 // Package jsontree shows a JSON document as a tree of directories and files.
-// One parse builds a compact index, which then serves every name and query.
+// One parse builds a compact index, which then serves every name and query. Of
+// agentfs it may import only store, for its errors.
 package jsontree
 
 import (

@@ -2,7 +2,9 @@
 //
 // A Catalog lists the sessions. A session's Transcript is its JSONL file as
 // programs see it: images are taken out to blobs on the way in, and put back on
-// the way out.
+// the way out. These are oh-my-pi's rules and layout; core/files keeps bytes exactly.
+//
+// It may import store, blobstore, transcript, trash, timestamp and core/internal.
 package sessions
 
 import (
@@ -41,7 +43,7 @@ type Catalog struct {
 	// version changes when a session comes, goes or moves.
 	version  atomic.Uint64
 	epoch    atomic.Int64 // the mtime of sessions/, which every agentfs process sets before a change
-	renaming wait.Mutex   // taken after the pin and before any transcript
+	renaming wait.Mutex   // taken after the store's lock and before any transcript
 
 	mu       sync.Mutex // guards the rest; taken after the lock on sessions/
 	projects map[string]*project
@@ -100,7 +102,8 @@ func (c *Catalog) appendEntries(entries []Entry, id string) []Entry {
 	for i, s := range c.byID[id] {
 		for i > 0 {
 			n++
-			if name = id + "~" + strconv.Itoa(n); c.byID[name] == nil {
+			name = id + "~" + strconv.Itoa(n)
+			if c.byID[name] == nil {
 				break
 			}
 		}

@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"slices"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
@@ -43,7 +41,7 @@ func (t *Transcript) Check(ctx context.Context, lacks func(blobstore.Hash) strin
 func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
 	var finder persist.RefFinder
 	more := 0
-	err = EachLine(stored, func(number int64, line []byte) {
+	err = eachLine(stored, func(number int64, line []byte) {
 		add := func(kind transcript.FaultKind, detail string) {
 			if detail != "" && len(faults) < maxFaults {
 				faults = append(faults, transcript.Fault{Kind: kind, Line: number, Detail: detail})
@@ -123,13 +121,11 @@ func (t *Transcript) CopyStored(ctx context.Context, file *store.File) error {
 	}
 	var copyErr error
 	err = t.inspect(ctx, func(stored io.Reader) bool {
-		_, copyErr = file.Seek(0, io.SeekStart)
-		if copyErr = cmp.Or(copyErr, file.Truncate(0)); copyErr == nil {
-			_, copyErr = io.CopyBuffer(struct{ io.Writer }{file}, stored, make([]byte, maxPiece))
-		}
-		return false // so that it is checked
+		_, seekErr := file.Seek(0, io.SeekStart)
+		copyErr = cmp.Or(seekErr, file.Truncate(0), copyOut(file, stamp, stored))
+		return false // so that inspect checks for a change
 	})
-	return cmp.Or(err, copyErr, file.Chmod(fs.FileMode(stamp.Mode).Perm()), file.SetTimes(time.Now(), time.Unix(0, stamp.Modified)))
+	return cmp.Or(err, copyErr)
 }
 
 // settledSize returns where the tails of open handles start in the locked file.
@@ -148,9 +144,9 @@ func (t *Transcript) settledSize(size int64) (int64, error) {
 	return size, err
 }
 
-// EachLine passes r's lines to visit with their numbers, from 1. The last may
+// eachLine passes r's lines to visit with their numbers, from 1. The last may
 // have no LF. A line over MaxLine is never held, and is passed as nil.
-func EachLine(r io.Reader, visit func(number int64, line []byte)) error {
+func eachLine(r io.Reader, visit func(number int64, line []byte)) error {
 	var number int64
 	commit := func(lines []byte) error {
 		for line := range bytes.Lines(lines) {

@@ -19,7 +19,7 @@ const truncatedDir = "truncated"
 
 var persisters = sync.Pool{New: func() any { return new(persist.Persister) }}
 
-// batch persists lines, and keeps their blobs from being swept until it ends.
+// batch persists lines, and keeps gc from removing their blobs until it ends.
 type batch struct {
 	ctx         context.Context // of the one call that the batch serves
 	catalog     *Catalog
@@ -32,8 +32,8 @@ func (t *Transcript) newBatch(ctx context.Context) *batch {
 	return &batch{ctx: ctx, catalog: t.catalog, verbatim: t.name.Load().verbatim(), persister: persisters.Get().(*persist.Persister)}
 }
 
-// pin must come before the transcript's lock.
-func (b *batch) pin() (err error) {
+// lockStore takes the store's shared lock, once. It must come before the transcript's lock.
+func (b *batch) lockStore() (err error) {
 	if b.unlockStore == nil {
 		b.unlockStore, err = b.catalog.store.LockShared(b.ctx)
 	}
@@ -45,13 +45,13 @@ func (b *batch) persist(lines []byte) (persist.Result, error) {
 		return persist.Result{Stored: lines}, nil
 	}
 	res, err := b.persister.Lines(lines, func(data []byte) (blobstore.Hash, error) {
-		if err := b.pin(); err != nil {
+		if err := b.lockStore(); err != nil {
 			return blobstore.Hash{}, err
 		}
 		return b.catalog.blobs.Put(data)
 	})
-	if err == nil && len(res.Cuts) > 0 { // a temporary file under no pin is taken for a leftover
-		err = b.pin()
+	if err == nil && len(res.Cuts) > 0 { // without it, fsck would report the temporary file as a leftover
+		err = b.lockStore()
 	}
 	return res, err
 }

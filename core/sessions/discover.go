@@ -15,8 +15,8 @@ import (
 	"agentfs/core/store"
 )
 
-// stalledAfter is how long a look at the sessions waits for a process that is
-// changing them. One that has been stopped must not hold up readers for ever.
+// stalledAfter is how long a listing waits for the catalog's lock before it goes
+// on without. A holder that is stuck on another machine must not block readers.
 const stalledAfter = 2 * time.Second
 
 // project is a directory of sessions, or with the name "." sessions/ itself.
@@ -151,10 +151,11 @@ func (c *Catalog) scanProject(name string, diff *changes) error {
 	found := make(map[string]bool, len(entries))
 	for _, e := range entries {
 		if base, ok := strings.CutSuffix(e.Name, fileSuffix); ok && e.Type.IsRegular() && e.Name[0] != '.' {
-			if found[base] = true; p.sessions[base] == nil {
+			found[base] = true
+			if p.sessions[base] == nil {
 				diff.added = append(diff.added, [2]string{name, base})
 			}
-		} else if hidesSessions(c.dir, name, e) {
+		} else if hidesSessions(c.dir, path.Join(name, e.Name), e.Type) {
 			link := c.dir.Path(path.Join(name, e.Name))
 			c.warned.warn(c.store.Log(), link, LinkAdvice, slog.String("path", link))
 		}
@@ -200,7 +201,8 @@ func (c *Catalog) add(projectName, base string) *Session {
 	s := &Session{catalog: c, base: base}
 	s.setProject(projectName)
 	var dated bool
-	if s.id, s.created, dated = parseBase(base); !dated {
+	s.id, s.created, dated = parseBase(base)
+	if !dated {
 		stamp, _ := c.dir.Stamp(s.File())
 		s.created = time.Unix(0, stamp.Modified)
 	}
@@ -232,7 +234,8 @@ func (c *Catalog) relocate(held *Session, projectName string) {
 func (c *Catalog) forget(s *Session) {
 	s = c.listed(s)
 	delete(c.project(s.project()).sessions, s.base)
-	if c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *Session) bool { return o == s }); len(c.byID[s.id]) == 0 {
+	c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *Session) bool { return o == s })
+	if len(c.byID[s.id]) == 0 {
 		delete(c.byID, s.id)
 	}
 	c.version.Add(1)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -120,27 +121,34 @@ func (c *Catalog) copyTree(dir *store.Dir, from, to string, skip func(name strin
 			c.store.Log().Warn("an artifact or another file was not copied to the fork", "path", name, "error", err)
 		}
 	}
-	entries, err := dir.ReadDir(from)
-	if err == nil {
-		err = dir.Mkdir(to)
-	}
-	if err != nil {
+	if _, err := dir.Stamp(from); err != nil {
 		warn(from, err)
 		return
 	}
-	for _, e := range entries {
-		src, dst := path.Join(from, e.Name), path.Join(to, e.Name)
-		switch {
-		case skip(e.Name):
-		case e.Type.IsDir():
-			c.copyTree(dir, src, dst, skip)
-		case e.Type.IsRegular():
-			warn(src, copyFile(dir, src, dst))
-		default:
-			warn(src, errors.New("it is not a regular file"))
-		}
+	if err := dir.Mkdir(to); err != nil {
+		warn(from, err)
+		return
 	}
-	warn(from, dir.Sync(to))
+	made := []string{to}
+	_ = dir.Walk(from, func(src string, kind fs.FileMode, err error) error {
+		dst := to + src[len(from):]
+		switch {
+		case err != nil:
+		case skip(path.Base(src)):
+			return fs.SkipDir
+		case kind.IsDir():
+			err, made = dir.Mkdir(dst), append(made, dst)
+		case kind.IsRegular():
+			err = copyFile(dir, src, dst)
+		default:
+			err = errors.New("it is not a regular file")
+		}
+		warn(src, err)
+		return nil
+	})
+	for _, name := range slices.Backward(made) {
+		warn(name, dir.Sync(name))
+	}
 }
 
 func copyFile(dir *store.Dir, from, to string) error {

@@ -39,8 +39,8 @@ type Handle struct {
 	gap     error // why the start of the writer's current line was given up
 }
 
-// ownOffsets follows a writer that counts the bytes it wrote, which is more than
-// a read gives once a rule has dropped or cut something.
+// ownOffsets maps a writer's file offsets to a reader's. They differ once a key has
+// been dropped or a string cut, because the writer counts the bytes that it wrote.
 type ownOffsets struct {
 	streaming bool
 	next      int64  // where its next write in order starts
@@ -131,7 +131,8 @@ func (h *Handle) PreadText(ctx context.Context, p []byte, off int64) (int, error
 	})
 }
 
-// read fills p with from, again if that was when the file was found to be removed.
+// read fills p by calling from. It retries if that call found the file removed, and
+// so moved the handle to a transcript of its own.
 func (h *Handle) read(p []byte, from func(*Transcript) (int, error)) (int, error) {
 	for {
 		t := h.Transcript()
@@ -349,7 +350,8 @@ func (h *Handle) Close() error {
 	for closed := false; !closed; {
 		t := h.Transcript()
 		t.mu.Lock()
-		if delete(t.handles, h); len(t.handles) == 0 {
+		delete(t.handles, h)
+		if len(t.handles) == 0 {
 			t.closeFile()
 		}
 		closed = t == h.Transcript()

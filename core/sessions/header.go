@@ -128,7 +128,8 @@ func readHead(file io.ReaderAt, size int64) (head, error) {
 		case !isBlank(line):
 			damaged = true
 		}
-		if h.before = append(h.before, line...); !damaged {
+		h.before = append(h.before, line...)
+		if !damaged {
 			headless = h
 		}
 	}
@@ -177,7 +178,8 @@ func setFields(object []byte, fields ...field) []byte {
 			name, _ := dec.ReadToken()
 			wanted := name.String() == f.key
 			var old jsontext.Value
-			if old, err = dec.ReadValue(); wanted {
+			old, err = dec.ReadValue()
+			if wanted {
 				end = int(dec.InputOffset())
 				start = end - len(old)
 			}

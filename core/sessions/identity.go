@@ -77,7 +77,7 @@ func (s *Session) Transcript() *Transcript {
 	return t
 }
 
-// retain has a session's own transcript last as long as the session.
+// retain keeps a session's own transcript in memory for as long as the session.
 func (t *Transcript) retain() {
 	if n := t.name.Load(); n.subagent == "" && !n.removed {
 		n.session.retained.Store(t)

@@ -33,7 +33,8 @@ func lastLineStart(b []byte) int {
 	return 0
 }
 
-// indexRef finds persist.RefPrefix. It goes by the 6, which text has few of.
+// indexRef finds persist.RefPrefix. It searches for the rare "6:" first, and then
+// checks the rest of the prefix.
 func indexRef(b []byte) int {
 	const anchor = len(persist.RefPrefix) - 2
 	for at := anchor; at < len(b); at++ {
@@ -41,7 +42,8 @@ func indexRef(b []byte) int {
 		if next < 0 {
 			break
 		}
-		if at += next; string(b[at-anchor:at]) == persist.RefPrefix[:anchor] {
+		at += next
+		if string(b[at-anchor:at]) == persist.RefPrefix[:anchor] {
 			return at - anchor
 		}
 	}

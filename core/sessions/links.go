@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"agentfs/core/store"
@@ -18,33 +17,30 @@ const LinkAdvice = "it is a symbolic link, so its sessions are not shown; put wh
 func Links(st *store.Store) ([]string, error) {
 	dir := st.Sessions()
 	var links []string
-	for pending := []string{"."}; len(pending) > 0; pending = pending[1:] {
-		entries, err := dir.ReadDir(pending[0])
-		if pending[0] == "." && err != nil { // the catalog reports a project that cannot be listed
-			return nil, ignoreMissing(err)
+	err := dir.Walk(".", func(name string, kind fs.FileMode, err error) error {
+		if name == "." { // the catalog reports a project that cannot be listed
+			return err
 		}
-		for _, e := range entries {
-			if hidesSessions(dir, pending[0], e) {
-				links = append(links, path.Join(pending[0], e.Name))
-			} else if pending[0] == "." && e.Type.IsDir() && !IsArtifactDir(e.Name) {
-				pending = append(pending, e.Name)
-			}
+		if hidesSessions(dir, name, kind) {
+			links = append(links, name)
 		}
-	}
-	slices.Sort(links)
-	return links, nil
+		if path.Dir(name) != "." || IsArtifactDir(name) {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return links, err
 }
 
-// hidesSessions reports whether an entry of a project is a link to sessions that
+// hidesSessions reports whether a name below sessions/ is a link to sessions that
 // show nowhere else.
-func hidesSessions(dir *store.Dir, project string, e store.Entry) bool {
-	if e.Type&fs.ModeSymlink == 0 || e.Name[0] == '.' {
+func hidesSessions(dir *store.Dir, name string, kind fs.FileMode) bool {
+	if kind != fs.ModeSymlink || path.Base(name)[0] == '.' {
 		return false
 	}
-	name := path.Join(project, e.Name)
 	if _, err := dir.Stat(name); err == nil { // it stays within sessions/
 		return false
 	}
 	target, err := os.Stat(dir.Path(name))
-	return strings.HasSuffix(name, fileSuffix) || project == "." && (err != nil || target.IsDir())
+	return strings.HasSuffix(name, fileSuffix) || path.Dir(name) == "." && (err != nil || target.IsDir())
 }

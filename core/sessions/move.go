@@ -57,6 +57,7 @@ func (s *Session) moveTo(ctx context.Context, project string, fields ...field) e
 	if err := c.dir.MkdirAll(project); err != nil {
 		return err
 	}
+	project = c.dir.Spelling(project)
 	temp, err := t.copyWith(project, stamp, fields...)
 	if err != nil {
 		return err
@@ -152,13 +153,9 @@ func (c *Catalog) recoverMove() error {
 	if c.store.ReadOnly() {
 		return nil
 	}
-	journal, err := c.store.State().ReadFile(moveJournal)
+	m, err := readMove(c.store)
 	if err != nil {
 		return ignoreMissing(err)
-	}
-	var m move
-	if err := json.Unmarshal(journal, &m); err != nil || !store.IsTemp(path.Base(m.Temp)) {
-		return fmt.Errorf("%s is damaged", c.store.State().Path(moveJournal))
 	}
 	if _, err := c.dir.Lstat(m.Temp); errors.Is(err, fs.ErrNotExist) {
 		return c.store.State().Remove(moveJournal)
@@ -191,13 +188,21 @@ func ignoreMissing(err error) error {
 // names below sessions/ that must stay for the move to be undone: none if the
 // journal is damaged. Listing the catalog of a writable store undoes the move.
 func PendingMove(st *store.Store) (journal string, needs []string, err error) {
-	data, err := st.State().ReadFile(moveJournal)
-	if err != nil {
+	m, err := readMove(st)
+	if errors.Is(err, errDamagedMove) {
+		return moveJournal, nil, nil
+	} else if err != nil {
 		return "", nil, ignoreMissing(err)
 	}
-	var m move
-	if json.Unmarshal(data, &m) != nil || !store.IsTemp(path.Base(m.Temp)) {
-		return moveJournal, nil, nil
-	}
 	return moveJournal, []string{m.Temp, artifactDir(m.From), artifactDir(m.To)}, nil
+}
+
+var errDamagedMove = errors.New(".agentfs/" + moveJournal + " is damaged")
+
+func readMove(st *store.Store) (m move, err error) {
+	data, err := st.State().ReadFile(moveJournal)
+	if err == nil && (json.Unmarshal(data, &m) != nil || !store.IsTemp(path.Base(m.Temp))) {
+		err = errDamagedMove
+	}
+	return m, err
 }

@@ -17,7 +17,7 @@ func mayHoldHeader(lines []byte) bool {
 // joinProject takes a session that was made with no working directory to the
 // project of the one in its header, since oh-my-pi looks only there. The write that
 // brought the header has succeeded, so a failure is only a warning. The caller
-// holds no lock and no pin.
+// holds no lock.
 func (t *Transcript) joinProject(ctx context.Context) {
 	n := t.name.Load()
 	if n.subagent != "" || n.removed || !strings.HasPrefix(n.session.File(), defaultProject+"/") {
@@ -42,7 +42,7 @@ func (t *Transcript) joinProject(ctx context.Context) {
 // it is one. A single rename needs no journal and no wait for the disk.
 func (s *Session) moveFileAlone(ctx context.Context, project string) (bool, error) {
 	c, t := s.catalog, s.Transcript()
-	// A sweep must find the file under one name or the other.
+	// gc must find the file under one name or the other.
 	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return false, err

@@ -10,7 +10,7 @@ import (
 	"agentfs/core/trash"
 )
 
-// remove runs drop, which takes the name from the file. The caller holds the pin.
+// remove runs drop, which takes the name from the file. The caller holds the store's shared lock.
 func (t *Transcript) remove(ctx context.Context, drop func() error) error {
 	stamp, err := t.lock(ctx, forReading)
 	if err != nil {

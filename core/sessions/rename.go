@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 	if s == to && name == newName {
 		return nil
 	}
-	// The file may name blobs, and a sweep must find it under one name or the other.
+	// The file may refer to blobs, and gc must find it under one name or the other.
 	unlockStore, err := c.store.LockShared(ctx)
 	if err != nil {
 		return err
@@ -176,7 +177,7 @@ func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) e
 	defer temp.Discard()
 	blobs := extent.Reader{Blobs: t.catalog.blobs}
 	defer blobs.Close()
-	err = copyOut(temp, stamp, transcript.ReaderAt(context.Background(), func(_ context.Context, p []byte, off int64) (int, error) {
+	err = copyOutAndSync(temp, stamp, transcript.ReaderAt(context.Background(), func(_ context.Context, p []byte, off int64) (int, error) {
 		return endIfShort(p)(blobs.ReadAt(p, off, &t.index.Index, t.file, stamp.Size))
 	}))
 	var copied store.Stamp
@@ -209,12 +210,17 @@ func (t *Transcript) CopyTo(ctx context.Context, file *store.File) (store.Stamp,
 	if err != nil {
 		return stamp, err
 	}
-	return stamp, copyOut(file, stamp, transcript.ReaderAt(ctx, h.Pread))
+	return stamp, copyOutAndSync(file, stamp, transcript.ReaderAt(ctx, h.Pread))
 }
 
-func copyOut(file *store.File, like store.Stamp, content io.ReaderAt) error {
-	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, io.NewSectionReader(content, 0, math.MaxInt64), make([]byte, maxPiece)); err != nil {
+// copyOut fills an empty file, and gives it the mode and the mtime of like.
+func copyOut(file *store.File, like store.Stamp, content io.Reader) error {
+	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, maxPiece)); err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Chmod(fs.FileMode(like.Mode).Perm()), file.SetTimes(time.Now(), time.Unix(0, like.Modified)))
+	return errors.Join(file.Chmod(fs.FileMode(like.Mode).Perm()), file.SetTimes(time.Now(), time.Unix(0, like.Modified)))
+}
+
+func copyOutAndSync(file *store.File, like store.Stamp, content io.ReaderAt) error {
+	return cmp.Or(copyOut(file, like, io.NewSectionReader(content, 0, math.MaxInt64)), file.Sync())
 }

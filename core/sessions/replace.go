@@ -61,7 +61,7 @@ func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare fun
 	defer t.joinProject(ctx)
 	b := t.newBatch(ctx)
 	defer b.end()
-	if err := b.pin(); err != nil {
+	if err := b.lockStore(); err != nil {
 		return checksums{}, err
 	}
 	// Beside the session's own file: a move may rename the artifact directory.

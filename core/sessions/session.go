@@ -26,8 +26,8 @@ type Session struct {
 	created time.Time
 	file    atomic.Pointer[string]
 
-	// retained keeps main once that knows something that is costly or impossible to
-	// learn again. Otherwise a pass over all sessions would keep every one's.
+	// retained is a strong reference to main, set once that has state worth keeping,
+	// such as a large index. Others are freed, so that a walk does not keep them all.
 	retained atomic.Pointer[Transcript]
 
 	mu sync.Mutex // guards the rest
@@ -135,13 +135,15 @@ const tempsDir = "temp"
 
 // CreateContext makes a session whose file is empty.
 func (c *Catalog) CreateContext(ctx context.Context, id string) (*Session, error) {
-	return c.publish(ctx, id, defaultProject, time.Now(), func(file string) error {
-		f, err := c.dir.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
-		if err != nil {
-			return err
-		}
-		return f.Close()
-	})
+	return c.publish(ctx, id, defaultProject, time.Now(), c.createEmpty)
+}
+
+func (c *Catalog) createEmpty(file string) error {
+	f, err := c.dir.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	return f.Close()
 }
 
 // New makes a session with a header, which oh-my-pi can resume. An empty id
@@ -181,11 +183,15 @@ func (c *Catalog) publish(ctx context.Context, id, project string, created time.
 	if c.find(id) != nil {
 		return nil, errTaken(id)
 	}
+	return c.insert(project, baseName(created, id), put)
+}
+
+// insert is the part of publish that runs under the catalog's lock.
+func (c *Catalog) insert(project, base string, put func(file string) error) (*Session, error) {
 	if err := c.dir.MkdirAll(project); err != nil {
 		return nil, err
 	}
 	c.announce()
-	base := baseName(created, id)
 	if err := put(path.Join(project, base+fileSuffix)); err != nil {
 		return nil, err
 	}

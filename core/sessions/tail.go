@@ -13,10 +13,12 @@ import (
 	"agentfs/core/store"
 )
 
-// The kernel reports a file's last close only after close has returned, so the
-// owner of a fresh tail may be gone already. Others wait this long after its
-// latest flush to learn that. What cannot start a record waits longer: it is
-// probably the rest of that tail.
+// A tail is a line with no LF yet that a handle has flushed to the end of the file.
+//
+// FUSE sends RELEASE only after close has returned, so the owner of a new tail may
+// have closed already. Other writers wait this long after its latest flush for that
+// RELEASE. Text that cannot start a record waits longer, since it probably
+// continues the tail.
 const (
 	recordWait       = 100 * time.Millisecond
 	continuationWait = time.Second
@@ -67,7 +69,7 @@ func (t *Transcript) writeAroundTails(c *claim, b *batch, data []byte) (res pers
 			return res, err
 		}
 	}
-	if err := b.pin(); err != nil {
+	if err := b.lockStore(); err != nil {
 		return res, err
 	}
 	stamp, err := t.lock(b.ctx, forWriting)

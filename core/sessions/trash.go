@@ -18,8 +18,8 @@ import (
 // ownName is what a mount calls a session's own transcript.
 const ownName = "session.jsonl"
 
-// shownDir returns the session's directory in a mount.
-func (s *Session) shownDir() string {
+// mountDir returns the session's directory in a mount.
+func (s *Session) mountDir() string {
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
 	for _, e := range s.catalog.appendEntries(nil, s.id) {
@@ -30,25 +30,25 @@ func (s *Session) shownDir() string {
 	return "sessions/" + s.id
 }
 
-// ShownPath returns the path under which a mount lists a file of the artifact directory.
-func (s *Session) ShownPath(name string) string {
+// MountPath returns the path under which a mount lists a file of the artifact directory.
+func (s *Session) MountPath(name string) string {
 	output := strings.HasSuffix(name, ".md") || IsSubagent(name)
 	if id, twin := strings.CutSuffix(name, ".json"); twin {
 		_, err := s.stampArtifact(id + ".md")
 		output = err == nil
 	}
 	if output && !strings.Contains(name, "/") {
-		return path.Join(s.shownDir(), "agent", name)
+		return path.Join(s.mountDir(), "agent", name)
 	}
-	return path.Join(s.shownDir(), "artifacts", name)
+	return path.Join(s.mountDir(), "artifacts", name)
 }
 
 // item describes a file of the artifact directory, or with "" the session's own,
-// for the trash. transcript is its content if it may name blobs.
+// for the trash. transcript is its content if it may refer to blobs.
 func (s *Session) item(name string, transcript *store.File) trash.Item {
-	it := trash.Item{Path: s.shownDir() + "/" + ownName, Origin: s.File()}
+	it := trash.Item{Path: s.mountDir() + "/" + ownName, Origin: s.File()}
 	if name != "" {
-		it.Path = s.ShownPath(name)
+		it.Path = s.MountPath(name)
 	}
 	if transcript != nil {
 		stamp, _ := transcript.Stamp()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -147,15 +146,7 @@ func (c *Catalog) revive(ctx context.Context, name, origin string) (*Session, er
 	if s := c.project(path.Dir(origin)).sessions[base]; s != nil { // it was <id>~2, and is now <id>
 		return s, nil
 	}
-	c.announce()
-	if err := c.dir.MkdirAll(path.Dir(origin)); err != nil {
-		return nil, err
-	}
-	file, err := c.dir.OpenFile(origin, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
-	if err != nil {
-		return nil, err
-	}
-	return c.add(path.Dir(origin), base), file.Close()
+	return c.insert(path.Dir(origin), base, c.createEmpty)
 }
 
 // restore rewrites the transcript instead of renaming over it, so that open handles follow.

@@ -69,7 +69,7 @@ func (t *Transcript) linkIfOpen(stamp store.Stamp, what fate) error {
 	if !t.openElsewhere() {
 		return nil
 	}
-	err := t.linkAs(path.Join(unlinkedDir, linkPrefix(stamp)+string(what)))
+	err := ignoreMissing(t.linkAs(path.Join(unlinkedDir, linkPrefix(stamp)+string(what))))
 	if err != nil && !errors.Is(err, syscall.ENOSPC) { // removing files has to work on a full disk
 		return err
 	}
@@ -80,27 +80,16 @@ func (t *Transcript) linkIfOpen(stamp store.Stamp, what fate) error {
 // linkAs gives the locked file a name in .agentfs/. That is a copy if sessions/ is
 // on another disk, or the disk has no hard links.
 func (t *Transcript) linkAs(name string) error {
-	state := t.catalog.store.State()
-	if err := state.MkdirAll(unlinkedDir); err != nil {
-		return err
-	}
-	link, err := state.Locate(name)
-	if err != nil {
-		return err
-	}
-	defer link.Close()
-	err = t.atName(func(name string) error {
-		return t.catalog.dir.At(name, func(l *store.Location) error { return l.Link(link) })
+	return t.catalog.store.State().AtNew(name, func(link *store.Location) error {
+		return t.atName(func(stored string) error {
+			return t.catalog.dir.At(stored, func(l *store.Location) error {
+				if err := l.Link(link); err == nil || errors.Is(err, fs.ErrExist) {
+					return nil
+				}
+				return l.Copy(link)
+			})
+		})
 	})
-	if err == nil || errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	temp, err := state.CopyToTemp(unlinkedDir, t.file)
-	if err != nil {
-		return err
-	}
-	defer temp.Discard()
-	return state.Rename(temp.Name(), name)
 }
 
 // openElsewhere reports whether the locked file is open for more than this lock.

@@ -39,7 +39,7 @@ func (c *Catalog) Walk(_ context.Context, visit func(transcript.Entry) error) er
 }
 
 func (e Entry) visitArtifact(name string, err error, visit func(transcript.Entry) error) error {
-	found := transcript.Entry{Path: e.ShownPath(name), StoredPath: path.Join("sessions", artifactDir(e.File()), name), Err: err}
+	found := transcript.Entry{Path: e.MountPath(name), StoredPath: path.Join("sessions", artifactDir(e.File()), name), Err: err}
 	if err != nil {
 		return visit(found)
 	}

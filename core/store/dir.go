@@ -26,6 +26,8 @@ type Dir struct {
 	// open is filled on first use: in a read-only store the directory may
 	// appear after Open.
 	open atomic.Pointer[openDir]
+
+	lastListed atomic.Pointer[listedDir]
 }
 
 type openDir struct {
@@ -219,32 +221,17 @@ func (d *Dir) Rename(from, to string) error {
 
 // RenameNew renames from to to, and fails with EEXIST if to exists.
 func (d *Dir) RenameNew(from, to string) error {
-	return d.change("rename", to, func(r *os.Root) error {
-		src, err := r.Open(path.Dir(from))
-		if err != nil {
-			return err
-		}
-		defer src.Close()
-		dst := src
-		if path.Dir(to) != path.Dir(from) {
-			if dst, err = r.Open(path.Dir(to)); err != nil {
-				return err
-			}
-			defer dst.Close()
-		}
-		err = renameNoReplace(int(src.Fd()), path.Base(from), int(dst.Fd()), path.Base(to))
-		if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENOTSUP) {
-			// NFS and some others have no exclusive rename.
-			if _, statErr := r.Lstat(to); statErr != nil {
-				return r.Rename(from, to)
-			}
-			err = syscall.EEXIST
-		}
-		if err != nil {
-			return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-		}
-		return nil
-	})
+	src, err := d.Open(path.Dir(from))
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	dst, err := d.Open(path.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer dst.Close()
+	return src.Child(path.Base(from)).Rename(dst.Child(path.Base(to)), NoReplace)
 }
 
 // Chmod sets name's permissions.

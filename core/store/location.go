@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -46,7 +47,8 @@ func (d *Dir) Locate(name string) (*Location, error) {
 		return nil, Errorf(syscall.EINVAL, "%q is not a path below %s", name, d.Path("."))
 	}
 	dirs, base := parts[:len(parts)-1], parts[len(parts)-1]
-	if l.base = base; len(dirs) > 1 {
+	l.base = base
+	if len(dirs) > 1 {
 		if fd, ok := openPathAtOnce(l.parent, name[:len(name)-len(base)-1]); ok {
 			l.parent, l.owned = fd, true
 			return l, nil
@@ -58,7 +60,8 @@ func (d *Dir) Locate(name string) (*Location, error) {
 			fd, err = unix.Openat(l.parent, dir, openToSearch|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 			return err
 		})
-		if l.Close(); err != nil {
+		l.Close()
+		if err != nil {
 			return nil, err
 		}
 		l.parent, l.owned = fd, true
@@ -124,9 +127,34 @@ func (l *Location) DirID() (string, error) {
 	return fileID(st.Ino, inodeGeneration(l.parent, "")), err
 }
 
+// InheritedGroup returns the group of the directory that holds the name, and
+// reports whether that directory is setgid, so that new files take its group.
+func (l *Location) InheritedGroup() (gid int, ok bool) {
+	var st unix.Stat_t
+	err := unix.Fstat(l.parent, &st)
+	return int(st.Gid), err == nil && st.Mode&unix.S_ISGID != 0
+}
+
+// Birth returns when the name's file was created, or zero if the disk does not say.
+func (l *Location) Birth() time.Time {
+	if born := birth(l.parent, l.base); born.Unix() > 0 {
+		return born
+	}
+	return time.Time{}
+}
+
+// Birth is Location.Birth for a name in the directory.
+func (d *Dir) Birth(name string) (born time.Time) {
+	_ = d.At(name, func(l *Location) error {
+		born = l.Birth()
+		return nil
+	})
+	return born
+}
+
 // Child returns a name in the open directory, for use while that stays open.
 func (f *File) Child(name string) *Location {
-	return &Location{dir: f.dir, name: f.name + "/" + name, base: name, parent: int(f.Fd())}
+	return &Location{dir: f.dir, name: path.Join(f.name, name), base: name, parent: int(f.Fd())}
 }
 
 // Stamp returns the stamp of the name itself.

@@ -45,13 +45,15 @@ func (s *Store) MarkOpen(inode uint64) (unmark func()) {
 	if s.openMarkFile() != nil {
 		return func() {}
 	}
-	if m.counts[inode]++; m.counts[inode] == 1 {
+	m.counts[inode]++
+	if m.counts[inode] == 1 {
 		_, _ = m.file.TryLockByte(markByte(inode), Shared)
 	}
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if m.counts[inode]--; m.counts[inode] == 0 {
+		m.counts[inode]--
+		if m.counts[inode] == 0 {
 			delete(m.counts, inode)
 			m.file.UnlockByte(markByte(inode))
 		}

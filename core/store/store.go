@@ -1,5 +1,14 @@
-// Package store opens a store directory: it checks the format version, confines
-// file access to the store, and holds the locks that agentfs processes share.
+// Package store opens a store directory and has the file primitives that the rest of
+// agentfs shares:
+//
+//   - Dir confines access through os.Root. Location is for what that lacks: following
+//     no link at all, and rename flags.
+//   - Dir.WriteFile and File.Publish write atomically and durably, Dir.CreateCopy
+//     copies, and Dir.Walk walks.
+//   - Stamp tells whether a file has changed.
+//   - The locks in lock.go coordinate processes.
+//
+// Of agentfs it may import only core/internal/wait.
 package store
 
 import (

@@ -1,7 +1,8 @@
 // Package staging has what merges into files/ share between processes and
 // machines: their locks, and the directories in which they build a file before
 // it gets its name. Such a directory is in the tree, so that gc spares the blobs
-// of its files, and never holds anything but unfinished copies.
+// of its files, and never holds anything but unfinished copies. Of agentfs it may import
+// only store.
 package staging
 
 import (
@@ -12,7 +13,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"agentfs/core/store"
@@ -97,14 +97,15 @@ func inUse(st *store.Store, name string) bool {
 
 // Remove deletes a directory for good, whatever the modes in it.
 func Remove(st *store.Store, name string) error {
-	dir := path.Join(treeDir, name)
-	_ = filepath.WalkDir(st.State().Path(dir), func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.IsDir() && !st.ReadOnly() {
-			_ = os.Chmod(path, 0o700) // RemoveAll reports what this leaves in its way
+	state, dir := st.State(), path.Join(treeDir, name)
+	_ = state.Chmod(dir, 0o700) // RemoveAll reports what a failure leaves in its way
+	_ = state.Walk(dir, func(name string, kind fs.FileMode, _ error) error {
+		if kind.IsDir() {
+			_ = state.Chmod(name, 0o700)
 		}
 		return nil
 	})
-	return st.State().RemoveAll(dir)
+	return state.RemoveAll(dir)
 }
 
 // Clear removes the abandoned directories. What it cannot remove, fsck reports.

@@ -1,4 +1,5 @@
-// Package wait has the waits that a context can end.
+// Package wait has the waits for a lock that a context can cancel. It imports
+// nothing from agentfs.
 package wait
 
 import (
