@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rivo/uniseg"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -65,4 +66,42 @@ func TestListTakesTheFiltersOfSearch(t *testing.T) {
 	for _, args := range []string{`--edited ''`, `--until x`, `--since 1d --until 2d`} {
 		assert.Equal(t, 2, m.Try(`agentfs ls `+args).Code, args)
 	}
+}
+
+// onNarrowTerminal defines tty, which runs a command on a terminal of 60 columns.
+const onNarrowTerminal = `tty() { python3 -c 'import pty, sys; pty.spawn(["sh", "-c", "stty cols 60 -onlcr; " + sys.argv[1]])' "$1"; }
+`
+
+func TestListAndShowOnATerminal(t *testing.T) {
+	m := mountAgents(t)
+	m.Sh(historyShell + `mkdir sessions/wide; { header /w/shop; say user "$(printf '界%.0s' $(seq 30))"; } > sessions/wide/session.jsonl`)
+	rows := strings.Split(strings.TrimSpace(m.Sh(onNarrowTerminal+`tty 'agentfs ls'`)), "\n")
+	assert.Regexp(t, `^LAST TURN +ID +AGENT +PROJECT +TITLE$`, rows[0])
+	assert.Len(t, rows, 11)
+	for _, row := range rows {
+		assert.LessOrEqual(t, uniseg.StringWidth(row), 60, row)
+	}
+	assert.Regexp(t, `(?m)^2026-03-04 05:06  00b10001  pi +shop +Coupons$`, strings.Join(rows, "\n"))
+
+	assert.Equal(t, "# EMPTY CART", strings.TrimSpace(m.Sh(onNarrowTerminal+`PAGER='head -n 1 | tr a-z A-Z' tty 'agentfs show c1a0de01'`)))
+	assert.Contains(t, m.Sh(onNarrowTerminal+`PAGER=no-such-pager tty 'agentfs show c1a0de01; echo "exit $?"'`), "exit 1")
+	assert.Contains(t, m.Sh(`PAGER=false agentfs show c1a0de01`), "Also check the tax", "a pipe gets no pager")
+}
+
+func TestADamagedConversationIsNamed(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(historyShell + `
+		{ header /w/shop; say user opening; seq -f '{"role":"assistant","content":"reply %g about the same thing"}' 80000; } > files/t.jsonl
+		agentfs compact`)
+	m.Stop()
+	m.Sh(`stored="$STORE/.agentfs/files/t.jsonl"
+		dd if=/dev/urandom of="$stored" bs=1 count=12000 seek=$(($(wc -c < "$stored") / 2)) conv=notrunc`)
+	for range 2 { // the second time from the cache
+		for args, code := range map[string]int{"search opening": 0, "search absent": 1, "ls --all": 0, "show t": 1} {
+			result := m.TryCLI(strings.Fields(args)...)
+			assert.Equal(t, code, result.Code, args)
+			assert.Equal(t, 1, strings.Count(result.Stderr, "files/t.jsonl"), "%s: %s", args, result.Stderr)
+		}
+	}
+	assert.Regexp(t, `(?s)\nopening\n.*\nreply 1 about.*cannot be read\*\n$`, m.TryCLI("show", "--chat", "t").Stdout)
 }
