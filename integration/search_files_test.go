@@ -91,17 +91,26 @@ func TestListAndShowOnATerminal(t *testing.T) {
 func TestADamagedConversationIsNamed(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(historyShell + `
-		{ header /w/shop; say user opening; seq -f '{"role":"assistant","content":"reply %g about the same thing"}' 80000; } > files/t.jsonl
+		reply() { seq -f '{"role":"assistant","content":"reply %g'"$(printf ' and so on%.0s' $(seq 30))"'"}' "$1"; }
+		for name in middle start; do { header /w/shop; say user opening; reply 20000; } > files/$name.jsonl; done
+		mkdir sessions/zeroed
+		{ printf '%-255s\n' '{"type":"title","title":"Opening"}'; header /w/shop; reply 3000; } > sessions/zeroed/session.jsonl
 		agentfs compact`)
 	m.Stop()
-	m.Sh(`stored="$STORE/.agentfs/files/t.jsonl"
-		dd if=/dev/urandom of="$stored" bs=1 count=12000 seek=$(($(wc -c < "$stored") / 2)) conv=notrunc`)
-	for range 2 { // the second time from the cache
-		for args, code := range map[string]int{"search opening": 0, "search absent": 1, "ls --all": 0, "show t": 1} {
-			result := m.TryCLI(strings.Fields(args)...)
-			assert.Equal(t, code, result.Code, args)
-			assert.Equal(t, 1, strings.Count(result.Stderr, "files/t.jsonl"), "%s: %s", args, result.Stderr)
+	m.Sh(`zero() { dd if=/dev/zero of="$1" bs=1 count=9000 seek=$2 conv=notrunc; }
+		cd "$STORE"
+		zero .agentfs/files/start.jsonl 200
+		zero .agentfs/files/middle.jsonl $(($(wc -c < .agentfs/files/middle.jsonl) / 2))
+		zero sessions/*/*zeroed.jsonl 500000`)
+	for _, args := range []string{"search opening", "search absent", "ls --all"} {
+		stderr := m.TryCLI(strings.Fields(args)...).Stderr
+		for _, name := range []string{"files/middle.jsonl", "files/start.jsonl", "sessions/zeroed/session.jsonl"} {
+			assert.Equal(t, 1, strings.Count(stderr, "cannot read all of "+name), "%s: %s", args, stderr)
 		}
 	}
-	assert.Regexp(t, `(?s)\nopening\n.*\nreply 1 about.*cannot be read\*\n$`, m.TryCLI("show", "--chat", "t").Stdout)
+	shown := m.TryCLI("show", "--chat", "middle")
+	assert.Contains(t, shown.Stderr, "cannot read all of files/middle.jsonl")
+	for _, text := range []string{"\nopening\n", " is damaged*\n", "\nreply 20000 "} {
+		assert.True(t, strings.Contains(shown.Stdout, text), text)
+	}
 }

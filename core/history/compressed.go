@@ -40,8 +40,6 @@ type decompressed struct {
 	in        *io.SectionReader // of file
 	rest      io.Reader         // the text from the offset at on
 	at, lines int64
-	// damaged says that the text has ended where the file does not decode.
-	damaged bool
 }
 
 func (d *decompressed) ReadAt(p []byte, off int64) (int, error) {
@@ -72,7 +70,7 @@ func (d *decompressed) Read(p []byte) (int, error) {
 	}
 	n, err := d.rest.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.As(err, new(syscall.Errno)) {
-		d.rest, d.damaged, err = strings.NewReader(undecodable), true, nil
+		d.rest, err = strings.NewReader(undecodable), nil
 	}
 	d.at += int64(n)
 	d.lines += int64(bytes.Count(p[:n], []byte{'\n'}))

@@ -78,7 +78,7 @@ func TestADamagedCompressedRolloutShowsWhatDecodes(t *testing.T) {
 		f.put("r.jsonl.zst", os.O_TRUNC, start+damaged)
 		f.put("other.jsonl.zst", os.O_TRUNC, damaged)
 		assert.Len(t, f.paths(), 1)
-		assert.Equal(t, "its end is not valid zstd", f.find("c0de0001").Problem)
+		assert.Equal(t, damagedProblem, f.find("c0de0001").Problem)
 		assert.Regexp(t, `(?s)Speed up the build.*\n\*[^\n]*[Dd]amaged[^\n]*\n$`, f.page("c0de0001"))
 	}
 }

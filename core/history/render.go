@@ -1,6 +1,7 @@
 package history
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -30,6 +31,8 @@ type totals struct {
 	Models     []string // never changed in place
 	MoreModels bool     // some did not fit
 	Effort     string
+	// Damaged says that a line had NULs, which is how lost bytes read.
+	Damaged bool
 	// Spills are the files of tool output that the page links, outside the transcript's own directory.
 	Spills []string
 }
@@ -74,6 +77,7 @@ func (r *renderer) add(l conversation.Line) {
 	r.line, r.imageEnd, r.limit = l, 0, r.written()+maxLineText
 	r.Lines++
 	damaged := r.decoder.Decode(l)
+	r.Totals.Damaged = r.Totals.Damaged || damaged && bytes.IndexByte(l.Text, 0) >= 0
 	if tooLong := l.Clipped || r.full(); l.Ended && (damaged || tooLong) {
 		problem := "is damaged"
 		if tooLong {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -68,9 +69,12 @@ type openSource struct {
 	plain      *os.File
 	// compressed says that the file is zstd, whose sizes and offsets are not those of its text.
 	compressed bool
+	// sawNUL is set once its text has had a NUL. JSON has none, and damage reads as NULs.
+	sawNUL *atomic.Bool
 }
 
 func (s source) open(ctx context.Context) (f openSource, err error) {
+	f.sawNUL = new(atomic.Bool)
 	if f.compressed = isCompressed(s.path); s.find == nil {
 		f.plain, err = os.Open(s.path)
 	} else if f.transcript, err = s.find(s); err == nil {
@@ -120,9 +124,34 @@ func (f openSource) text(ctx context.Context, as *conversation.Format, size int6
 	if f.compressed {
 		text, size = &decompressed{file: text}, unknownSize
 	}
+	text = nulWatcher{text, f.sawNUL}
 	if as == nil || as.Normalize == nil {
 		return text, size, nil
 	}
 	lines, err := as.Normalize(io.NewSectionReader(text, 0, size))
 	return bytes.NewReader(lines), int64(len(lines)), err
+}
+
+type nulWatcher struct {
+	text   io.ReaderAt
+	sawNUL *atomic.Bool
+}
+
+func (w nulWatcher) ReadAt(p []byte, off int64) (int, error) {
+	n, err := w.text.ReadAt(p, off)
+	if bytes.IndexByte(p[:n], 0) >= 0 {
+		w.sawNUL.Store(true)
+	}
+	return n, err
+}
+
+// startDamage returns an error if the NULs at the start of the text stand for stored
+// bytes that cannot be read. A file may also really contain NULs.
+func (f openSource) startDamage(ctx context.Context) error {
+	const start = 16 << 20
+	if f.handle == nil || !f.sawNUL.Load() {
+		return nil
+	}
+	_, err := io.Copy(io.Discard, io.NewSectionReader(transcript.ReaderAt(ctx, f.handle.Pread), 0, start))
+	return err
 }

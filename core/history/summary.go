@@ -30,7 +30,11 @@ type summary struct {
 	// limit, and is not read again until it changes.
 	Problem string
 	Refused bool
+	// Damaged says that some lines are lost, though reading went on after them.
+	Damaged bool
 }
+
+const damagedProblem = "some of its lines are damaged; see agentfs fsck"
 
 func (s *summary) format() *conversation.Format {
 	return cmp.Or(conversation.Named(s.Agent), conversation.Unknown)
@@ -46,6 +50,9 @@ func summarize(ctx context.Context, src source, old summary) (summary, error) {
 		s.Title = oneLine(s.Title, longestPromptTitle)
 	}
 	s.Slug, s.Origin.State = titleSlug(s.Title), src.state
+	if s.Damaged {
+		s.Problem = damagedProblem
+	}
 	if err == nil {
 		return s, nil
 	}
@@ -83,7 +90,7 @@ func (s *summary) read(ctx context.Context, src source) error {
 		format = conversation.Pi
 	}
 	if format == nil {
-		return err
+		return cmp.Or(err, f.startDamage(ctx))
 	}
 	s.Agent = format.Name
 	// No later line changes a title line, and a session's version costs a pass over its file.
@@ -111,8 +118,6 @@ func (s *summary) readText(ctx context.Context, f openSource, name string, now o
 		return err
 	}
 	err = s.Read(s.format(), name, text, size)
-	if d, ok := text.(*decompressed); ok && d.damaged {
-		s.Problem = "its end is not valid zstd"
-	}
+	s.Damaged = s.Damaged || f.sawNUL.Load()
 	return err
 }

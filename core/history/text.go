@@ -91,10 +91,15 @@ func (c *Conversation) render(ctx context.Context) error {
 // Incomplete says why the conversation could not be read whole, or returns "". It knows
 // what the listing and the latest rendering have met.
 func (c *Conversation) Incomplete() string {
-	if body := c.Page.body.Load(); body != nil && body.damage != nil && !errors.Is(body.damage, fs.ErrNotExist) {
+	switch body := c.Page.body.Load(); {
+	case body == nil || c.Problem != "":
+		return c.Problem
+	case body.damage != nil && !errors.Is(body.damage, fs.ErrNotExist):
 		return body.damage.Error()
+	case body.Totals.Damaged && body.describes(c):
+		return damagedProblem
 	}
-	return c.Problem
+	return ""
 }
 
 // Text is all that can be searched of a conversation: its page, as far as that has been
