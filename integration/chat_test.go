@@ -28,8 +28,8 @@ func TestChatHasEveryPageAndFollowsIt(t *testing.T) {
 		await 'grep -q "^Plan" "$WORK/seen"'
 		{ say toolResult noise; say assistant Done; } >> sessions/live/session.jsonl
 		await 'grep -q Done "$WORK/seen"'
-		cmp "$WORK/seen" chat/shop/*_live.md
-		test "$(grep -c noise "$WORK/seen")" = 0`)
+		cmp "$WORK/seen" chat/shop/*_live.md`)
+	assert.NotContains(t, m.Sh(`cat "$WORK/seen"`), "noise")
 	m.Sh(historyShell + `say user Next >> sessions/live/session.jsonl`)
 	assert.Equal(t, "Next\n", m.Sh(`agentfs show --chat --last 1 live | grep -E '^(Plan|Done|Next)'`))
 	assert.Equal(t, 2, m.TryCLI("show", "--last", "0", "live").Code)

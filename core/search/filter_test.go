@@ -14,7 +14,7 @@ import (
 
 func toolCall(tool, file string, failed bool) string {
 	return fmt.Sprintf(`{"role":"assistant","content":[{"type":"toolCall","id":"1","name":%q,"arguments":{"path":%s}}]}
-{"role":"toolResult","toolCallId":"1","isError":%t}
+{"role":"toolResult","timestamp":"2026-03-04T06:00:00Z","toolCallId":"1","isError":%t}
 `, tool, quote(file), failed)
 }
 

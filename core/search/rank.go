@@ -2,6 +2,7 @@ package search
 
 import (
 	"math"
+	"math/bits"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -130,17 +131,30 @@ func (r *ranker) relevance(e evidence, size float64) float64 {
 	for w, frequency := range e.frequency {
 		bm25 += r.shares[w] * frequency / (frequency + saturation*(1-lengthEffect+lengthEffect*size))
 	}
+	return r.blend(bm25, e.closeness)
+}
+
+// maxRelevance is the most that a field can have with only these words.
+func (r *ranker) maxRelevance(words wordSet) float64 {
+	bm25 := 0.0
+	for w, share := range r.shares {
+		bm25 += share * float64(words>>w&1)
+	}
+	return r.blend(bm25, float64(bits.OnesCount64(words)-1)/float64(len(r.shares)-1))
+}
+
+func (r *ranker) blend(bm25, closeness float64) float64 {
 	if len(r.shares) == 1 {
 		return bm25
 	}
-	return (1-closenessShare)*bm25 + closenessShare*e.closeness
+	return (1-closenessShare)*bm25 + closenessShare*closeness
 }
 
 func (r *ranker) viewRelevance(c *candidate, view history.View, e evidence) float64 {
 	return r.relevance(e, float64(c.size[view])/max(1, r.meanSize[view]))
 }
 
-// score takes the relevance of all the conversation's text. With 1 it gives an upper bound.
+// score takes the relevance of all the conversation's text. With maxRelevance it gives an upper bound.
 func (r *ranker) score(c *candidate, pageRelevance float64) float64 {
 	sum := titleWeight*r.relevance(c.title, 1) + chatWeight*r.viewRelevance(c, history.Chat, c.chat) + pageWeight*pageRelevance
 	days := max(0, r.now.Sub(c.text.LastTurn).Hours()/24)

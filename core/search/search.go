@@ -124,7 +124,7 @@ func firstPass(ctx context.Context, tree *history.Tree, m *matcher, texts []*his
 func secondPass(ctx context.Context, tree *history.Tree, m *matcher, q Query, candidates []*candidate) (Results, error) {
 	r := newRanker(m, candidates)
 	for _, c := range candidates {
-		c.score = r.score(c, 1)
+		c.score = r.score(c, r.maxRelevance(c.possible))
 	}
 	slices.SortFunc(candidates, better)
 	best := standings{all: m.all(), matches: topList{limit: cmp.Or(q.Limit, math.MaxInt)}}
