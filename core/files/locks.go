@@ -34,7 +34,7 @@ func (t *Tree) pinned(ctx context.Context, do func() error) error {
 
 // withNames runs do while no process renames or removes anything in the tree.
 func (t *Tree) withNames(ctx context.Context, do func() error) error {
-	unlock, err := t.dir.Lock(ctx, unlinkedDir)
+	unlock, err := t.store.LockNames(ctx)
 	if errors.Is(err, fs.ErrNotExist) { // a read-only store that nobody has written to
 		return do()
 	} else if err != nil {

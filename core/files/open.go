@@ -145,7 +145,11 @@ func (f *File) admit(ctx context.Context) (_ *File, err error) {
 func (t *Tree) create(ctx context.Context, l *store.Location, at position, flag int, mode uint32) (f *File, err error) {
 	defer t.changes.Add(1)
 	if IsTranscriptName(at.name) {
-		return t.createJournal(ctx, l, at, flag, mode)
+		stored, err := l.CreateWith(journal.Empty(mode, false))
+		if err != nil {
+			return nil, err
+		}
+		return t.fileOf(ctx, stored, at, flag)
 	}
 	stored, err := l.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
 	if err != nil {
@@ -156,33 +160,6 @@ func (t *Tree) create(ctx context.Context, l *store.Location, at position, flag 
 		return nil, os.NewSyscallError("chmod", err)
 	}
 	return t.fileOf(ctx, stored, at, flag)
-}
-
-// createJournal gives the file its name only once it shows its kind.
-func (t *Tree) createJournal(ctx context.Context, l *store.Location, at position, flag int, mode uint32) (f *File, err error) {
-	temp, err := t.dir.CreateTemp(".")
-	if err != nil {
-		return nil, err
-	}
-	defer temp.Discard()
-	if _, err := temp.Write(journal.Empty(mode, false)); err != nil {
-		return nil, err
-	}
-	if gid, inherits := l.InheritedGroup(); inherits {
-		_ = temp.Chown(-1, gid) // only a member of the group may
-	}
-	from, err := t.dir.Locate(temp.Name())
-	if err != nil {
-		return nil, err
-	}
-	defer from.Close()
-	err = t.withNames(ctx, func() error {
-		if err = from.Rename(l, store.NoReplace); err == nil {
-			f, err = t.openAt(ctx, l, at, flag)
-		}
-		return err
-	})
-	return f, err
 }
 
 // openAt opens the file that has a name now, whatever its presented mode.
@@ -230,9 +207,8 @@ func (t *Tree) fileOf(ctx context.Context, stored *store.File, at position, flag
 }
 
 func (t *Tree) nodeOf(stored *store.File, at position) (*Node, error) {
-	stamp, err := stored.Stamp()
-	id, idErr := stored.ID()
-	if err = errors.Join(err, idErr); err != nil {
+	stamp, id, err := stored.Identify()
+	if err != nil {
 		return nil, err
 	}
 	return t.node(identity{id: id, inode: stamp.Inode, kind: stamp.Mode & unix.S_IFMT}, at), nil

@@ -28,6 +28,7 @@ type Dir struct {
 	open atomic.Pointer[openDir]
 
 	lastListed atomic.Pointer[listedDir]
+	spareLock  atomic.Pointer[lockFiles]
 }
 
 type openDir struct {
@@ -72,6 +73,9 @@ func (o *openDir) close() error { return errors.Join(o.file.Close(), o.root.Clos
 
 // Close releases a Dir from OpenDir. Those of a store are closed with it.
 func (d *Dir) Close() error {
+	if spare := d.spareLock.Swap(nil); spare != nil {
+		spare.close()
+	}
 	if o := d.open.Swap(nil); o != nil {
 		return o.close()
 	}

@@ -111,13 +111,40 @@ func (l *Location) Stat() (st unix.Stat_t, err error) {
 // Identify is Stat, with what File.ID would return for the same file.
 func (l *Location) Identify() (st unix.Stat_t, id string, err error) {
 	for before := inodeGeneration(l.parent, l.base); ; {
-		st, err = l.Stat()
+		if st, err = l.Stat(); err != nil {
+			return st, "", err
+		}
 		after := inodeGeneration(l.parent, l.base)
-		if err != nil || bytes.Equal(before, after) {
-			return st, fileID(st.Ino, after), err
+		if bytes.Equal(before, after) {
+			return st, fileID(st.Ino, after), nil
 		}
 		before = after // the name passed to another file in between
 	}
+}
+
+// CreateWith creates the name with its first content, so that nobody sees it empty, and
+// returns it open. It fails with EEXIST if the name exists. It does not wait for the disk.
+func (l *Location) CreateWith(content []byte) (f *File, err error) {
+	err = l.dir.At(TempName(), func(temp *Location) error {
+		if f, err = temp.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL); err != nil {
+			return err
+		}
+		if gid, inherits := l.InheritedGroup(); inherits {
+			_ = f.Chown(-1, gid) // only a member of the group may
+		}
+		if err = f.WriteAllAt(content, 0); err == nil {
+			err = temp.Rename(l, NoReplace)
+		}
+		if err != nil {
+			f.Discard()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	f.name = l.name
+	return f, nil
 }
 
 // DirID returns the File.ID of the directory that holds the name.

@@ -91,67 +91,90 @@ func (d *Dir) Lock(ctx context.Context, name string) (unlock func(), err error) 
 	return d.lock(ctx, name, Exclusive)
 }
 
+// lockFiles are the descriptors of one holder of a Dir's lock.
+//
+// A network file system forwards locks on files but not on directories, so each name
+// also has a byte of marksFile, above the open marks. If that cannot be opened or
+// locked, as on a full disk that lacks the file, the lock holds on this machine alone.
+type lockFiles struct {
+	target *File
+	marks  *File // or nil
+	at     int64 // the byte of marks
+}
+
+func (d *Dir) openLockFiles(name string) (*lockFiles, error) {
+	if name == "." {
+		if spare := d.spareLock.Swap(nil); spare != nil {
+			return spare, nil
+		}
+	}
+	target, err := d.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(path.Join(d.name, name)))
+	l := &lockFiles{target: target, at: int64(markBytes + hash.Sum64()%(markBytes/2))}
+	flag := os.O_RDWR | os.O_CREATE
+	if d.store.opts.ReadOnly {
+		flag = os.O_RDONLY
+	}
+	if state, err := d.store.state.handle(); err == nil {
+		if marks, err := state.root.OpenFile(marksFile, flag|syscall.O_NONBLOCK, fileMode); err == nil {
+			l.marks = &File{File: marks, dir: d.store.state, name: marksFile}
+		}
+	}
+	return l, nil
+}
+
+func (l *lockFiles) close() {
+	_ = l.target.Close()
+	if l.marks != nil {
+		_ = l.marks.Close()
+	}
+}
+
 func (d *Dir) lock(ctx context.Context, name string, mode LockMode) (func(), error) {
-	f, err := d.Open(name)
+	l, err := d.openLockFiles(name)
 	if err != nil {
 		return nil, err
 	}
 	unlock := func() {
-		f.Unlock()
-		_ = f.Close()
+		if l.marks != nil {
+			l.marks.UnlockByte(l.at)
+		}
+		l.target.Unlock()
+		// The Dir itself never changes, so its descriptors can serve the next holder.
+		if name != "." || l.marks == nil || d.open.Load() == nil || !d.spareLock.CompareAndSwap(nil, l) {
+			l.close()
+		}
 	}
-	if locked, _ := f.TryLock(mode); !locked {
-		done := f.ResumeHolders(WholeFile, mode)
-		interrupted := wait.For(ctx, func() { err = f.flock(mode, 0) }, unlock)
+	if locked, _ := l.target.TryLock(mode); !locked {
+		done := l.target.ResumeHolders(WholeFile, mode)
+		interrupted := wait.For(ctx, func() { err = l.target.flock(mode, 0) }, unlock)
 		done()
 		if interrupted != nil {
 			return nil, interrupted
 		}
 	}
-	if err != nil {
-		_ = f.Close()
-		return nil, err
+	if err == nil && l.marks != nil {
+		if d.store.opts.ReadOnly {
+			mode = Shared
+		}
+		if marksErr := l.marks.LockByte(ctx, l.at, mode); errors.Is(marksErr, syscall.EINTR) {
+			err = marksErr
+		}
 	}
-	unlockMachines, err := d.lockMachines(ctx, name, mode)
 	if err != nil {
 		unlock()
 		return nil, err
 	}
-	return func() {
-		unlockMachines()
-		unlock()
-	}, nil
+	return unlock, nil
 }
 
-// lockMachines extends a directory's lock to other machines. A network file system
-// forwards locks on files but not on directories, so each directory also has a
-// byte of marksFile, above the open marks. If that byte cannot be locked, as on a
-// full disk that lacks the file, the lock holds on this machine alone.
-func (d *Dir) lockMachines(ctx context.Context, name string, mode LockMode) (unlock func(), err error) {
-	state, err := d.store.state.handle()
-	if err != nil {
-		return func() {}, nil
-	}
-	flag := os.O_RDWR | os.O_CREATE
-	if d.store.opts.ReadOnly {
-		flag, mode = os.O_RDONLY, Shared
-	}
-	opened, err := state.root.OpenFile(marksFile, flag|syscall.O_NONBLOCK, fileMode)
-	if err != nil {
-		return func() {}, nil
-	}
-	f := &File{File: opened, dir: d.store.state, name: marksFile}
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(path.Join(d.name, name)))
-	at := int64(markBytes + hash.Sum64()%(markBytes/2))
-	if err := f.LockByte(ctx, at, mode); errors.Is(err, syscall.EINTR) {
-		_ = f.Close()
-		return nil, err
-	}
-	return func() {
-		f.UnlockByte(at)
-		_ = f.Close()
-	}, nil
+// LockNames serializes the renames and removals in files/.
+func (s *Store) LockNames(ctx context.Context) (unlock func(), err error) {
+	return s.unlinked.Lock(ctx, ".")
 }
 
 // LockShared keeps gc from removing blobs until unlock is called. Hold it from

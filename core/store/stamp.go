@@ -76,8 +76,14 @@ func (f *File) Stamp() (Stamp, error) {
 // ID tells the open file from all others, also from one that has its inode
 // number later. Where the disk cannot tell those apart, it is that number alone.
 func (f *File) ID() (string, error) {
+	_, id, err := f.Identify()
+	return id, err
+}
+
+// Identify returns both the Stamp and the ID.
+func (f *File) Identify() (Stamp, string, error) {
 	stamp, err := f.Stamp()
-	return fileID(stamp.Inode, inodeGeneration(int(f.Fd()), "")), err
+	return stamp, fileID(stamp.Inode, inodeGeneration(int(f.Fd()), "")), err
 }
 
 func fileID(inode uint64, generation []byte) string { return fmt.Sprintf("%d-%x", inode, generation) }

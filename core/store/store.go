@@ -44,6 +44,7 @@ type Store struct {
 	opts Options
 
 	root, blobs, sessions, state *Dir
+	unlinked                     *Dir        // only for LockNames
 	raised                       atomic.Bool // by RaiseFormat
 
 	marks openMarks
@@ -77,6 +78,7 @@ func Open(dir string, opts Options) (*Store, error) {
 	}
 	s := &Store{path: path, opts: opts}
 	s.root, s.blobs, s.sessions, s.state = s.dir(""), s.dir("blobs"), s.dir("sessions"), s.dir(".agentfs")
+	s.unlinked = s.dir(".agentfs/files-unlinked")
 	if err := s.prepare(); err != nil {
 		_ = s.Close()
 		return nil, fmt.Errorf("store %s: %w", path, err)
@@ -124,7 +126,7 @@ func (s *Store) Close() error {
 	if s.inUse != nil {
 		_ = s.inUse.Close() // nothing was written to it
 	}
-	return errors.Join(s.marks.close(), s.root.Close(), s.blobs.Close(), s.sessions.Close(), s.state.Close())
+	return errors.Join(s.marks.close(), s.root.Close(), s.blobs.Close(), s.sessions.Close(), s.state.Close(), s.unlinked.Close())
 }
 
 // Path returns the store's absolute path.
