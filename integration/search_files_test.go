@@ -102,7 +102,7 @@ func TestADamagedConversationIsNamed(t *testing.T) {
 		zero .agentfs/files/start.jsonl 200
 		zero .agentfs/files/middle.jsonl $(($(wc -c < .agentfs/files/middle.jsonl) / 2))
 		zero sessions/*/*zeroed.jsonl 500000`)
-	for _, args := range []string{"search opening", "search absent", "ls --all"} {
+	for _, args := range []string{"search opening", "search absent", "ls --all", "ls --edited a.go"} {
 		stderr := m.TryCLI(strings.Fields(args)...).Stderr
 		for _, name := range []string{"files/middle.jsonl", "files/start.jsonl", "sessions/zeroed/session.jsonl"} {
 			assert.Equal(t, 1, strings.Count(stderr, "cannot read all of "+name), "%s: %s", args, stderr)

@@ -56,7 +56,6 @@ func list(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	defer warnIncomplete(c, conversations...)
 	if width := terminalWidth(); width > 0 && !c.Bool("json") {
 		return printRecent(c.App.Writer, conversations, width)
 	}
@@ -90,9 +89,14 @@ func listConversations(c *cli.Context, filter search.Filter) ([]*history.Convers
 		return nil, err
 	}
 	defer done()
+	all, err := tree.Conversations(c.Context)
+	if err != nil {
+		return nil, err
+	}
+	defer warnIncomplete(c, all...) // the filter may have missed any of those
 	progress, endProgress := renderProgress()
 	defer endProgress()
-	return filter.Select(c.Context, tree, progress)
+	return filter.Apply(c.Context, tree, all, progress)
 }
 
 // printRecent prints a row of at most width columns for each conversation, the latest turn first.

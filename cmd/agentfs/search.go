@@ -59,7 +59,7 @@ func runSearch(c *cli.Context) error {
 	} else {
 		err = printResults(c.App.Writer, append(results.Matches, results.NearMisses...), liveMountpoint(c))
 	}
-	warnIncomplete(c, results.Searched...)
+	warnIncomplete(c, results.All...)
 	switch {
 	case err != nil:
 		return err

@@ -21,7 +21,8 @@ const (
 
 // clean returns text without terminal control, marks that reorder it, or base64.
 func clean(text string) string {
-	if text = sink.Clean(text); !ascii.ValidString(text) {
+	text = sink.Clean(text)
+	if !ascii.ValidString(text) {
 		text = strings.Map(func(r rune) rune {
 			switch {
 			case r == '\u2028', r == '\u2029':

@@ -87,7 +87,8 @@ func trimBlank(text string) string {
 func quoted(text string) string {
 	var out strings.Builder
 	for l := range strings.Lines(text) {
-		if out.WriteByte('>'); l != "\n" {
+		out.WriteByte('>')
+		if l != "\n" {
 			out.WriteByte(' ')
 		}
 		out.WriteString(l)

@@ -41,7 +41,8 @@ func prose(text string, typed bool) string {
 		case typed && pasted(lines[:n]):
 			for n < len(lines) && blank(lines[n]) {
 				next := lines[n+1:]
-				if next = next[:paragraphLength(next)]; !pasted(next) {
+				next = next[:paragraphLength(next)]
+				if !pasted(next) {
 					break
 				}
 				n += 1 + len(next)
@@ -91,7 +92,8 @@ func copyFence(out *strings.Builder, lines []string) int {
 	for n < len(lines) {
 		l := lines[n]
 		n++
-		if bare := strings.Trim(l, " \t"); len(bare) >= length && leading(bare, mark) == len(bare) && leading(l, " \t") < indent+4 {
+		bare := strings.Trim(l, " \t")
+		if len(bare) >= length && leading(bare, mark) == len(bare) && leading(l, " \t") < indent+4 {
 			break
 		}
 		code.WriteString(l[min(indent, leading(l, " \t")):])
@@ -180,7 +182,8 @@ func withoutSpans(l string, table bool) (bare string, ok bool) {
 	var out strings.Builder
 	for {
 		before, _, found := strings.Cut(l, "`")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String(), true
 		}
 		l = l[len(before):]

@@ -114,7 +114,7 @@ func (r *renderer) event(e conversation.Event) {
 		r.heading(AssistantRole, "## Task", formatTime(e.Time), inline(e.Text), inline(e.ID))
 	case conversation.Reply:
 		r.chatHeading(e, "## "+e.Text)
-		r.settleCalls("")
+		r.endCalls("")
 		r.heading(AssistantRole, "## "+e.Text, formatTime(e.Time), inline(e.Name), inline(e.ID))
 	case conversation.Section:
 		if !strings.HasPrefix(e.Name, "Message") { // the Chat view leaves out what the agent injects

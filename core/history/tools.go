@@ -22,7 +22,7 @@ type call struct {
 	ID            uint64
 	Name, Subject string
 	Edits         []string // the files that it changes, unless it fails
-	Settled       bool     // it has had its result, or its reply is over
+	Done          bool     // it has had its result, or its reply is over
 }
 
 func (r *renderer) call(e conversation.Event) {
@@ -32,7 +32,7 @@ func (r *renderer) call(e conversation.Event) {
 	writeValue(&text, e.Value, 0)
 	r.block(ToolRole, r.fenced(text.String(), ""))
 	edits := r.chatCall(e)
-	if !slices.ContainsFunc(r.Calls, func(c call) bool { return !c.Settled }) {
+	if !slices.ContainsFunc(r.Calls, func(c call) bool { return !c.Done }) {
 		r.Calls = nil
 	}
 	if e.CallID != "" {
@@ -52,11 +52,11 @@ func subjectOf(arguments gjson.Result) (subject string) {
 	return subject
 }
 
-// settleCalls settles the call with an id or, for "", all of them.
-func (r *renderer) settleCalls(id string) {
+// endCalls marks the call with an id as done or, for "", all of them.
+func (r *renderer) endCalls(id string) {
 	r.Calls = slices.Clone(r.Calls)
 	for i, c := range r.Calls {
-		r.Calls[i].Settled = c.Settled || id == "" || c.ID == conversation.Hash(id)
+		r.Calls[i].Done = c.Done || id == "" || c.ID == conversation.Hash(id)
 	}
 }
 
@@ -66,13 +66,14 @@ func (r *renderer) result(e conversation.Event) {
 		title = "### Error: "
 	}
 	if i := slices.IndexFunc(r.Calls, func(c call) bool { return c.ID == conversation.Hash(e.CallID) }); i >= 0 {
-		if name = cmp.Or(name, r.Calls[i].Name); len(r.Calls) > 1 {
+		name = cmp.Or(name, r.Calls[i].Name)
+		if len(r.Calls) > 1 {
 			subject = literal(r.Calls[i].Subject)
 		}
 		if e.Failed {
 			r.failedEdits(r.Calls[i].Edits)
 		}
-		r.settleCalls(e.CallID)
+		r.endCalls(e.CallID)
 	}
 	r.heading(ToolRole, title+cmp.Or(name, "tool"), subject, formatTime(e.Time), inline(e.ID))
 	r.resultAt = r.written()

@@ -61,10 +61,11 @@ func (f Filter) Select(ctx context.Context, tree *history.Tree, progress history
 	if err != nil {
 		return nil, err
 	}
-	return f.apply(ctx, tree, all, progress)
+	return f.Apply(ctx, tree, all, progress)
 }
 
-func (f Filter) apply(ctx context.Context, tree *history.Tree, all []*history.Conversation, progress history.Progress) ([]*history.Conversation, error) {
+// Apply is Select among conversations that have been listed.
+func (f Filter) Apply(ctx context.Context, tree *history.Tree, all []*history.Conversation, progress history.Progress) ([]*history.Conversation, error) {
 	kept, err := slices.Clone(all), f.Check()
 	if err == nil && f.Project != "" {
 		kept, err = history.InProject(kept, f.Project)

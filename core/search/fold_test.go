@@ -45,7 +45,7 @@ func TestSpellingsFindEachOtherAndAreMarked(t *testing.T) {
 	f := newFixture(t)
 	for _, group := range groups {
 		for _, spelling := range group {
-			f.add(strings.Repeat("x", 1+len(f.results(words("-")).Searched)), said("user", "ẞ İ \u212a "+spelling+" end"))
+			f.add(strings.Repeat("x", 1+len(f.results(words("-")).All)), said("user", "ẞ İ \u212a "+spelling+" end"))
 		}
 	}
 	for _, group := range groups {

@@ -40,8 +40,8 @@ type Results struct {
 	More bool
 	// NearMisses lack one word, and still outrank the last of the Matches.
 	NearMisses []Result
-	// Searched are all conversations that passed the filter.
-	Searched []*history.Conversation
+	// All are the store's conversations. Any that is Incomplete may hide a match, whatever the filter.
+	All []*history.Conversation
 }
 
 // candidate is a conversation that a search covers.
@@ -66,7 +66,7 @@ func Run(ctx context.Context, tree *history.Tree, q Query) (Results, error) {
 	if err != nil {
 		return Results{}, err
 	}
-	searched, err := q.apply(ctx, tree, all, q.Progress)
+	searched, err := q.Apply(ctx, tree, all, q.Progress)
 	if err != nil {
 		return Results{}, err
 	}
@@ -91,7 +91,7 @@ func Run(ctx context.Context, tree *history.Tree, q Query) (Results, error) {
 		return Results{}, err
 	}
 	results, err := secondPass(ctx, tree, m, q, candidates)
-	results.Searched = searched
+	results.All = all
 	return results, err
 }
 
