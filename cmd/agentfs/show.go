@@ -82,10 +82,7 @@ func pagePath(c *cli.Context, name string) string {
 }
 
 func newHistory(r *repo.Repo) *history.Tree {
-	return history.Open(history.Options{
-		Store: r.Store, Sessions: r.Sessions, CacheDir: history.CacheDir(r.Store.Path()),
-		Files: r.Files,
-	})
+	return history.Open(history.Options{Store: r.Store, Sessions: r.Sessions, Files: r.Files, CacheDir: history.CacheDir(r.Store.Path())})
 }
 
 // openHistory opens the conversations of the command's store, which must exist, and
@@ -95,12 +92,33 @@ func openHistory(c *cli.Context) (_ *history.Tree, done func(), _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := adopt.CatchUp(c.Context, r.Store.Path(), r.Store.Log()); err != nil {
-		r.Store.Log().Warn("what is newest in a followed source may be missing", "cause", err)
-	}
-	tree := newHistory(r)
+	tree := currentHistory(c, r)
 	return tree, func() {
 		tree.Close()
 		_ = r.Close()
 	}, nil
+}
+
+// currentHistory is newHistory, after importing what is new in followed sources.
+func currentHistory(c *cli.Context, r *repo.Repo) *history.Tree {
+	if err := adopt.CatchUp(c.Context, r.Store.Path(), r.Store.Log()); err != nil {
+		r.Store.Log().Warn("what is newest in a followed source may be missing", "cause", err)
+	}
+	return newHistory(r)
+}
+
+// withConversation calls use with the conversation that the first argument names.
+func withConversation(c *cli.Context, opts store.Options, use func(*repo.Repo, *history.Conversation) error) error {
+	r, err := openRepo(c, opts)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	tree := currentHistory(c, r)
+	defer tree.Close()
+	found, err := tree.Resolve(c.Context, pagePath(c, c.Args().First()))
+	if err != nil {
+		return err
+	}
+	return use(r, found)
 }

@@ -103,6 +103,7 @@ func (d *Decoder) codexHeader(p object) {
 	d.Subagent = source.get("subagent").Exists()
 	learn(&d.Parent, cmp.Or(p.str("parent_thread_id"), source.object("subagent").object("thread_spawn").str("parent_thread_id"),
 		p.str("forked_from_id"), p.object("history_base").str("thread_id")))
+	d.NeedsParent = p.get("history_base").IsObject()
 }
 
 // codexPart returns the second id in rollout-<time>-<thread>_<id>.jsonl, the name of a file

@@ -93,6 +93,8 @@ type Facts struct {
 	// Subagent, was started by.
 	Parent   string
 	Subagent bool
+	// NeedsParent says that the file refers to earlier turns in another, and has no copy of them.
+	NeedsParent bool
 	// Writer is the agent, where the records tell it from another with the same format.
 	Writer string
 	// Part is "" for the file that a conversation starts in. Those that continue it sort in order.

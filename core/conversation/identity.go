@@ -47,6 +47,8 @@ type Info struct {
 	// Parent is the ID of the conversation that this one is a fork or a Subagent of.
 	Parent   string
 	Subagent bool
+	// NeedsParent says that its earlier turns are only in the Parent's files.
+	NeedsParent bool
 	// ResumeID is the id that its agent resumes it by, or "" if the agent cannot.
 	ResumeID          string
 	Started, LastTurn time.Time
@@ -195,7 +197,8 @@ func join(group []*Transcript) *Conversation {
 	c := &Conversation{First: first, Format: first.writer()}
 	c.Info = Info{
 		ID: cmp.Or(first.ID, withoutExtensions(path.Base(first.Path))), ResumeID: first.ID, Agent: c.Format.Name,
-		Parent: first.Parent, Subagent: first.Subagent, Started: cmp.Or(first.Started, first.Modified).UTC(),
+		Parent: first.Parent, Subagent: first.Subagent, NeedsParent: first.NeedsParent,
+		Started: cmp.Or(first.Started, first.Modified).UTC(),
 	}
 	var title Summary
 	for i, t := range group {

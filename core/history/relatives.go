@@ -1,0 +1,88 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+)
+
+// Main returns the conversation that started a subagent, through any number of others,
+// or else c itself.
+func (c *Conversation) Main() *Conversation {
+	for c.Subagent && c.parent != nil {
+		c = c.parent
+	}
+	return c
+}
+
+// Ancestors returns the stored conversations that c is a fork or a subagent of, the nearest first.
+func (c *Conversation) Ancestors() (ancestors []*Conversation) {
+	for above := c.parent; above != nil; above = above.parent {
+		ancestors = append(ancestors, above)
+	}
+	return ancestors
+}
+
+// Bases returns the Ancestors whose files the agent needs to resume c.
+func (c *Conversation) Bases() (bases []*Conversation) {
+	for ; c.NeedsParent && c.parent != nil; c = c.parent {
+		bases = append(bases, c.parent)
+	}
+	return bases
+}
+
+// WithSubagents returns c, followed by its subagents at every depth.
+func (c *Conversation) WithSubagents() []*Conversation {
+	all := []*Conversation{c}
+	for _, subagent := range c.Subagents {
+		all = append(all, subagent.WithSubagents()...)
+	}
+	return all
+}
+
+// PathsToRemove returns the paths in a mount of all that belongs to c, with its copies and
+// subagents. Some lie within others. It fails if a fork would lose its earlier turns.
+func (c *Conversation) PathsToRemove(ctx context.Context) ([]string, error) {
+	tree := c.Page.tree
+	all, err := tree.conversations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	removed := c.WithSubagents()
+	isRemoved := func(other *Conversation) bool {
+		return slices.ContainsFunc(removed, func(r *Conversation) bool { return r.Page == other.Page })
+	}
+	for _, other := range all {
+		if !isRemoved(other) && slices.ContainsFunc(other.Bases(), isRemoved) {
+			return nil, fmt.Errorf("the fork %s has no copy of the turns of %s, and would lose them: remove the fork first", other.ID, c.ID)
+		}
+	}
+	var paths []string
+	for _, part := range removed {
+		for _, f := range part.Files {
+			paths = append(append(paths, f.Side...), f.Path)
+		}
+	}
+	if c.Session { // its directory has all else that is in sessions/
+		paths = slices.DeleteFunc(paths, func(name string) bool { return sessionDir(name) != "" })
+		paths = append(paths, "sessions/"+c.ID)
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), tree.lacksFile), nil
+}
+
+// lacksFile reports whether a path is in files/, and names nothing.
+func (t *Tree) lacksFile(name string) bool {
+	name, inFiles := strings.CutPrefix(name, "files/")
+	if !inFiles {
+		return false
+	}
+	tree, err := t.files()
+	if err == nil {
+		_, err = tree.Stat(name)
+	}
+	return errors.Is(err, fs.ErrNotExist)
+}

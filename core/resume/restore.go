@@ -1,0 +1,158 @@
+package resume
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"agentfs/core/agents"
+	"agentfs/core/history"
+	"agentfs/core/store"
+	"agentfs/core/transcript"
+)
+
+// restore puts back a conversation's files, and returns where the agent has its latest transcript.
+func (p *preparation) restore(ctx context.Context, c *history.Conversation) (latest string, err error) {
+	if c.Session {
+		return p.restoreSession(ctx, c)
+	}
+	var needed []*history.Conversation
+	if p.agent == agents.Codex { // a fork refers to its parent's file, and each subagent is a thread
+		needed = append(c.Bases(), c.WithSubagents()[1:]...)
+	}
+	for _, thread := range append(needed, c) {
+		for _, f := range thread.Files {
+			if f.Copy {
+				continue
+			}
+			if latest, err = p.destination(thread, f.Path); err != nil {
+				return "", err
+			}
+			if err := p.restoreFile(f.Path, latest, true); err != nil {
+				return "", err
+			}
+		}
+	}
+	if p.agent == agents.Codex {
+		return latest, nil
+	}
+	return latest, p.restoreSideFiles(c, filepath.Dir(latest))
+}
+
+// restoreSideFiles puts subagents' transcripts, saved outputs and the like in the same
+// place relative to the transcript, which is in dir. Any copy of it may have them.
+func (p *preparation) restoreSideFiles(c *history.Conversation, dir string) error {
+	for _, f := range c.Files {
+		names := f.Side
+		for _, subagent := range c.WithSubagents()[1:] {
+			if store.Within(subagent.Transcript, path.Dir(f.Path)) {
+				names = append(names[:len(names):len(names)], subagent.Transcript)
+			}
+		}
+		for _, name := range names {
+			relative, err := filepath.Rel(path.Dir(f.Path), name)
+			if dest := filepath.Join(dir, relative); err == nil && store.Within(dest, p.dirs[0]) {
+				if err := p.restoreFile(name, dest, false); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// restoreFile puts back a file or a directory of files/, if the store has it.
+func (p *preparation) restoreFile(stored, dest string, isTranscript bool) error {
+	tree, err := p.repo.Files()
+	if err != nil {
+		return err
+	}
+	name := strings.TrimPrefix(stored, "files/")
+	info, err := tree.Stat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && !isTranscript:
+		return nil
+	case err != nil:
+		return err
+	case info.Type() == syscall.S_IFDIR:
+		entries, err := tree.ReadDir(name)
+		for _, e := range entries {
+			if err == nil {
+				err = p.restoreFile(path.Join(stored, e.Name), filepath.Join(dest, e.Name), false)
+			}
+		}
+		return err
+	case info.Type() != syscall.S_IFREG, path.Ext(name) == ".lock", !isTranscript && ownName(name) != path.Base(name):
+		return nil
+	}
+	f, err := tree.Export(name)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return p.put(source{f, info.Size, info.Mtime, isTranscript}, dest)
+}
+
+// restoreSession gives oh-my-pi a session of sessions/ in the stored form, which is its
+// own, with the artifacts and blobs.
+func (p *preparation) restoreSession(ctx context.Context, c *history.Conversation) (string, error) {
+	s, err := p.repo.Sessions.Get(c.ID)
+	if err != nil {
+		return "", err
+	}
+	dest, err := p.destination(c, s.File())
+	if err != nil {
+		return "", err
+	}
+	sessions, artifacts := p.repo.Store.Sessions(), strings.TrimSuffix(s.File(), ".jsonl")
+	err = p.restoreBlobs(ctx, path.Dir(c.Transcript))
+	if _, statErr := sessions.Lstat(artifacts); err == nil && statErr == nil {
+		err = sessions.Walk(artifacts, func(name string, kind fs.FileMode, err error) error {
+			if err != nil || !kind.IsRegular() {
+				return err
+			}
+			return p.restorePlain(sessions, name, strings.TrimSuffix(dest, ".jsonl")+name[len(artifacts):], false)
+		})
+	}
+	if err != nil {
+		return "", err
+	}
+	return dest, p.restorePlain(sessions, s.File(), dest, true)
+}
+
+// restoreBlobs gives oh-my-pi the blobs of every transcript below a path in a mount.
+func (p *preparation) restoreBlobs(ctx context.Context, session string) error {
+	home, err := p.agent.Home()
+	if err != nil {
+		return err
+	}
+	return p.repo.Sessions.Walk(ctx, func(e transcript.Entry) error {
+		if e.Transcript == nil || !store.Within(e.Path, session) {
+			return nil
+		}
+		blobs, err := e.Transcript.Blobs(ctx)
+		for hash := range blobs {
+			if err == nil {
+				err = p.restorePlain(p.repo.Store.Blobs(), hash.String(), filepath.Join(home, "blobs", hash.String()), false)
+			}
+		}
+		return err
+	})
+}
+
+func (p *preparation) restorePlain(dir *store.Dir, name, dest string, isTranscript bool) error {
+	f, err := dir.Open(name)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	return p.put(source{f, info.Size(), info.ModTime(), isTranscript}, dest)
+}
