@@ -32,7 +32,7 @@ func (j *Journal) draft(f *store.File) (*draft, error) {
 	if err := j.ReleaseTime(f); err != nil {
 		return nil, err
 	}
-	if j.torn { // what the record promises must not come true with other bytes
+	if j.torn { // shorten the record first, or it would present the new bytes as its missing text
 		if err := errors.Join(j.rewrite(f, j.last), j.hint(f)); err != nil {
 			return nil, err
 		}
@@ -87,7 +87,7 @@ func (j *Journal) commit(d *draft) error {
 		j.apply(p)
 	}
 	if len(d.records) > 1 {
-		_ = j.hint(d.f) // an older hint is slower, and as right
+		_ = j.hint(d.f) // an older hint is still correct, and only makes stat slower
 	}
 	return nil
 }
@@ -185,7 +185,8 @@ func Wrap(f *store.File, size int64, mode uint32) error {
 	if d.finish() == nil {
 		d.err = f.Sync()
 	}
-	if d.write(d.records[0].encode(h.encode(), h.Salt), 0); d.err != nil {
+	d.write(d.records[0].encode(h.encode(), h.Salt), 0)
+	if d.err != nil {
 		_ = f.Truncate(size)
 	}
 	return d.err

@@ -118,7 +118,7 @@ func (j *Journal) install(f *store.File, write chain, mtime int64, sync func() e
 	if err != nil {
 		return err
 	}
-	if j.torn && !j.saltLost { // what the record promises must not come true with the new chain's bytes
+	if j.torn && !j.saltLost { // shorten the record first, or it would present the new chain as its missing text
 		if err := j.rewrite(f, j.last); err != nil {
 			return err
 		}

@@ -134,11 +134,13 @@ func (c *Compression) Encode(ctx context.Context, scratch *store.File, backgroun
 					err = store.Errorf(syscall.EIO, "a frame did not decode to its text")
 				}
 			}
-			if <-previous; err == nil && n > 0 {
+			<-previous
+			if err == nil && n > 0 {
 				err = scratch.WriteAllAt(stored, c.stored)
 				c.table.frames, c.stored = append(c.table.frames, frame{size: int64(len(stored)), textSize: int64(n)}), c.stored+int64(len(stored))
 			}
-			if close(done); err != nil || n == 0 {
+			close(done)
+			if err != nil || n == 0 {
 				return err
 			}
 			if background {

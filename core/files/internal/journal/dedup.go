@@ -22,7 +22,7 @@ const (
 	decodeStep  = 128 << 10
 
 	block = 4096
-	// remembered is how many short strings are kept in mind, to see them repeat.
+	// remembered is how many short strings are tracked, to detect their repeats.
 	remembered = 1 << 14
 )
 

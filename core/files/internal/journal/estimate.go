@@ -1,7 +1,7 @@
 package journal
 
 import (
-	"errors"
+	"bufio"
 	"hash/maphash"
 	"io"
 	"strconv"
@@ -17,69 +17,67 @@ const (
 	tableEntry = 84
 )
 
+var estimateSeed = maphash.MakeSeed()
+
 // Estimator predicts the disk that compressed transcripts would take. It does not
-// decode, so it takes any run of the right characters and length for canonical.
+// decode, so it takes any run of the right characters and length for canonical base64.
 // The zero value has seen nothing.
 type Estimator struct {
 	// spent has the bytes that each string has taken as text, or -1 once it is a blob.
 	spent map[uint64]int64
+	input []byte
 
-	hash   maphash.Hash // of the current run
-	length int64
-	run    []byte // its start
-
-	text                   []byte // of the current frame
-	frames, plain          int64
+	// The rest is about the current transcript.
+	frame                  []byte
+	frames, text           int64
 	sampledText, sampledTo int64
 }
 
 // Add reads a transcript, and returns the disk for it and for the blobs that no
 // earlier one has.
 func (e *Estimator) Add(r io.Reader) (int64, error) {
-	*e = Estimator{spent: e.spent, hash: e.hash, run: e.run, text: e.text[:0]}
-	var blobs, shown, overlong int64
-	endRun := func(whole bool) {
-		if kept, added := e.judge(whole); kept {
-			blobs, shown = blobs+added, shown+1
-			e.addText(strconv.AppendUint([]byte("blob:sha256:"), e.hash.Sum64(), 16))
-		} else {
-			e.addText(e.run)
-			overlong += e.length - int64(len(e.run))
-		}
-		e.restart()
+	if e.spent == nil {
+		e.spent, e.input = map[uint64]int64{}, make([]byte, decodeStep)
 	}
-	e.restart()
-	for buf := make([]byte, decodeStep); ; {
-		n, err := r.Read(buf)
-		c := scan(buf[:n])
-		if e.extend(buf[:c.lead]); c.lead < n {
-			endRun(true)
-			done := c.lead
-			for _, r := range c.inner {
-				e.addText(buf[done:r.start])
-				e.extend(buf[r.start:r.end])
-				endRun(true)
-				done = r.end
+	*e = Estimator{spent: e.spent, input: e.input, frame: e.frame[:0]}
+	var blobDisk, references int64
+	pieces := bufio.NewScanner(r)
+	pieces.Buffer(e.input, 2*maxString)
+	pieces.Split(splitBetweenRuns)
+	for pieces.Scan() {
+		c, done := scan(pieces.Bytes()), 0
+		for _, r := range append([]run{{0, c.lead}}, c.inner...) {
+			key := maphash.Bytes(estimateSeed, c.data[r.start:r.end])
+			if added, isBlob := e.judge(key, int64(r.end-r.start)); isBlob {
+				e.addText(c.data[done:r.start])
+				e.addText(strconv.AppendUint([]byte("blob:sha256:"), key, 16))
+				blobDisk, references, done = blobDisk+added, references+1, r.end
 			}
-			e.addText(buf[done : n-c.trail])
-			e.extend(buf[n-c.trail : n])
 		}
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return 0, err
-		}
+		e.addText(c.data[done:])
 	}
-	endRun(false)
 	e.endFrame()
-	compressed := int64(float64(e.plain)*float64(e.sampledTo)/float64(max(e.sampledText, 1))) + overlong/4*3 + shown*tableEntry + recordSize
+	compressed := int64(float64(e.text)*float64(e.sampledTo)/float64(max(e.sampledText, 1))) + references*tableEntry + recordSize
 	compressed += parityRange{To: compressed}.sectionSize()
-	return OnDisk(emptySize+min(compressed, e.plain+overlong+shown*recordSize)) + blobs, nil
+	return OnDisk(emptySize+min(compressed, e.text+references*recordSize)) + blobDisk, pieces.Err()
+}
+
+// splitBetweenRuns is a bufio.SplitFunc that cuts no string which could become a blob.
+func splitBetweenRuns(data []byte, atEOF bool) (int, []byte, error) {
+	n := len(data)
+	if !atEOF && n <= maxString {
+		n -= trailing(data)
+	}
+	if n == 0 {
+		return 0, nil, nil
+	}
+	return n, data[:n], nil
 }
 
 func (e *Estimator) addText(text []byte) {
-	e.plain += int64(len(text))
-	if e.text = append(e.text, text...); len(e.text) >= frameSize-2*decodeStep {
+	e.text += int64(len(text))
+	e.frame = append(e.frame, text...)
+	if len(e.frame) >= frameSize-decodeStep {
 		e.endFrame()
 	}
 }
@@ -88,37 +86,22 @@ func (e *Estimator) endFrame() {
 	if e.frames < sampledFrames || e.frames%sampledFrames == 0 {
 		buf := frameBuffers.Get().(*frameBuffer)
 		defer frameBuffers.Put(buf)
-		e.sampledText, e.sampledTo = e.sampledText+int64(len(e.text)), e.sampledTo+int64(len(encodeFrame(e.text, buf)))
+		e.sampledText += int64(len(e.frame))
+		e.sampledTo += int64(len(encodeFrame(e.frame, buf)))
 	}
-	e.frames, e.text = e.frames+1, e.text[:0]
+	e.frames, e.frame = e.frames+1, e.frame[:0]
 }
 
-func (e *Estimator) restart() {
-	e.hash.Reset()
-	e.length, e.run = 0, e.run[:0]
-}
-
-func (e *Estimator) extend(run []byte) {
-	_, _ = e.hash.Write(run)
-	e.length += int64(len(run))
-	e.run = append(e.run, run[:min(len(run), decodeStep-len(e.run))]...)
-}
-
-// judge decides on the current run as a Deduplicator would.
-func (e *Estimator) judge(whole bool) (kept bool, added int64) {
-	if !whole || !candidate(e.length) {
-		return false, 0
+// judge decides on a string as a Deduplicator would, and returns the disk that its blob adds.
+func (e *Estimator) judge(key uint64, length int64) (added int64, isBlob bool) {
+	if !candidate(length) || e.spent[key] < 0 {
+		return 0, candidate(length)
 	}
-	if e.spent == nil {
-		e.spent = map[uint64]int64{}
-	}
-	key, blob := e.hash.Sum64(), OnDisk(e.length/4*3-2)
-	if e.spent[key] < 0 {
-		return true, 0
-	}
-	if e.spent[key] += e.length; e.spent[key] < blob+recordSize {
-		return false, 0
+	added = OnDisk(length/4*3 - 2)
+	e.spent[key] += length
+	if e.spent[key] < added+recordSize {
+		return 0, false
 	}
 	e.spent[key] = -1
-	return true, blob
+	return added, true
 }

@@ -6,6 +6,10 @@
 // That write commits a change: whatever lies beyond what it describes is
 // ignored. So a change that is cut short, by a kill or by a full disk, has not
 // happened.
+//
+// The presented file is what a reader sees, and the stored file is what is on the
+// disk. The package may import core/store, core/blobstore, core/transcript and
+// core/internal, and knows nothing of names, the trash or who holds which lock.
 package journal
 
 import (

@@ -85,7 +85,8 @@ func (p *pack) read(f *store.File, dst []byte, off int64) (n int, err error) {
 		if err == nil {
 			n += copy(dst[n:], e.text[off+int64(n)-e.frame.textAt:])
 		}
-		if decoded.release(e); err != nil {
+		decoded.release(e)
+		if err != nil {
 			return n, err
 		}
 		if sequential && i > 0 { // its buffer is in the processor's cache, and can take the next frame
@@ -110,14 +111,10 @@ var decoder = sync.OnceValue(func() *zstd.Decoder {
 	return d
 })
 
-// decode returns the frame's text, in buf. With a textSize of 0, any will do.
-func (fr *frame) decode(f *store.File, buf []byte) ([]byte, error) {
-	buf, stored := buf[:maxStoredFrame:maxStoredFrame], buf[maxStoredFrame:]
-	if int64(len(stored)) < fr.size {
-		more := frameBuffers.Get().(*frameBuffer)
-		defer frameBuffers.Put(more)
-		stored = more[:]
-	}
+// decode returns the frame's text, in buf.
+func (fr *frame) decode(f *store.File, buf *frameBuffer) ([]byte, error) {
+	stored := frameBuffers.Get().(*frameBuffer)
+	defer frameBuffers.Put(stored)
 	_, err := f.ReadAt(stored[:fr.size], fr.at)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -125,7 +122,7 @@ func (fr *frame) decode(f *store.File, buf []byte) ([]byte, error) {
 	var head zstd.Header
 	if err == nil && head.Decode(stored[:fr.size]) == nil && head.HasCheckSum {
 		text, err := decoder().DecodeAll(stored[:fr.size], buf[:0])
-		if err == nil && (fr.textSize == 0 || int64(len(text)) == fr.textSize) {
+		if err == nil && int64(len(text)) == fr.textSize {
 			return text, nil
 		}
 	}
@@ -141,7 +138,7 @@ func (j *Journal) Verify(f *store.File) error {
 	buf := frameBuffers.Get().(*frameBuffer)
 	defer frameBuffers.Put(buf)
 	for i := range p.frames {
-		if _, err := p.frames[i].decode(f, buf[:]); err != nil {
+		if _, err := p.frames[i].decode(f, buf); err != nil {
 			return err
 		}
 	}

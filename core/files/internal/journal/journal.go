@@ -27,7 +27,7 @@ type Journal struct {
 	// dead estimates the stored bytes that later records hide.
 	dead int64
 
-	// torn says that last promises more on disk than is there, as after a power cut.
+	// torn says that the stored file is shorter than its last record says, as after a power cut.
 	torn bool
 	// damage is the first unreadable record. If endLost is set, no good one follows.
 	damage  error
@@ -150,7 +150,8 @@ func (j *Journal) follow(f *store.File) error {
 				return err
 			}
 		}
-		if j.heldKnown = false; p.Flags&flagTable != 0 {
+		j.heldKnown = false
+		if p.Flags&flagTable != 0 {
 			if err := j.applyTable(f, p); err != nil {
 				return err
 			}

@@ -209,7 +209,8 @@ func (s *Salvage) copyGap(g *gap) error {
 		}
 	}
 	// The blob that went with this text is unknown. The last record may have had none.
-	if s.text(held); g.to < s.source.stored || len(s.line) > 0 {
+	s.text(held)
+	if g.to < s.source.stored || len(s.line) > 0 {
 		s.lose()
 	}
 	return nil

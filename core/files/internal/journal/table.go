@@ -48,7 +48,8 @@ func (t *table) encode() []byte {
 		put(f.size, f.textSize)
 	}
 	for _, p := range t.parts {
-		if put(p.hole, p.text, p.shown); p.shown > 0 {
+		put(p.hole, p.text, p.shown)
+		if p.shown > 0 {
 			put(p.skip, p.blobSize)
 			out = append(out, p.hash[:]...)
 		}
@@ -133,7 +134,8 @@ func (j *Journal) applyTable(f *store.File, r storedRecord) error {
 		for _, p := range t.parts {
 			off += p.hole
 			j.spans.set(span{off: off, end: off + p.text, stream: j.index.Size(at)}, j.hide)
-			if at, off = at+p.text, off+p.text; p.shown > 0 {
+			at, off = at+p.text, off+p.text
+			if p.shown > 0 {
 				j.spans.set(span{off: off, end: off + p.shown, stream: j.index.Size(at) + p.skip}, j.hide)
 				j.index.Add(extent.Ref{Start: at, End: at + referenceSize, Hash: p.hash, Size: p.blobSize, Length: p.skip + p.shown})
 				at, off = at+referenceSize, off+p.shown

@@ -66,7 +66,8 @@ func (j *Journal) ReadText(f *store.File, blobs *extent.Reader, p []byte, off in
 				return done, err
 			}
 			rest = rest[n:][:min(lost, int64(len(rest)-n))]
-			if clear(rest); int64(len(rest)) == lost {
+			clear(rest)
+			if int64(len(rest)) == lost {
 				rest[lost-1] = '\n'
 			}
 			done += len(rest)

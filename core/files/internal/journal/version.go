@@ -100,21 +100,15 @@ func (j *Journal) sumLines(f *store.File, blobs *extent.Reader, end int64) (mark
 	return lines, err
 }
 
-// versionUpTo is the Version, but for TextSize, of the file's first bytes.
-func (j *Journal) versionUpTo(f *store.File, blobs *extent.Reader, size int64) (transcript.Version, error) {
+// Version identifies the present content.
+func (j *Journal) Version(f *store.File, blobs *extent.Reader) (transcript.Version, error) {
+	size := j.last.Size
 	lines, err := j.sumLines(f, blobs, size)
 	if err != nil {
 		return transcript.Version{}, err
 	}
 	_, all, err := j.sum(f, blobs, lines, size, true)
-	return transcript.Version{Size: size, Generation: all.sum, Checksum: lines.sum, Checked: lines.off}, err
-}
-
-// Version names the present content.
-func (j *Journal) Version(f *store.File, blobs *extent.Reader) (transcript.Version, error) {
-	v, err := j.versionUpTo(f, blobs, j.last.Size)
-	v.TextSize = j.textView().Size(j.last.Size)
-	return v, err
+	return transcript.Version{Size: size, TextSize: j.textView().Size(size), Generation: all.sum, Checksum: lines.sum, Checked: lines.off}, err
 }
 
 // KeepsLines reports whether the file starts with the whole lines of a version.

@@ -138,7 +138,7 @@ func (j *Journal) leadToBlob(d *draft, dedup *Deduplicator, c *chunk, off, held 
 	r := d.last()
 	r.Text -= held
 	r.Hash, r.BlobSize, r.Shown = h, uint32(size), uint32(held)
-	// What an fsync has promised must stay on the disk at every moment.
+	// Text that was synced must not be overwritten before its replacement is durable.
 	durable := r.Flags&flagSynced != 0
 	if durable {
 		if err := dedup.blobs.Sync([]blobstore.Hash{h}); err != nil {

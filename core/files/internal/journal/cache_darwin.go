@@ -1,3 +1,0 @@
-package journal
-
-func adviseHugePage([]byte) {}

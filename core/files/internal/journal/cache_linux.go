@@ -1,5 +1,0 @@
-package journal
-
-import "golang.org/x/sys/unix"
-
-func adviseHugePage(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }
