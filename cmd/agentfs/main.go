@@ -20,6 +20,7 @@ func commands() []*cli.Command {
 			lsCommand(),
 			showCommand(),
 			resumeCommand(),
+			usageCommand(),
 		),
 		group("Mount the store",
 			mountCommand(),
