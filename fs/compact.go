@@ -38,7 +38,7 @@ func (s *Server) compressIdle(ctx context.Context, idle time.Duration) {
 			return
 		case <-time.After(max(idle/4, store.RecheckAfter)):
 		}
-		_, tree, err := s.root.Files()
+		tree, err := s.root.Repo().Files()
 		if err == nil {
 			err = tree.Compact(ctx, files.CompactOptions{Idle: idle, Background: true}, func(c files.Compacted) {
 				if c.Err != nil {

@@ -105,7 +105,7 @@ func (s *Server) change(req request) (err error) {
 	case s.left:
 		return errors.New("the mount is stopping")
 	case req.Op == opReload:
-		return s.reload()
+		return s.reload(s.listSites())
 	case req.Op == opRestart:
 		return s.restart(req.Program)
 	case req.Op != opUnmounted:

@@ -13,7 +13,8 @@ import (
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 
-	"agentfs/core/history"
+	"agentfs/core/adopt"
+	"agentfs/core/store"
 	"agentfs/fs/nodes"
 )
 
@@ -35,7 +36,9 @@ type Server struct {
 	// main does not change once Mount has returned.
 	main *connection
 	// covered is the plain directory below the main mount.
-	covered *os.Root
+	covered *adopt.Covered
+	// cacheDir is "" if the text of history/ is kept in memory.
+	cacheDir string
 	// stopCompressing is nil if idle transcripts are left alone.
 	stopCompressing func()
 	// left is set once the server has given up its mountpoints.
@@ -79,15 +82,19 @@ func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 	if err := vacate(mountpoint, opts.Log); err != nil {
 		return nil, err
 	}
-	if err := s.mountMain(info, unlock); err != nil {
+	// The process ends with its mount, so it avoids the mountpoint for good.
+	stopAvoiding := store.AvoidMount(mountpoint)
+	list := s.listSites()
+	if err := s.mountMain(info, list, unlock); err != nil {
 		s.left = true
+		stopAvoiding()
 		removeCreated()
 		return nil, err
 	}
 	if idle > 0 && !opts.ReadOnly {
 		s.stopCompressing = background(func(ctx context.Context) { s.compressIdle(ctx, idle) })
 	}
-	if err := s.reload(); err != nil {
+	if err := s.reload(list); err != nil {
 		s.log.Warn("an adopted directory is not served", "cause", err)
 	}
 	return s, nil
@@ -107,18 +114,19 @@ func vacate(mountpoint string, log *slog.Logger) error {
 }
 
 // mountMain calls mounted as soon as the mount is in the kernel's table.
-func (s *Server) mountMain(info Info, mounted func()) (err error) {
+func (s *Server) mountMain(info Info, list siteList, mounted func()) (err error) {
 	if err := checkEmpty(info.Mountpoint, info.Store); err != nil {
 		return err
 	}
-	if s.covered, err = os.OpenRoot(info.Mountpoint); err != nil {
+	if s.covered, err = adopt.OpenCovered(info.Mountpoint); err != nil {
 		return fmt.Errorf("mountpoint: %w", err)
 	}
 	s.control = &controlSocket{daemon: info.daemon, answer: s.answer}
+	s.cacheDir = list.cacheDir(info.Store)
 	s.root, err = nodes.NewRoot(nodes.Config{
 		StoreDir: info.Store, Session: s.opts.Session, ReadOnly: info.ReadOnly, Portable: s.opts.Portable,
 		Version: s.opts.Version, Log: s.opts.Log, Observer: &s.sites,
-		CacheDir: history.CacheDir(info.Store), Socket: s.control.listen,
+		CacheDir: s.cacheDir, Socket: s.control.listen,
 	})
 	if err != nil {
 		return errors.Join(err, s.covered.Close())
@@ -132,7 +140,7 @@ func (s *Server) mountMain(info Info, mounted func()) (err error) {
 		if err := s.withCovered(endForwarding); err != nil {
 			s.log.Warn("cannot remove the links of a restart", "cause", err)
 		}
-		s.startLinked(info.Mountpoint)
+		s.startLinked(list, info.Mountpoint)
 	})
 	if err != nil {
 		s.control.close()
@@ -142,14 +150,7 @@ func (s *Server) mountMain(info Info, mounted func()) (err error) {
 	return nil
 }
 
-func (s *Server) withCovered(do func(*os.File) error) error {
-	dir, err := s.covered.Open(".")
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return do(dir)
-}
+func (s *Server) withCovered(do func(*os.File) error) error { return s.covered.WithDir(".", do) }
 
 // connect mounts top. prepare runs before the first request is answered.
 func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*connection, error) {

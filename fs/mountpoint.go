@@ -12,43 +12,15 @@ import (
 	"time"
 
 	"agentfs/core/adopt"
+	"agentfs/core/store"
 )
 
-// Resolve makes path absolute and follows its symbolic links. Unlike
-// filepath.EvalSymlinks it accepts a path that does not exist yet, or that
-// ends in a dead mount.
+// Resolve is store.Resolve for a path from a command line, which must not be empty.
 func Resolve(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("the path is empty")
 	}
-	rest := path
-	if !filepath.IsAbs(path) {
-		cwd, err := syscall.Getwd() // os.Getwd would stat a dead mount
-		if err != nil {
-			return "", fmt.Errorf("cannot resolve %s: %w", path, err)
-		}
-		rest = cwd + "/" + path
-	}
-	const maxLinks = 40
-	resolved := "/"
-	for links := 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(resolved, name)
-		target, err := os.Readlink(next)
-		if err != nil {
-			resolved = next
-			continue
-		}
-		if links++; links > maxLinks {
-			return "", fmt.Errorf("%s: %w", path, syscall.ELOOP)
-		}
-		if filepath.IsAbs(target) {
-			resolved = "/"
-		}
-		rest = target + "/" + rest
-	}
-	return resolved, nil
+	return store.Resolve(path)
 }
 
 // CheckPaths resolves a mountpoint and a store, and refuses them if one holds
@@ -110,8 +82,8 @@ func hasFallback(mountpoint, store string) bool {
 	if entries, err := os.ReadDir(filepath.Join(mountpoint, "files")); err == nil && len(entries) == 0 {
 		return true
 	}
-	sites, _ := adopt.Sites(store)
-	return slices.ContainsFunc(sites, func(s adopt.Site) bool { return s.Kind == adopt.Linked && s.Mountpoint == mountpoint })
+	sites, _ := adopt.Sources(store)
+	return slices.ContainsFunc(sites, func(s adopt.Source) bool { return s.Kind == adopt.Linked && s.Mountpoint == mountpoint })
 }
 
 // makeMountpoint returns a function that removes the directories that it made.

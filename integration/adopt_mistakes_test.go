@@ -112,8 +112,8 @@ func TestStatusNamesALostLink(t *testing.T) {
 func TestAnInterruptedCommandSaysToRunItAgain(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	for _, command := range []string{"adopt", "restore"} {
-		// The command waits for its record, which is a pipe.
+		// The command waits for its record, which is a pipe, until after the signal.
 		assert.Contains(t, m.Sh(`cd; mkdir `+command+`; mkfifo .`+command+`.agentfs; agentfs `+command+` ~/`+command+` 2>&1 &
-			exec 3> .`+command+`.agentfs; kill $!; wait $! || echo "exit $?"`), "interrupted: run it again to go on\nexit 1\n")
+			exec 3> .`+command+`.agentfs; kill $!; sleep 0.5; exec 3>&-; wait $! || echo "exit $?"`), "interrupted: run it again to go on\nexit 1\n")
 	}
 }

@@ -207,7 +207,6 @@ func TestAdoptConvertsTheFirstReleasesLink(t *testing.T) {
 	m.Start()
 	out := m.CLI("adopt", "claude")
 	assert.Contains(t, out, "in place")
-	assert.Contains(t, out, `"cleanupPeriodDays": 36500`)
 	assert.Equal(t, "1\n2\nclaude-projects\n", m.Sh(`test ! -L ~/.claude/projects; cat ~/.claude/projects/p/s.jsonl; ls -A files`))
 	m.Stop()
 	assert.Empty(t, m.Sh(`ls -A "$MNT"`))

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/dustin/go-humanize"
@@ -13,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
+	"agentfs/core/agents"
 	"agentfs/core/files"
 	"agentfs/core/store"
 	"agentfs/fs"
@@ -40,15 +40,14 @@ func adoptCommand() *cli.Command {
 				return err
 			}
 			meter := byteMeter{label: "adopting"}
-			opts := adoptOptions(c, &meter)
-			if opts.InPlace = c.Bool("in-place"); !c.IsSet("in-place") {
-				opts.InPlace = dirs[0].PrefersInPlace()
+			opts := adopt.AdoptOptions{Options: adoptOptions(c, &meter), InPlace: c.Bool("in-place"), Delete: c.Bool("delete")}
+			if agent := dirs[0].Agent; agent != nil && !c.IsSet("in-place") {
+				opts.InPlace = agent.PrefersInPlace
 			}
 			if c.Bool("dry-run") {
 				return estimateAdoption(c, dirs, opts)
 			}
-			exitOnInterrupt()
-			err = adoptDirs(c, dirs, opts, &meter)
+			err = cancellable(func(c *cli.Context) error { return adoptDirs(c, dirs, opts, &meter) })(c)
 			if errors.Is(err, syscall.ENOSPC) && !c.Bool("delete") {
 				return fmt.Errorf("%w\nWith --delete, adopt needs room for only one file at a time", err)
 			}
@@ -57,7 +56,7 @@ func adoptCommand() *cli.Command {
 	}
 }
 
-func estimateAdoption(c *cli.Context, dirs []adopt.Dir, opts adopt.Options) error {
+func estimateAdoption(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions) error {
 	for _, dir := range dirs {
 		if err := adopt.Check(dir, opts); err != nil {
 			return err
@@ -65,7 +64,8 @@ func estimateAdoption(c *cli.Context, dirs []adopt.Dir, opts adopt.Options) erro
 	}
 	meter := byteMeter{label: "reading"}
 	forecast, err := adopt.Estimate(dirs, meter.show)
-	if meter.end(); err != nil {
+	meter.end()
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(c.App.Writer, "%s would take about %s. Nothing was written.\n",
@@ -84,7 +84,7 @@ func mountToAdoptInto(c *cli.Context) (mount fs.Info, err error) {
 		err = fmt.Errorf("%s is %w any more: its process has died", mount.Mountpoint, fs.ErrNotMounted)
 	}
 	switch {
-	case errors.Is(err, fs.ErrNotMounted) && adopt.IsAgent(c.Args().Get(1)):
+	case errors.Is(err, fs.ErrNotMounted) && agents.Named(c.Args().Get(1)) != nil:
 		return mount, misuse(c, "adopt takes one agent at a time")
 	case errors.Is(err, fs.ErrNotMounted):
 		return mount, fmt.Errorf("%w\nMount it first, with 'agentfs service install ~/agentfs' or 'agentfs mount --daemon ~/agentfs'", err)
@@ -99,14 +99,14 @@ func mountToAdoptInto(c *cli.Context) (mount fs.Info, err error) {
 	return mount, nil
 }
 
-func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.Options, meter *byteMeter) error {
+func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions, meter *byteMeter) error {
 	mount, err := mountToAdoptInto(c)
 	if err != nil {
 		return err
 	}
 	var adoptions []*adopt.Adoption
 	for _, dir := range dirs { // all or none, as far as can be told now
-		a, err := adopt.Prepare(dir, mount.Mountpoint, c.Bool("delete"), opts)
+		a, err := adopt.Prepare(dir, mount.Mountpoint, opts)
 		if err != nil {
 			return err
 		}
@@ -117,8 +117,9 @@ func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.Options, meter *byte
 			"see 'agentfs service install --help'", mount.Mountpoint))
 	}
 	for i, a := range adoptions {
-		result, err := a.Run()
-		if meter.end(); err != nil {
+		result, err := a.Run(c.Context)
+		meter.end()
+		if err != nil {
 			return err
 		}
 		printAdoption(c, dirs[i], mount, result)
@@ -142,26 +143,23 @@ func printAdoption(c *cli.Context, dir adopt.Dir, mount fs.Info, result adopt.Re
 			fmt.Fprintf(out, "  %s stored in %s.\n", amount(result.Files, result.Bytes), saving(result.Bytes, disk))
 		}
 	}
-	printDiverged(out, result.Diverged())
+	printDiverged(out, result.Diverged)
 	if result.Original != "" {
 		fmt.Fprintf(out, "  The original is kept in %s. Remove it to free its disk.\n", printable(result.Original))
 	}
-	for line := range strings.Lines(result.Note) {
-		fmt.Fprintf(out, "  %s\n", printable(strings.TrimSuffix(line, "\n")))
-	}
 }
 
-func printDiverged(out io.Writer, secondNames []string) {
-	for _, name := range secondNames {
-		fmt.Fprintf(out, "  Two versions have diverged, so one has the second name files/%s\n", printable(name))
+func printDiverged(out io.Writer, paths []string) {
+	for _, name := range paths {
+		fmt.Fprintf(out, "  Two versions have diverged, so one has the second name %s\n", printable(name))
 	}
 }
 
 func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
 	return adopt.Options{
-		StoreAt: func(mountpoint string) string {
+		MountAt: func(mountpoint string) adopt.Mount {
 			info, _ := fs.Lookup(mountpoint)
-			return info.Store
+			return adopt.Mount{Store: info.Store, Name: info.Adopted}
 		},
 		Reload:   reloadMounts,
 		Progress: meter.show,

@@ -62,7 +62,7 @@ func backupCommand() *cli.Command {
 
 // warnOfUnstored names what adopted agents have that is not in the store yet.
 func warnOfUnstored(c *cli.Context, storeDir string) {
-	sites, _ := adopt.Sites(storeDir) // status reports an error
+	sites, _ := adopt.Sources(storeDir) // status reports an error
 	for _, site := range sites {
 		if aside := site.Unmoved(); aside != "" {
 			warn(c, "the backup lacks what is still in "+aside+": run 'agentfs adopt --delete' again")

@@ -53,7 +53,7 @@ func importSources(c *cli.Context, storeDir string) error {
 		Options: adoptOptions(c, &meter),
 		As:      c.String("as"), DryRun: c.Bool("dry-run"), Again: c.Bool("again"), Follow: c.Bool("follow"),
 	}
-	sources, err := adopt.Sources(c.Args().Slice(), opts.Warn)
+	sources, err := adopt.ImportDirs(c.Args().Slice(), opts.Warn)
 	if err != nil {
 		return err
 	}

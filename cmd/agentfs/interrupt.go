@@ -12,17 +12,6 @@ import (
 
 var errInterrupted = errors.New("interrupted: run it again to go on")
 
-// exitOnInterrupt is for a command that is safe to kill at any moment, and that the
-// user must then run again.
-func exitOnInterrupt() {
-	interrupts := make(chan os.Signal, 1)
-	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-interrupts
-		exitWith(errInterrupted)
-	}()
-}
-
 // signalContext returns a context that SIGINT, SIGTERM and SIGHUP cancel.
 func signalContext(c *cli.Context) (context.Context, context.CancelFunc) {
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}

@@ -20,7 +20,7 @@ func restoreCommand() *cli.Command {
 			"copy. DIR is a path, or claude, codex, pi, gemini or copilot. If it is interrupted, run it again.",
 			"agentfs restore codex"),
 		Flags:  []cli.Flag{flag},
-		Action: restoreDirs,
+		Action: cancellable(restoreDirs),
 	}
 }
 
@@ -32,12 +32,12 @@ func restoreDirs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	exitOnInterrupt()
 	meter := byteMeter{label: "restoring"}
 	var incomplete error
 	for _, dir := range dirs {
-		result, err := adopt.Restore(dir, c.String("store"), adoptOptions(c, &meter))
-		if meter.end(); err != nil && result.Incomplete() == nil {
+		result, err := adopt.Restore(c.Context, dir, c.String("store"), adoptOptions(c, &meter))
+		meter.end()
+		if err != nil && result.Incomplete == nil {
 			return errors.Join(incomplete, err)
 		}
 		incomplete = errors.Join(incomplete, err)
@@ -46,6 +46,7 @@ func restoreDirs(c *cli.Context) error {
 			continue
 		}
 		fmt.Fprintf(c.App.Writer, "Restored %s: %s.\n", printable(dir.Path), amount(result.Files, result.Bytes))
+		printDiverged(c.App.Writer, result.Diverged)
 		if result.SharedWith != "" {
 			fmt.Fprintf(c.App.Writer, "  %s is still adopted as files/%s.\n", printable(result.SharedWith), printable(result.Name))
 			continue

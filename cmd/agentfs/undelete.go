@@ -112,7 +112,7 @@ func putBack(c *cli.Context, r *repo.Repo, at time.Time) error {
 // mountPaths returns the path in a mount for each directory of this machine that shows one.
 func mountPaths(st *store.Store) map[string]string {
 	dirs := map[string]string{}
-	sites, _ := adopt.Sites(st.Path()) // those that it could read
+	sites, _ := adopt.Sources(st.Path()) // those that it could read
 	for _, site := range sites {
 		dirs[site.Path] = "files/" + site.Name
 	}

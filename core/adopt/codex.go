@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agentfs/core/agents"
 )
 
 // repointCodex makes Codex's index name the sessions of files/name by way of
@@ -20,7 +22,7 @@ import (
 // A failure is only a warning: nothing about another program's database may
 // keep the user from their files.
 func repointCodex(dir Dir, name string, warn func(string)) {
-	if codex, _ := agentNamed("codex"); name == "" || !slices.Contains(codex.dirs, filepath.Base(dir.Path)) {
+	if name == "" || !slices.Contains(agents.Codex.Dirs, filepath.Base(dir.Path)) {
 		return
 	}
 	update := fmt.Sprintf("UPDATE threads SET rollout_path = %[1]s || substr(rollout_path, instr(rollout_path, %[2]s) + length(%[2]s)) "+

@@ -5,130 +5,111 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"agentfs/core/files"
+	"agentfs/core/adopt/internal/merge"
+	"agentfs/core/agents"
 	"agentfs/core/internal/staging"
-	"agentfs/core/store"
+	"agentfs/core/repo"
 )
 
-// Fallback is the plain directory that takes an adopted site's writes while the
+// Covered is a plain directory that stays reachable after a mount has covered it.
+type Covered = merge.Plain
+
+// OpenCovered opens a directory before it is mounted on. The caller closes it.
+func OpenCovered(path string) (*Covered, error) { return merge.OpenPlain(path) }
+
+// Fallback is the plain directory that takes an adopted source's writes while the
 // mount is down, and that the mount covers otherwise. It uses only descriptors,
 // never a path of a mount. It is safe for concurrent use.
 type Fallback struct {
-	st    *store.Store
-	tree  *files.Tree
-	entry entry
-	root  *os.Root
-	// mountpoint is the caller's, and nil unless the site is Linked.
-	mountpoint *os.Root
+	st    openStore
+	entry agents.RegistryEntry
+	kind  Kind
+	dir   *merge.Plain
 
 	mu sync.Mutex // held during a merge, and while directories are mirrored
 }
 
-// OpenFallback opens a site's fallback, and gives it the adopted subdirectories.
-// covered was opened before the mount, and stays the caller's: the site's own
-// directory if it is InPlace, and the mountpoint if it is Linked.
-func OpenFallback(st *store.Store, tree *files.Tree, s Site, covered *os.Root) (*Fallback, error) {
-	f, err := openFallback(st, tree, s, covered)
+// OpenFallback returns a source's fallback, and gives it the adopted subdirectories.
+// covered stays the caller's. It is the source's own directory if that is InPlace,
+// and the mountpoint if it is Linked.
+func OpenFallback(r *repo.Repo, s Source, covered *Covered) (*Fallback, error) {
+	tree, err := r.Files()
 	if err != nil {
 		return nil, err
 	}
-	// A full disk must not keep the directory from being served.
-	if _, err := newMerger(st, tree, s.Name).mark(context.Background(), false); err != nil {
-		st.Log().Warn("cannot mark a directory as adopted", "path", "files/"+s.Name, "error", err)
+	f := newFallback(openStore{r, tree}, s, covered)
+	if err := f.dir.MkdirAll("."); err != nil {
+		return nil, err
+	}
+	// The store may be a new one, and an earlier release may have left no entry. A full
+	// disk must not keep the directory from being served.
+	if err := tree.Mkdir(s.Name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		r.Store.Log().Warn("cannot create an adopted directory", "path", "files/"+s.Name, "error", err)
+	}
+	_, err = f.st.markOrigin(context.Background(), s.Name, false)
+	if err := errors.Join(err, register(r.Store.Path(), s)); err != nil {
+		r.Store.Log().Warn("cannot mark a directory as adopted", "path", "files/"+s.Name, "error", err)
 	}
 	f.Mirror(".")
 	return f, nil
 }
 
-func openFallback(st *store.Store, tree *files.Tree, s Site, covered *os.Root) (_ *Fallback, err error) {
-	f, name := &Fallback{st: st, tree: tree, entry: entry{Store: realPath(st.Path()), Path: s.Path, Name: s.Name}}, "."
-	if s.Kind == Linked {
-		f.mountpoint, name = covered, path.Join("files", s.Name)
-		if err := covered.MkdirAll(name, 0o700); err != nil {
-			return nil, err
-		}
-	}
-	f.root, err = covered.OpenRoot(name)
-	return f, err
+func newFallback(st openStore, s Source, covered *Covered) *Fallback {
+	_, below := s.covered()
+	return &Fallback{st: st, entry: s.entry(st.Store.Path()), kind: s.Kind, dir: covered.Sub(below)}
 }
 
-// Close releases the directory.
-func (f *Fallback) Close() error { return f.root.Close() }
-
-// contents is what a fallback holds, apart from its spool.
-type contents struct {
-	dirs  []string // each after its parent
-	files []*item  // symbolic links too
+// scanFallback lists dir and what is below it, apart from the spool. It shows each
+// directory to watch, if that is set, before it reads it.
+func scanFallback(fallback *merge.Plain, dir string, watch func(dir string)) (_ *merge.Listing, err error) {
+	all, _ := merge.Scanner{
+		Enter: watch,
+		Choose: func(dir string, children []string) []string {
+			return slices.DeleteFunc(children, func(name string) bool { return dir == "." && name == spoolDir })
+		},
+		Failed: func(failure error) {
+			if _, unfit := errors.AsType[merge.UnfitError](failure); !unfit && !errors.Is(failure, fs.ErrNotExist) {
+				err = errors.Join(err, failure)
+			}
+		},
+	}.Scan(fallback, dir)
+	return all, err
 }
-
-// walk lists dir and what is below it. It shows each directory to opened before it reads it.
-func (c *contents) walk(root *os.Root, dir string, opened func(*os.File)) error {
-	d, err := root.Open(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer d.Close()
-	opened(d)
-	c.dirs = append(c.dirs, dir)
-	names, err := d.Readdirnames(-1)
-	slices.Sort(names)
-	for _, base := range names {
-		var st unix.Stat_t
-		name := path.Join(dir, base)
-		if name == spoolDir || unix.Fstatat(int(d.Fd()), base, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
-			continue
-		}
-		switch info := files.InfoOf(&st); info.Type() {
-		case unix.S_IFDIR:
-			err = errors.Join(err, c.walk(root, name, opened))
-		case unix.S_IFREG, unix.S_IFLNK:
-			c.files = append(c.files, &item{Info: info, names: []string{name}})
-		}
-	}
-	return err
-}
-
-func unwatched(*os.File) {}
 
 // Merge moves what has been written here into the store, exactly once even if it
 // is killed. A transcript's lines are appended to the stored one. Of any other
 // file that collides, both versions are kept. A file stays here, out of sight,
 // for as long as its writer has it open, and a later Merge takes what that adds.
 func (f *Fallback) Merge(ctx context.Context) error {
-	_, err := f.merge(ctx, unwatched)
+	_, err := f.merge(ctx, nil)
 	return err
 }
 
-func (f *Fallback) merge(ctx context.Context, opened func(*os.File)) (left remainder, err error) {
+func (f *Fallback) merge(ctx context.Context, watch func(dir string)) (remainder, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var found contents
-	walkErr := found.walk(f.root, ".", opened)
+	found, scanErr := scanFallback(f.dir, ".", watch)
 	mirrored := f.mirrored()
-	newDirs := slices.DeleteFunc(found.dirs, func(dir string) bool { return dir == "." || mirrored[dir] })
-	if _, err := f.root.Lstat(spoolDir); err != nil && len(found.files)+len(newDirs) == 0 {
-		return nothing, walkErr
+	newDirs := slices.DeleteFunc(found.Dirs, func(dir *merge.Item) bool { return dir.Name() == "." || mirrored[dir.Name()] })
+	if _, err := f.dir.Stat(spoolDir); err != nil && len(found.Files)+len(newDirs) == 0 {
+		return nothing, scanErr
 	}
 	// During a restart, two daemons have this directory.
-	unlock, err := staging.Lock(ctx, f.st, "fallback "+f.entry.key())
+	unlock, err := staging.Lock(ctx, f.st.Store, "fallback "+f.entry.Key())
 	if err != nil {
 		return nothing, err
 	}
 	defer unlock()
-	m := newMerger(f.st, f.tree, f.entry.Name)
-	defer m.close()
-	err = errors.Join(walkErr, f.mergeDirs(m, newDirs, mirrored))
-	left, spoolErr := spool{f.root, f.entry.Path}.merge(ctx, m, found.files, opened)
-	return left, errors.Join(err, spoolErr)
+	stored := f.st.top(f.entry.Name)
+	defer stored.RemoveTemps()
+	s := spool{dir: f.dir, merger: merge.Into(stored), source: f.entry.Path, log: f.st.Store.Log()}
+	dirsErr := f.mergeDirs(s.merger, newDirs, mirrored)
+	left, err := s.merge(ctx, found.Files, watch)
+	return left, errors.Join(scanErr, dirsErr, err)
 }
 
 const (
@@ -143,13 +124,19 @@ const (
 func (f *Fallback) Watch(ctx context.Context) {
 	changes := watchChanges()
 	defer changes.close()
+	watch := func(dir string) {
+		_ = f.dir.WithDir(dir, func(open *os.File) error { // the scan reports a failure
+			changes.add(open)
+			return nil
+		})
+	}
 	var problems problemLog
 	for began := time.Now(); ; {
-		left, err := f.merge(ctx, changes.add)
+		left, err := f.merge(ctx, watch)
 		if ctx.Err() != nil {
 			return
 		}
-		problems.note(f.st.Log(), "writes to "+f.entry.Path+" from while the mount was down are still waiting", err)
+		problems.note(f.st.Store.Log(), "writes to "+f.entry.Path+" from while the mount was down are still waiting", err)
 		signal, poll := changes.signal(), (<-chan time.Time)(nil)
 		switch {
 		case err != nil:
@@ -168,7 +155,7 @@ func (f *Fallback) Watch(ctx context.Context) {
 }
 
 // Remove merges a last time and takes the subdirectories away, and a Linked
-// site's directory too. It is for a site that is no longer adopted this way.
+// source's directory too. It is for a source that is no longer adopted this way.
 func (f *Fallback) Remove(ctx context.Context) error {
 	if err := f.Merge(ctx); err != nil {
 		return err
@@ -181,14 +168,14 @@ func (f *Fallback) Remove(ctx context.Context) error {
 func (f *Fallback) removeDirs() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var found contents
-	_ = found.walk(f.root, ".", unwatched)
-	for _, dir := range slices.Backward(found.dirs) {
-		_ = f.root.Remove(dir)
+	found, _ := scanFallback(f.dir, ".", nil)
+	for _, dir := range slices.Backward(found.Dirs) {
+		if dir.Name() != "." || f.kind == Linked {
+			_ = f.dir.Remove(dir.Name())
+		}
 	}
-	if f.mountpoint != nil {
-		_ = f.mountpoint.Remove(path.Join("files", f.entry.Name))
-		_ = f.mountpoint.Remove("files")
+	if f.kind == Linked {
+		_ = f.dir.Remove("..") // the mountpoint's files/
 	}
 }
 
@@ -199,66 +186,52 @@ type Backlog struct {
 }
 
 // Waiting returns the backlog. It does not wait for a merge.
-func (f *Fallback) Waiting() (Backlog, error) { return backlog(f.root) }
+func (f *Fallback) Waiting() (Backlog, error) { return backlog(f.dir) }
 
-// Waiting returns the backlog of a site whose FallbackDir no mount covers.
-func Waiting(s Site) (Backlog, error) {
-	if s.Kind == Followed {
-		return Backlog{}, nil
-	}
-	root, err := os.OpenRoot(s.FallbackDir())
+// Waiting returns the backlog of an adopted source whose FallbackDir no mount covers.
+func Waiting(s Source) (Backlog, error) {
+	dir, err := merge.OpenPlain(s.FallbackDir())
 	if errors.Is(err, fs.ErrNotExist) {
 		return Backlog{}, nil
 	} else if err != nil {
 		return Backlog{}, err
 	}
-	defer root.Close()
-	return backlog(root)
+	defer dir.Close()
+	return backlog(dir)
 }
 
-func backlog(root *os.Root) (Backlog, error) {
-	var found contents
-	walkErr := found.walk(root, ".", unwatched)
-	b, err := spool{root: root}.backlog()
-	for _, it := range found.files {
-		b.Files, b.Bytes = b.Files+1, b.Bytes+it.contentSize()
-	}
-	return b, errors.Join(walkErr, err)
+func backlog(fallback *merge.Plain) (Backlog, error) {
+	found, scanErr := scanFallback(fallback, ".", nil)
+	spooled, err := spool{dir: fallback}.backlog()
+	return Backlog{spooled.Files + len(found.Files), spooled.Bytes + found.Bytes}, errors.Join(scanErr, err)
 }
 
-// mergeUncovered merges the fallback of a site, and with remove takes it away,
+// mergeUncovered merges the fallback of a source, and with remove takes it away,
 // unless a mount covers it: then that is its daemon's work. It writes to the store
 // only if files wait.
-func mergeUncovered(storeDir string, s Site, remove bool, opts Options) error {
-	covered := s.Path
-	if s.Kind == Linked {
-		covered = s.Mountpoint
-	}
-	if opts.StoreAt(covered) != "" || !isDir(s.FallbackDir()) {
+func (o Options) mergeUncovered(ctx context.Context, storeDir string, s Source, remove bool) error {
+	coveredPath, _ := s.covered()
+	if o.MountAt(coveredPath).Store != "" || !isDir(s.FallbackDir()) {
 		return nil
 	}
-	root, err := os.OpenRoot(covered)
+	covered, err := OpenCovered(coveredPath)
 	if err != nil {
 		return err
 	}
-	defer root.Close()
+	defer covered.Close()
 	waiting, err := Waiting(s)
 	if err != nil {
 		return err
 	}
-	needsMerge := waiting.Files > 0 || exists(path.Join(s.FallbackDir(), spoolDir))
-	st, tree, err := openTree(storeDir, !needsMerge)
+	needsMerge := waiting.Files > 0 || exists(s.FallbackDir()+"/"+spoolDir)
+	st, err := open(storeDir, !needsMerge)
 	if err != nil {
 		return err
 	}
 	defer st.Close()
-	f, err := openFallback(st, tree, s, root)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
+	f := newFallback(st, s, covered)
 	if needsMerge {
-		err = f.Merge(context.Background())
+		err = f.Merge(ctx)
 	}
 	if err == nil && remove {
 		f.removeDirs()

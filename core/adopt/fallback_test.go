@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"agentfs/core/files"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
@@ -20,16 +20,13 @@ import (
 func (m *machine) fallback(opts store.Options) *Fallback {
 	m.t.Helper()
 	require.NoError(m.t, os.MkdirAll(m.path("covered"), 0o700))
-	st, err := store.Open(m.store, opts)
+	r, err := repo.Open(m.store, opts)
 	require.NoError(m.t, err)
-	tree, err := files.Open(st)
+	covered, err := OpenCovered(m.path("covered"))
 	require.NoError(m.t, err)
-	root, err := os.OpenRoot(m.path("covered"))
+	f, err := OpenFallback(r, Source{Path: m.path("covered"), Name: "top", Kind: InPlace}, covered)
 	require.NoError(m.t, err)
-	defer root.Close()
-	f, err := OpenFallback(st, tree, Site{Path: m.path("covered"), Name: "top", Kind: InPlace}, root)
-	require.NoError(m.t, err)
-	m.t.Cleanup(func() { _, _ = f.Close(), st.Close() })
+	m.t.Cleanup(func() { _, _ = covered.Close(), r.Close() })
 	return f
 }
 
@@ -96,15 +93,6 @@ func TestFallbackMergesOnceWhereverItStops(t *testing.T) {
 		got["s.jsonl"] = strings.Replace(got["s.jsonl"], "live\n", "", 1)
 		require.Equal(t, map[string]string{"s.jsonl": "same\nsame\nsame\nlast\n", "notes": "old", "notes.conflict-1": "new"}, got, "stop %d", stop)
 		require.True(t, stopped || stop > 5, "the merge has too few operations to show anything")
-	}
-}
-
-func TestAppendedLines(t *testing.T) {
-	for stored, want := range map[string]int64{"": 0, "x\n": 0, "a\n": 2, "x\na\nx\nbb\n": 5, "a\nb": 3, "bb\n": 0, "a\nbb\ncx\n": 6} {
-		lines := func(text string) lineReader { return linesOf(strings.NewReader(text), 0, int64(len(text))) }
-		n, err := appendedLines(lines(stored), lines("a\nbb\nc"))
-		require.NoError(t, err)
-		assert.Equal(t, want, n, "%q", stored)
 	}
 }
 

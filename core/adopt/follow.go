@@ -10,7 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"agentfs/core/files"
+	"agentfs/core/agents"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
@@ -22,33 +23,36 @@ const (
 
 // Unfollow ends the following of what some arguments of import stand for, also if
 // that is gone, or with none of everything. It returns the paths that were followed.
-func Unfollow(storeDir string, args []string) (paths []string, err error) {
+func Unfollow(storeDir string, args []string) (paths []string, _ error) {
 	all, err := followed(storeDir)
 	for _, e := range all {
 		names := func(arg string) bool {
-			if _, isAgent := agentNamed(arg); isAgent || arg == "" {
-				return isAgent && e.Agent == arg
+			if a := agents.Named(arg); a != nil {
+				return e.Agent == a.Name
 			}
-			return e.Path == realPath(arg) || e.Agent != "" && filepath.Dir(e.Path) == realPath(arg)
+			path := store.RealPath(arg)
+			return arg != "" && (e.Path == path || e.Agent != "" && filepath.Dir(e.Path) == path)
 		}
 		if len(args) == 0 || slices.ContainsFunc(args, names) {
-			e.Followed, paths = false, append(paths, e.Path)
-			err = errors.Join(err, e.save())
+			e.Followed = false
+			paths = append(paths, e.Path)
+			err = errors.Join(err, saveEntry(e))
 		}
 	}
 	slices.Sort(paths)
 	return paths, err
 }
 
-func followed(storeDir string) ([]entry, error) {
-	all, err := entries()
-	storeDir = realPath(storeDir)
-	return slices.DeleteFunc(all, func(e entry) bool {
+func followed(storeDir string) ([]agents.RegistryEntry, error) {
+	all, err := agents.Registry()
+	storeDir = store.RealPath(storeDir)
+	return slices.DeleteFunc(all, func(e agents.RegistryEntry) bool {
 		if !e.Followed || e.Store != storeDir {
 			return true
 		}
-		_, adopted := e.adoptedInto(storeDir)
-		return adopted
+		state, _ := loadState(e.Path)
+		_, connected := state.source("")
+		return connected && state.belongsTo(storeDir)
 	}), err
 }
 
@@ -58,22 +62,22 @@ func CatchUp(ctx context.Context, storeDir string, log *slog.Logger) error {
 	if all, err := followed(storeDir); len(all) == 0 {
 		return err
 	}
-	st, tree, err := openTree(storeDir, false)
+	st, err := open(storeDir, false)
 	if err != nil {
 		return err
 	}
 	defer st.Close()
-	return catchUp(ctx, st, tree, log)
+	return st.catchUp(ctx, log)
 }
 
-func catchUp(ctx context.Context, st *store.Store, tree *files.Tree, log *slog.Logger) error {
-	all, err := followed(st.Path())
+func (s openStore) catchUp(ctx context.Context, log *slog.Logger) error {
+	all, err := followed(s.Store.Path())
 	// What is left out was said when the user asked to follow.
-	quiet := ImportOptions{Options: Options{Progress: func(int64, int64) {}, Warn: func(string) {}}}
+	quiet := ImportOptions{Options: Options{Warn: func(string) {}}}
 	for _, e := range all {
-		result, importErr := e.runImport(ctx, st, tree, quiet)
-		for _, name := range result.Diverged {
-			log.Warn("a followed file has diverged from the store's, so both are kept", "path", "files/"+name)
+		result, importErr := s.importEntry(ctx, e, quiet)
+		for _, path := range result.Diverged {
+			log.Warn("a followed file has diverged from the store's, so both are kept", "path", path)
 		}
 		if importErr != nil {
 			err = errors.Join(err, fmt.Errorf("following %s: %w", e.Path, importErr))
@@ -84,8 +88,7 @@ func catchUp(ctx context.Context, st *store.Store, tree *files.Tree, log *slog.L
 
 // Follower keeps the followed sources of a mounted store current.
 type Follower struct {
-	st     *store.Store
-	tree   *files.Tree
+	st     openStore
 	wanted chan struct{}
 
 	mu sync.Mutex // guards passed
@@ -94,17 +97,20 @@ type Follower struct {
 }
 
 // NewFollower returns a Follower that does nothing until Run is called.
-func NewFollower(st *store.Store, tree *files.Tree) *Follower {
-	return &Follower{st: st, tree: tree, wanted: make(chan struct{}, 1), passed: make(chan struct{})}
+func NewFollower(r *repo.Repo) (*Follower, error) {
+	tree, err := r.Files()
+	return &Follower{st: openStore{r, tree}, wanted: make(chan struct{}, 1), passed: make(chan struct{})}, err
 }
 
 // Run imports now, then hourly and after a Refresh, until ctx ends.
 func (f *Follower) Run(ctx context.Context) {
 	var problems problemLog
+	log := f.st.Store.Log()
 	for {
 		began := time.Now()
-		if err := catchUp(ctx, f.st, f.tree, f.st.Log()); ctx.Err() == nil {
-			problems.note(f.st.Log(), "a followed source is not up to date", err)
+		err := f.st.catchUp(ctx, log)
+		if ctx.Err() == nil {
+			problems.note(log, "a followed source is not up to date", err)
 		}
 		close(f.passed)
 		// Many files must not keep a processor busy, nor one long pass delay the next.
@@ -154,9 +160,9 @@ func sleep(ctx context.Context, d time.Duration) bool {
 type problemLog struct{ last string }
 
 func (p *problemLog) note(log *slog.Logger, message string, err error) {
-	if text := fmt.Sprint(err); text != p.last {
-		if p.last = text; err != nil {
-			log.Warn(message, "error", err)
-		}
+	text := fmt.Sprint(err)
+	if err != nil && text != p.last {
+		log.Warn(message, "error", err)
 	}
+	p.last = text
 }

@@ -9,7 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"agentfs/core/adopt/internal/merge"
+	"agentfs/core/agents"
 	"agentfs/core/files"
+	"agentfs/core/store"
 )
 
 // machine is a home with a store, and no agent's variable.
@@ -20,9 +23,9 @@ type machine struct {
 }
 
 func newMachine(t *testing.T) *machine {
-	m := &machine{t: t, home: realPath(t.TempDir()), store: filepath.Join(realPath(t.TempDir()), "store")}
-	for _, a := range agents {
-		t.Setenv(a.variable, "")
+	m := &machine{t: t, home: store.RealPath(t.TempDir()), store: filepath.Join(store.RealPath(t.TempDir()), "store")}
+	for _, a := range agents.All {
+		t.Setenv(a.Variable, "")
 	}
 	t.Setenv("PI_CODING_AGENT_SESSION_DIR", "")
 	t.Setenv("XDG_STATE_HOME", "")
@@ -31,7 +34,7 @@ func newMachine(t *testing.T) *machine {
 
 // another returns a second machine that shares the store.
 func (m *machine) another() *machine {
-	return (&machine{t: m.t, home: realPath(m.t.TempDir()), store: m.store}).use()
+	return (&machine{t: m.t, home: store.RealPath(m.t.TempDir()), store: m.store}).use()
 }
 
 func (m *machine) use() *machine {
@@ -49,7 +52,8 @@ func (m *machine) write(name, text string) {
 
 func (m *machine) options() ImportOptions {
 	return ImportOptions{Options: Options{
-		StoreAt:  func(string) string { return "" },
+		MountAt:  func(string) Mount { return Mount{} },
+		Reload:   func(string) error { return nil },
 		Progress: func(int64, int64) {},
 		Warn:     func(message string) { m.warnings = append(m.warnings, message) },
 	}}
@@ -59,7 +63,7 @@ func (m *machine) options() ImportOptions {
 func (m *machine) importWith(arg string, opts ImportOptions) Imported {
 	m.t.Helper()
 	m.use()
-	dirs, err := Sources([]string{arg}, opts.Warn)
+	dirs, err := ImportDirs([]string{arg}, opts.Warn)
 	require.NoError(m.t, err)
 	result, err := Import(m.t.Context(), m.store, dirs[0], opts)
 	require.NoError(m.t, err)
@@ -71,29 +75,31 @@ func (m *machine) importClaude() Tally {
 	return m.importWith("claude", m.options()).Tally
 }
 
-func (m *machine) tree() *files.Tree {
+func (m *machine) tree() *files.Tree { return m.open().tree }
+
+func (m *machine) open() openStore {
 	m.t.Helper()
-	st, tree, err := openTree(m.store, false)
+	st, err := open(m.store, false)
 	require.NoError(m.t, err)
 	m.t.Cleanup(func() { _ = st.Close() })
-	return tree
+	return st
 }
 
 // stored returns the content of each regular file below a directory of files/.
 func (m *machine) stored(top string) map[string]string {
 	m.t.Helper()
-	src := storedDir{tree: m.tree(), root: top, incomplete: map[string]bool{}}
-	all, err := scan(src)
+	src := m.open().top(top)
+	all, err := merge.Scan(src)
 	require.NoError(m.t, err)
 	found := map[string]string{}
-	for _, it := range all.files {
+	for _, it := range all.Files {
 		if it.Type() == unix.S_IFREG {
-			f, err := src.open(it.names[0])
+			f, err := src.Open(it.Name(), os.O_RDONLY)
 			require.NoError(m.t, err)
 			data, err := io.ReadAll(io.NewSectionReader(f, 0, it.Size))
 			require.NoError(m.t, err)
 			require.NoError(m.t, f.Close())
-			for _, name := range it.names {
+			for _, name := range it.Names {
 				found[name] = string(data)
 			}
 		}

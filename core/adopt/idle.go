@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"agentfs/core/store"
 )
 
 // opener is another process with a file open, or with its working directory somewhere.
@@ -29,7 +31,7 @@ func UsedBy(dir string) string {
 	all, _ := openers()
 	for _, o := range all {
 		// A daemon holds the directory that its mount covers, which has the same path.
-		if within(o.path, dir) && (o.workingDir || !o.isAgentfs()) {
+		if store.Within(o.path, dir) && (o.workingDir || !o.isAgentfs()) {
 			return o.String()
 		}
 	}
@@ -46,7 +48,7 @@ func checkIdle(dir string) error {
 		return fmt.Errorf("cannot tell whether %s is in use: %w", dir, err)
 	}
 	for _, o := range all {
-		if within(o.path, dir) && !o.workingDir && o.path != dir && (!o.isAgentfs() || !isDir(o.path)) {
+		if store.Within(o.path, dir) && !o.workingDir && o.path != dir && (!o.isAgentfs() || !isDir(o.path)) {
 			return fmt.Errorf("%v: close it, and run this again", o)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -55,7 +54,7 @@ func TestTwoMachinesKeepBothVersions(t *testing.T) {
 	a.write(projects+"s.jsonl", "1\na\n")
 	b.write(projects+"s.jsonl", "1\nb\n")
 	a.importClaude()
-	assert.Equal(t, []string{"claude-projects/s.conflict-1.jsonl"}, b.importClaude().Diverged)
+	assert.Equal(t, []string{"files/claude-projects/s.conflict-1.jsonl"}, b.importClaude().Diverged)
 
 	a.write(projects+"s.jsonl", "1\na\na\n")
 	b.write(projects+"s.jsonl", "rewritten\n")
@@ -210,25 +209,12 @@ func TestAgentsDirectories(t *testing.T) {
 	assert.Equal(t, "/.pi/sessions pi-sessions", first("pi"))
 }
 
-func TestRetentionNote(t *testing.T) {
-	m := newMachine(t)
-	dir := Dir{Path: m.path(projects), agent: "claude"}
-	written := time.Date(2026, 3, 1, 12, 0, 0, 0, time.Local)
-	all := &listing{files: []*item{{names: []string{"p/s.jsonl"}}}}
-	all.files[0].Mtime = written
-	assert.Contains(t, retentionNote(dir, all, written), "30 days, the first on 2026-03-31")
-	m.write(".claude/settings.json", `{"cleanupPeriodDays": 7}`)
-	assert.Contains(t, retentionNote(dir, all, written.AddDate(0, 1, 0)), "7 days, the first when it next starts")
-	m.write(".claude/settings.json", `{"cleanupPeriodDays": 36500}`)
-	assert.Empty(t, retentionNote(dir, all, written))
-}
-
 func TestImportDoesNotTakeAFallbackForHistory(t *testing.T) {
 	m := newMachine(t)
 	m.write("work/logs/s.jsonl", "1\n")
 	parent, name := m.importWith(m.path("work"), m.options()).Name, m.importWith(m.path("work/logs"), m.options()).Name
 
-	adoptedElsewhere := site{m.path("work/logs"), record{Store: t.TempDir(), Name: name, InPlace: true}}
+	adoptedElsewhere := AdoptionState{path: m.path("work/logs"), Store: t.TempDir(), Name: name, InPlace: true}
 	require.NoError(t, adoptedElsewhere.save(adopted))
 	m.write("work/logs/s.jsonl", "2\n")
 	_, err := Import(t.Context(), m.store, Dir{Path: m.path("work/logs"), name: name}, m.options())

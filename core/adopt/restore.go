@@ -2,19 +2,32 @@ package adopt
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
+	"agentfs/core/adopt/internal/merge"
 	"agentfs/core/internal/staging"
 	"agentfs/core/store"
 )
+
+// restoration is the copy of one directory out of its store.
+type restoration struct {
+	*AdoptionState
+	dir  Dir
+	opts Options
+	// target is where the directory's link leads, or "".
+	target   string
+	storeDir string
+	// incomplete are the names of the files that lack an image.
+	incomplete []string
+}
 
 // Restore puts plain files in the place of dir's link or mount. It reads the store
 // directly, so it needs no mount. It changes the store only to merge what was
@@ -23,68 +36,55 @@ import (
 //
 // The store is storeDir or, if that is empty, the first of: the one mounted
 // where the directory leads, the one that it was adopted into, and the default.
-func Restore(dir Dir, storeDir string, opts Options) (Result, error) {
-	s, err := opts.findSite(dir)
+func Restore(ctx context.Context, dir Dir, storeDir string, opts Options) (Result, error) {
+	state, err := findState(dir.Path, opts.MountAt)
 	if err != nil {
 		return Result{}, err
 	}
-	unlock, err := s.lock()
+	unlock, err := state.lock(opts.MountAt)
 	if err != nil {
 		return Result{}, err
 	}
 	defer unlock()
-	r := &s.record
-	job := restoration{site: s, dir: dir, store: storeDir, opts: opts}
-	job.target, _ = os.Readlink(s.path)
-	defer func() { clearStaging(cmp.Or(job.store, r.Store, defaultStore())) }()
+	r := &restoration{AdoptionState: state, dir: dir, opts: opts, target: linkTarget(state.path)}
+	mounted := r.path
+	if mountpoint, _, ok := splitTarget(r.target); ok {
+		mounted = mountpoint
+	}
+	usual, _ := store.DefaultDir() // a user without a home has none
+	r.storeDir = store.RealPath(cmp.Or(storeDir, opts.MountAt(mounted).Store, r.Store, usual))
+	defer clearStaging(r.storeDir)
+
 	switch {
-	case job.target != "", s.isInPlace(), r.InPlace && exists(s.restoring()):
-		err = job.copyBack()
-	case r.Phase == restored && (exists(s.restoring()) || isDir(s.path)):
-	case isDir(s.path) && r.Phase == moving && exists(s.aside()):
-		err = s.save(restored) // created anew while the original was aside: they are merged below
-	case isDir(s.path), r.Phase == "" && dir.optional && !exists(s.path):
-		lost := s.hasLostLink()
-		if lost {
-			opts.Warn(s.lostLinkNote())
-		}
-		if lost || r.Phase == copying && !exists(s.aside()) { // or adopt had only begun to copy
-			err = os.Remove(s.recordPath())
-		}
-		return Result{Already: true}, err
-	case exists(s.path) || r.Phase == "":
-		return Result{}, fmt.Errorf("%s is not an adopted directory", s.path)
+	case r.target != "", r.isInPlace(), r.InPlace && exists(r.copyPath()):
+		err = r.copyBack(ctx)
+	case r.Phase == restored && (exists(r.copyPath()) || isDir(r.path)):
+	case isDir(r.path) && r.Phase == moving && exists(r.asidePath()):
+		err = r.save(restored) // created anew while the original was aside: finish merges them
+	case isDir(r.path), r.Phase == notAdopted && dir.optional && !exists(r.path):
+		return Result{Already: true}, r.keepPlainDirectory()
+	case exists(r.path) || r.Phase == notAdopted:
+		return Result{}, fmt.Errorf("%s is not an adopted directory", r.path)
 	case r.Phase == copying: // adopt was killed before it placed the link
-		return Result{Already: true}, rename(s.aside(), s.path)
+		return Result{Already: true}, r.rename(r.asidePath(), r.path)
 	default: // the link is gone, and may have been in use
-		err = job.copyBack()
+		err = r.copyBack(ctx)
 	}
-	result := Result{Name: r.Name}
-	if err == nil {
-		repointCodex(dir, r.Name, opts.Warn)
-		err = s.finishRestore()
+	if err != nil {
+		return Result{}, err
 	}
-	if err == nil {
-		all, _ := scan(plainDir(s.path))
-		result.Files, result.Bytes = len(all.files), all.bytes
-		sites, _ := Sites(cmp.Or(job.store, r.Store))
-		if i := slices.IndexFunc(sites, func(other Site) bool { return other.Name == r.Name && other.Kind != Followed }); i >= 0 {
-			result.SharedWith = sites[i].Path
-		}
-		for _, name := range slices.Sorted(maps.Keys(job.incomplete)) {
-			path := filepath.Join(s.path, name)
-			incomplete := append(result.Incomplete(), path)
-			result.incomplete = &incomplete
-			err = errors.Join(err, store.Errorf(syscall.EIO, "%s has a reference in the place of an image whose blob is missing or damaged", path))
-		}
-	}
-	return result, err
+	return r.finish(ctx)
 }
 
-// defaultStore is "" for a user without a home.
-func defaultStore() string {
-	dir, _ := store.DefaultDir()
-	return dir
+// keepPlainDirectory ends an adoption whose link is lost, or that had only begun to copy.
+func (r *restoration) keepPlainDirectory() error {
+	if r.isLost() {
+		r.opts.Warn(r.lostLinkNote())
+	}
+	if r.isLost() || r.Phase == copying && !exists(r.asidePath()) {
+		return r.remove()
+	}
+	return nil
 }
 
 // clearStaging opens the store for writing only if there is something to remove.
@@ -94,7 +94,7 @@ func clearStaging(storeDir string) {
 		return
 	}
 	defer st.Close()
-	if storeDir == "" || len(staging.Abandoned(st)) == 0 {
+	if len(staging.Abandoned(st)) == 0 {
 		return
 	}
 	if writable, err := store.Open(storeDir, store.Options{}); err == nil {
@@ -103,142 +103,142 @@ func clearStaging(storeDir string) {
 	}
 }
 
-func (s *site) restoring() string { return s.path + ".restoring-from-agentfs" }
-
-// restoration is the copy of one site out of its store.
-type restoration struct {
-	*site
-	dir  Dir
-	opts Options
-	// target is where its link leads, or "".
-	target, store string
-	incomplete    map[string]bool
-}
-
-// locate decides on the store, and describes the site.
-func (j *restoration) locate() (Site, error) {
-	r, mounted := &j.record, j.path
-	if j.target != "" {
-		mountpoint, name, ok := splitTarget(j.target)
-		if !ok {
-			return Site{}, fmt.Errorf("%s is a link to %s, which is not in a mount's files/", j.path, j.target)
-		}
-		r.Name, r.Mountpoint, r.InPlace, mounted = name, mountpoint, false, mountpoint
-	}
-	j.store = realPath(cmp.Or(j.store, j.opts.StoreAt(mounted), r.Store, defaultStore()))
-	if r.InPlace {
-		return Site{Path: j.path, Name: r.Name, Kind: InPlace}, nil
-	}
-	return Site{Path: j.path, Name: r.Name, Kind: Linked, Mountpoint: r.Mountpoint}, nil
-}
+// copyPath is where the plain copy is built.
+func (r *restoration) copyPath() string { return r.path + ".restoring-from-agentfs" }
 
 // copyBack makes the plain copy, and clears the directory's place for it.
-func (j *restoration) copyBack() error {
-	site, err := j.locate()
-	if err != nil {
-		return err
+func (r *restoration) copyBack(ctx context.Context) error {
+	if r.target != "" {
+		mountpoint, name, ok := splitTarget(r.target)
+		if !ok {
+			return fmt.Errorf("%s is a link to %s, which is not in a mount's files/", r.path, r.target)
+		}
+		r.Name, r.Mountpoint, r.InPlace = name, mountpoint, false
 	}
-	st, tree, err := openTree(j.store, true)
+	source := Source{Path: r.path, Name: r.Name, Kind: Linked, Mountpoint: r.Mountpoint}
+	if r.InPlace {
+		source.Kind = InPlace
+	}
+	st, err := open(r.storeDir, true)
 	if err != nil {
 		return fmt.Errorf("%w\nIf the store is elsewhere, name it with --store", err)
 	}
 	defer st.Close()
-	if _, err := tree.Stat(site.Name); errors.Is(err, fs.ErrNotExist) || site.Name == "" {
-		return fmt.Errorf("the store %s has no files/%s\nIf another store has, name it with --store", st.Path(), site.Name)
+	stored := st.top(r.Name)
+	if _, err := stored.Stat("."); errors.Is(err, fs.ErrNotExist) || r.Name == "" {
+		return fmt.Errorf("the store %s has no files/%s\nIf another store has, name it with --store", r.storeDir, r.Name)
 	}
-	_ = j.opts.reload(j.store) // a dead mount would hide what is waiting
-	idle := func() error { return checkUnused(site.FallbackDir(), st.State().Path("files/"+site.Name)) }
+	if r.Phase == restored { // an interrupted restore starts again, since agents may have written since
+		if err := r.reconnect(); err != nil {
+			return err
+		}
+	}
+	_ = r.opts.Reload(r.storeDir) // a dead mount would hide what is waiting
+	idle := func() error { return checkUnused(source.FallbackDir(), st.Store.State().Path("files/"+r.Name)) }
 	if err := idle(); err != nil {
 		return err
 	}
-	if err := mergeUncovered(j.store, site, false, j.opts); err != nil {
+	if err := r.opts.mergeUncovered(ctx, r.storeDir, source, false); err != nil {
 		return err
 	}
-	j.incomplete = map[string]bool{}
-	src := storedDir{tree, site.Name, j.incomplete}
-	all, err := scan(src)
+	all, err := merge.Scan(stored)
 	if err != nil {
 		return err
 	}
-	if err := j.copyOut(src, all); err != nil {
+	if err := r.copyOut(ctx, all); err != nil {
 		return err
 	}
 	// Once the link or the mount is gone, nothing can open a file by its old path.
-	if err := j.disconnect(site); err != nil {
-		return errors.Join(err, j.reconnect())
+	if err := r.disconnect(ctx, source); err != nil {
+		return errors.Join(err, r.reconnect())
 	}
-	if err := cmp.Or(idle(), all.unchanged(src)); err != nil {
-		return errors.Join(err, j.reconnect())
+	if err := cmp.Or(idle(), all.CheckUnchanged(stored)); err != nil {
+		return errors.Join(err, r.reconnect())
 	}
-	j.remember(all)
+	r.remember(all)
 	return nil
 }
 
-func (j *restoration) copyOut(src storedDir, all *listing) error {
-	err := (&copier{src: src, to: j.restoring(), all: all, progress: j.opts.Progress}).mirror()
+// copyOut builds the plain copy, in the place of any earlier attempt.
+func (r *restoration) copyOut(ctx context.Context, all *merge.Listing) error {
+	_ = filepath.WalkDir(r.copyPath(), func(path string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() {
+			_ = os.Chmod(path, 0o700) // RemoveAll reports what this leaves in its way
+		}
+		return nil
+	})
+	if err := cmp.Or(os.RemoveAll(r.copyPath()), os.Mkdir(r.copyPath(), 0o700)); err != nil {
+		return err
+	}
+	to, err := merge.OpenPlain(r.copyPath())
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	job := merge.NewJob(all, to)
+	job.Progress = r.opts.Progress
+	err = job.Run(ctx, all.Files)
+	r.incomplete = job.Tally.Incomplete
 	if errors.Is(err, syscall.EIO) {
-		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s. 'agentfs fsck --repair' recovers what it can", err, j.path, j.restoring())
+		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s. 'agentfs fsck --repair' recovers what it can", err, r.path, r.copyPath())
 	}
 	return err
 }
 
-func (j *restoration) disconnect(site Site) error {
-	if err := j.save(restored); err != nil {
+func (r *restoration) disconnect(ctx context.Context, source Source) error {
+	if err := r.save(restored); err != nil {
 		return err
 	}
-	if j.target != "" {
-		if err := os.Remove(j.path); err != nil {
+	if r.target != "" {
+		if err := os.Remove(r.path); err != nil {
 			return err
 		}
 	}
-	if err := j.opts.reload(j.store); site.Kind == InPlace && j.opts.StoreAt(j.path) != "" {
-		return fmt.Errorf("cannot unmount %s: %w", j.path, cmp.Or(err, errors.New("it is still served")))
+	err := r.opts.Reload(r.storeDir)
+	if r.InPlace && r.opts.MountAt(r.path).Store != "" {
+		return fmt.Errorf("cannot unmount %s: %w", r.path, cmp.Or(err, errors.New("it is still served")))
 	}
-	if err := mergeUncovered(j.store, site, true, j.opts); err != nil {
+	if err := r.opts.mergeUncovered(ctx, r.storeDir, source, true); err != nil {
 		return err
 	}
-	if site.Kind == InPlace && exists(j.path) && os.Remove(j.path) != nil {
-		return changedError(j.path)
+	if r.InPlace && exists(r.path) && os.Remove(r.path) != nil {
+		return merge.ChangedError(r.path)
 	}
 	return nil
 }
 
 // reconnect undoes disconnect.
-func (j *restoration) reconnect() (err error) {
-	switch {
-	case j.record.InPlace:
-		err = os.MkdirAll(j.path, 0o700)
-	case j.target == "":
-		return nil
-	case !exists(j.path):
-		err = os.Symlink(j.target, j.path)
+func (r *restoration) reconnect() (err error) {
+	if r.InPlace {
+		err = os.MkdirAll(r.path, 0o700)
+	} else if r.target != "" && !exists(r.path) {
+		err = os.Symlink(r.target, r.path)
 	}
 	phase := adopted
-	if j.record.Dirs != nil {
+	if r.Dirs != nil {
 		phase = moving
 	}
-	err = errors.Join(err, j.save(phase))
-	_ = j.opts.reload(j.store) // status tells if it is not served
+	err = errors.Join(err, r.save(phase))
+	_ = r.opts.Reload(r.storeDir) // status tells if it is not served
 	return err
 }
 
 // remember lets a later import or adoption join the store's copy, and tell what the
 // agent has rewritten since. Without that, both versions are kept.
-func (j *restoration) remember(all *listing) {
-	e := entry{Store: j.store, Path: j.path, Name: j.record.Name, Agent: j.dir.agent}
-	if old, err := loadState[entry](e.key() + entrySuffix); err == nil {
-		e = old
-	}
-	h := mergeHistory{Files: map[string]merged{}}
-	for _, it := range all.files {
-		for _, name := range it.names {
-			if !j.incomplete[it.names[0]] { // such a copy must never replace the stored file
-				h.Files[name] = merged{Own: storedStampOf(it.Info)}
-			}
+func (r *restoration) remember(all *merge.Listing) {
+	history := merge.History{Files: map[string]merge.Merged{}}
+	for _, it := range all.Files {
+		if slices.Contains(r.incomplete, it.Name()) { // such a copy must never replace the stored file
+			continue
+		}
+		for _, name := range it.Names {
+			history.Files[name] = merge.Merged{Own: merge.StoredStampOf(it.Info)}
 		}
 	}
-	if e.save() == nil {
-		_ = saveState(e.key()+historySuffix, h)
+	e := r.dir.entryAt(r.storeDir, r.path)
+	e.Name = r.Name
+	if saveEntry(savedOr(e)) == nil {
+		_ = saveGob(e, historySuffix, history)
 	}
 }
 
@@ -251,7 +251,7 @@ func checkUnused(mounted, stored string) error {
 	}
 	// A daemon hears of a close a little after it has happened.
 	for range 20 {
-		if err = checkIdle(realPath(stored)); err == nil {
+		if err = checkIdle(store.RealPath(stored)); err == nil {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)
@@ -259,16 +259,40 @@ func checkUnused(mounted, stored string) error {
 	return err
 }
 
-func (s *site) finishRestore() error {
-	if exists(s.restoring()) {
-		if err := rename(s.restoring(), s.path); err != nil {
-			return fmt.Errorf("%w\nThe restored files are in %s", err, s.restoring())
+// finish gives the plain copy the directory's name, and ends the adoption.
+func (r *restoration) finish(ctx context.Context) (Result, error) {
+	repointCodex(r.dir, r.Name, r.opts.Warn)
+	if exists(r.copyPath()) {
+		if err := r.rename(r.copyPath(), r.path); err != nil {
+			return Result{}, fmt.Errorf("%w\nThe restored files are in %s", err, r.copyPath())
 		}
 	}
-	if s.record.Dirs != nil { // an adopt --delete had not finished
-		if err := s.moveBack(); err != nil {
-			return err
+	plain, err := merge.OpenPlain(r.path)
+	if err != nil {
+		return Result{}, err
+	}
+	defer plain.Close()
+	result := Result{Name: r.Name}
+	if r.Dirs != nil { // an adopt --delete had not finished
+		result.Diverged, err = r.emptyAside(ctx, func(all *merge.Listing) *merge.Job { return merge.NewJob(all, plain) })
+		if err != nil {
+			return Result{}, err
 		}
 	}
-	return os.Remove(s.recordPath())
+	if err := r.remove(); err != nil {
+		return Result{}, err
+	}
+	all, _ := merge.Scan(plain) // agents may be at work in it by now, so the count can fall short
+	result.Files, result.Bytes = len(all.Files), all.Bytes
+	others, _ := Sources(r.storeDir)
+	for _, other := range others {
+		if other.Name == r.Name && other.Kind != Followed {
+			result.SharedWith = other.Path
+		}
+	}
+	for _, name := range r.incomplete {
+		result.Incomplete = append(result.Incomplete, plain.Path(name))
+		err = errors.Join(err, store.Errorf(syscall.EIO, "%s has a reference in the place of an image whose blob is missing or damaged", plain.Path(name)))
+	}
+	return result, err
 }

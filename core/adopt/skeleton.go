@@ -7,6 +7,9 @@ import (
 	"path"
 	"slices"
 
+	"agentfs/core/adopt/internal/merge"
+	"agentfs/core/store"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -16,59 +19,50 @@ import (
 // store, so that a directory which was removed there does not come back.
 
 func (f *Fallback) mirrored() map[string]bool {
-	dirs, err := loadState[map[string]bool](f.entry.key() + skeletonSuffix)
-	if err != nil || dirs == nil {
-		return map[string]bool{}
+	if dirs := loadGob[map[string]bool](f.entry, skeletonSuffix); dirs != nil {
+		return dirs
 	}
-	return dirs
+	return map[string]bool{}
 }
 
 // saveMirrored can fail at the cost of an empty directory that comes back.
-func (f *Fallback) saveMirrored(dirs map[string]bool) {
-	_ = saveState(f.entry.key()+skeletonSuffix, dirs)
-}
+func (f *Fallback) saveMirrored(dirs map[string]bool) { _ = saveGob(f.entry, skeletonSuffix, dirs) }
 
 // mergeDirs creates in the store the directories that an agent has made.
-func (f *Fallback) mergeDirs(m *merger, dirs []string, mirrored map[string]bool) error {
+func (f *Fallback) mergeDirs(m *merge.Merger, dirs []*merge.Item, mirrored map[string]bool) error {
 	if len(dirs) == 0 {
 		return nil
 	}
 	for _, dir := range dirs {
-		stored, err := m.dir(dir)
-		if err != nil {
+		if err := m.AddDir(dir); err != nil {
 			return err
 		}
-		if info, err := lstatIn(f.root, dir); err == nil && m.altered[dir] {
-			if err := m.setAttributes(stored, (&item{Info: info}).attributes()); err != nil {
-				return err
-			}
-		}
-		mirrored[dir] = true
+		mirrored[dir.Name()] = true
 	}
-	if err := m.sync(); err != nil {
+	if err := m.Sync(); err != nil {
 		return err
 	}
 	f.saveMirrored(mirrored)
 	return nil
 }
 
-// Mirror makes the directories at and below dir, a path in the site, match the
+// Mirror makes the directories at and below dir, a path in the source, match the
 // store's. It logs a failure.
 func (f *Fallback) Mirror(dir string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	before := f.mirrored()
 	after := maps.Clone(before)
-	maps.DeleteFunc(after, func(name string, _ bool) bool { return dir == "." || within(name, dir) })
-	var found contents
-	err := errors.Join(found.walk(f.root, dir, unwatched), f.copyDirs(dir, after))
-	for _, name := range slices.Backward(found.dirs) {
-		if err == nil && before[name] && !after[name] {
-			_ = f.root.Remove(name) // one with files in it is merged as new
+	maps.DeleteFunc(after, func(name string, _ bool) bool { return store.Within(name, dir) })
+	found, err := scanFallback(f.dir, dir, nil)
+	err = errors.Join(err, f.copyDirs(dir, after))
+	for _, it := range slices.Backward(found.Dirs) {
+		if err == nil && before[it.Name()] && !after[it.Name()] {
+			_ = f.dir.Remove(it.Name()) // one with files in it is merged as new
 		}
 	}
 	if err != nil {
-		f.st.Log().Warn("cannot prepare "+f.entry.Path+" for a time without the mount", "error", err)
+		f.st.Store.Log().Warn("cannot prepare "+f.entry.Path+" for a time without the mount", "error", err)
 		maps.Copy(after, before)
 	}
 	if !maps.Equal(before, after) {
@@ -78,13 +72,13 @@ func (f *Fallback) Mirror(dir string) {
 
 // copyDirs creates the store's directories at and below dir, and adds them to made.
 func (f *Fallback) copyDirs(dir string, made map[string]bool) error {
-	entries, err := f.tree.ReadDir(path.Join(f.entry.Name, dir))
+	entries, err := f.st.tree.ReadDir(path.Join(f.entry.Name, dir))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 		return nil
 	} else if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	if err = f.root.MkdirAll(dir, 0o700); err != nil {
+	if err = f.dir.MkdirAll(dir); err != nil {
 		return err
 	}
 	for name := dir; name != "." && !made[name]; name = path.Dir(name) {

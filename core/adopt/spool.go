@@ -1,10 +1,13 @@
 package adopt
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path"
 	"slices"
@@ -14,7 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agentfs/core/files"
+	"agentfs/core/adopt/internal/merge"
+	"agentfs/core/store"
 )
 
 // spoolDir is where a fallback's files lie while they are merged. Moving a file
@@ -26,17 +30,15 @@ const (
 	ticketSuffix = ".ticket"
 )
 
-// ticket is on the disk before its file is in the spool, and before each append.
+// ticket is on the disk, as gob, before its file is in the spool and before each append.
 type ticket struct {
-	// Name is the file's path in the site.
+	// Name is the file's path in the source.
 	Name string
-	// Done is how much of the file is in the store.
-	Done int64
-	// Appending says that lines after Done may be in the stored transcript too,
-	// somewhere after its offset At.
+	// These are a merge.Checkpoint.
+	Done, At  int64
 	Appending bool
-	At        int64
-	Merged    merged
+	// Merged is for a file that is no transcript.
+	Merged merge.Merged
 }
 
 // remainder is what a merge had to leave, in the order of urgency.
@@ -49,64 +51,69 @@ const (
 )
 
 type spool struct {
-	root *os.Root // the fallback
-	site string   // for messages
+	dir    *merge.Plain // the fallback
+	merger *merge.Merger
+	source string // for messages
+	log    *slog.Logger
 }
 
-func lstatIn(root *os.Root, name string) (files.Info, error) {
-	dir, err := root.Open(path.Dir(name))
-	if err != nil {
-		return files.Info{}, err
+func (s spool) loadTicket(spooled string) (t ticket, _ error) {
+	data, err := s.dir.ReadFile(spooled + ticketSuffix)
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&t)
 	}
-	defer dir.Close()
-	var st unix.Stat_t
-	err = unix.Fstatat(int(dir.Fd()), path.Base(name), &st, unix.AT_SYMLINK_NOFOLLOW)
-	return files.InfoOf(&st), os.NewSyscallError("stat", err)
+	return t, err
+}
+
+func (s spool) saveTicket(spooled string, t ticket) error {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(t); err != nil {
+		return err
+	}
+	return s.dir.WriteFile(spooled+ticketSuffix, data.Bytes())
 }
 
 // list returns the paths of the spooled files, in order, and of what kills have left.
-func (s spool) list() (spooled, litter []string, err error) {
-	dir, err := s.root.Open(spoolDir)
+func (s spool) list() (spooled, litter []string, _ error) {
+	names, err := s.dir.List(spoolDir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
-	} else if err != nil {
-		return nil, nil, err
 	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
 	slices.Sort(names)
 	for _, name := range names {
-		file, _ := strings.CutSuffix(name, ticketSuffix)
-		if _, hasFile := slices.BinarySearch(names, file); !strings.Contains(name, ticketSuffix) {
+		file, isTicket := strings.CutSuffix(name, ticketSuffix)
+		_, hasFile := slices.BinarySearch(names, file)
+		if !strings.Contains(name, ".") {
 			spooled = append(spooled, path.Join(spoolDir, name))
-		} else if !hasFile || file == name {
+		} else if !isTicket || !hasFile {
 			litter = append(litter, path.Join(spoolDir, name))
 		}
 	}
 	return spooled, litter, err
 }
 
-func (s spool) backlog() (b Backlog, err error) {
+func (s spool) backlog() (b Backlog, _ error) {
 	spooled, _, err := s.list()
 	for _, name := range spooled {
-		t, _ := load[ticket](s.root, name+ticketSuffix)
-		if info, err := lstatIn(s.root, name); err == nil && info.Size > t.Done {
-			b.Files, b.Bytes = b.Files+1, b.Bytes+info.Size-t.Done
+		t, _ := s.loadTicket(name)
+		if info, err := s.dir.Stat(name); err == nil && info.Size > t.Done {
+			b.Files++
+			b.Bytes += info.Size - t.Done
 		}
 	}
 	return b, err
 }
 
 // take moves files into the spool, and returns all that are in it.
-func (s spool) take(arrived []*item) ([]string, error) {
+func (s spool) take(ctx context.Context, arrived []*merge.Item) ([]string, error) {
 	spooled, litter, err := s.list()
 	for _, name := range litter {
-		_ = s.root.Remove(name)
+		_ = s.dir.Remove(name)
 	}
 	if err != nil || len(arrived) == 0 {
 		return spooled, err
 	}
-	if err := s.root.MkdirAll(spoolDir, 0o700); err != nil {
+	if err := s.dir.MkdirAll(spoolDir); err != nil {
 		return spooled, err
 	}
 	var last int64
@@ -114,47 +121,48 @@ func (s spool) take(arrived []*item) ([]string, error) {
 		last, _ = strconv.ParseInt(path.Base(spooled[len(spooled)-1]), 10, 64)
 	}
 	for _, it := range arrived {
-		last++
-		name := path.Join(spoolDir, fmt.Sprintf("%012d", last))
-		moveErr := save(s.root, name+ticketSuffix, ticket{Name: it.names[0]})
-		if moveErr == nil {
-			moveErr = s.root.Rename(it.names[0], name)
-		}
-		if moveErr == nil {
-			// After a power cut, a merged file must not be back under its name.
-			spooled, moveErr = append(spooled, name), syncIn(s.root, path.Dir(it.names[0]))
-		}
-		if !errors.Is(moveErr, fs.ErrNotExist) {
-			err = errors.Join(err, moveErr)
+		for _, from := range it.Names {
+			last++
+			name := path.Join(spoolDir, fmt.Sprintf("%012d", last))
+			moveErr := s.saveTicket(name, ticket{Name: from})
+			if moveErr == nil {
+				moveErr = s.dir.Rename(ctx, from, name, store.Replace)
+			}
+			if moveErr == nil {
+				spooled = append(spooled, name)
+				moveErr = s.dir.SyncDir(path.Dir(from)) // after a power cut, a merged file must not be back under its name
+			}
+			if !errors.Is(moveErr, fs.ErrNotExist) {
+				err = errors.Join(err, moveErr)
+			}
 		}
 	}
 	time.Sleep(20 * time.Millisecond) // for an open(2) that had found the old name
-	return spooled, errors.Join(err, syncIn(s.root, spoolDir), syncIn(s.root, "."))
+	return spooled, errors.Join(err, s.dir.SyncDir(spoolDir), s.dir.SyncDir("."))
 }
 
 // merge takes the files that have arrived, and merges all that are in the spool.
-func (s spool) merge(ctx context.Context, m *merger, arrived []*item, opened func(*os.File)) (left remainder, err error) {
-	spooled, err := s.take(arrived)
-	if dir, err := s.root.Open(spoolDir); err == nil {
-		opened(dir)
-		_ = dir.Close()
+func (s spool) merge(ctx context.Context, arrived []*merge.Item, watch func(dir string)) (left remainder, _ error) {
+	spooled, err := s.take(ctx, arrived)
+	if watch != nil {
+		watch(spoolDir)
 	}
 	hasWriter := writerCheck()
 	failed := map[string]bool{} // a later file's lines must not pass an earlier one's
 	for _, name := range spooled {
-		t, mergeErr := load[ticket](s.root, name+ticketSuffix)
+		t, mergeErr := s.loadTicket(name)
 		if mergeErr == nil && !failed[t.Name] {
 			var fileLeft remainder
-			fileLeft, mergeErr = s.mergeFile(ctx, m, name, t, hasWriter)
+			fileLeft, mergeErr = s.mergeFile(ctx, name, t, hasWriter)
 			left = max(left, fileLeft)
 		}
 		if mergeErr != nil {
 			failed[t.Name] = true
-			err = errors.Join(err, fmt.Errorf("cannot merge %s, which is kept as %s: %w", path.Join(s.site, t.Name), name, mergeErr))
+			err = errors.Join(err, fmt.Errorf("cannot merge %s, which is kept as %s: %w", path.Join(s.source, t.Name), name, mergeErr))
 		}
 	}
 	if left == nothing {
-		_ = s.root.Remove(spoolDir) // unless a file has failed
+		_ = s.dir.Remove(spoolDir) // unless a file has failed
 	}
 	return left, err
 }
@@ -162,77 +170,72 @@ func (s spool) merge(ctx context.Context, m *merger, arrived []*item, opened fun
 // lineTimeout is how long the rest of a line is waited for.
 const lineTimeout = 2 * time.Second
 
-func (s spool) mergeFile(ctx context.Context, m *merger, name string, t ticket, hasWriter func(*os.File, string) bool) (left remainder, err error) {
-	in := incoming{item: &item{}, name: t.Name, progress: func(int64) {}}
-	if in.Info, err = lstatIn(s.root, name); err != nil {
+func (s spool) mergeFile(ctx context.Context, name string, t ticket, hasWriter func(*os.File, string) bool) (left remainder, _ error) {
+	it, err := merge.Describe(s.dir, name)
+	if err != nil {
 		return nothing, err
 	}
-	if in.Type() == unix.S_IFLNK {
-		if in.target, err = s.root.Readlink(name); err != nil {
-			return nothing, err
-		}
-	} else {
-		f, err := s.root.Open(name)
+	in := merge.Incoming{Item: *it}
+	in.Names = []string{t.Name}
+	if in.Type() == unix.S_IFREG {
+		f, err := s.dir.OpenFile(name, os.O_RDONLY)
 		if err != nil {
 			return nothing, err
 		}
 		defer f.Close()
 		// In this order: the size of a file that has no writer is final.
-		if hasWriter(f, name) {
+		if hasWriter(f.File.File, name) {
 			left = openFile
 		}
-		if in.Info, err = lstatIn(s.root, name); err != nil {
+		if in.Info, err = s.dir.Stat(name); err != nil {
 			return left, err
 		}
 		// After a power cut, the file must not be shorter than its ticket says.
 		if err := f.Sync(); err != nil {
 			return left, err
 		}
-		in.content = f
+		in.Content = f
 	}
-	saveTicket := func() error { return save(s.root, name+ticketSuffix, t) }
-	if in.content != nil && isLines(t.Name) {
-		if left == openFile && time.Since(in.Mtime).Abs() < lineTimeout {
-			if whole := wholeLines(in.content, t.Done, in.Size); whole < in.Size && !t.Appending {
+	if in.Content != nil && merge.IsLines(t.Name) {
+		if left == openFile && !t.Appending && time.Since(in.Mtime).Abs() < lineTimeout {
+			if whole := merge.WholeLines(in.Content, t.Done, in.Size); whole < in.Size {
 				in.Size, left = whole, unfinishedLine
 			}
 		}
-		err = m.lines(ctx, in, &t, saveTicket)
+		err = s.merger.AppendLines(ctx, in, merge.Checkpoint{Done: t.Done, At: t.At, Appending: t.Appending}, func(c merge.Checkpoint) error {
+			return s.saveTicket(name, ticket{Name: t.Name, Done: c.Done, At: c.At, Appending: c.Appending})
+		})
 	} else {
-		err = s.mergeWhole(ctx, m, in, &t, saveTicket)
+		err = s.mergeWhole(ctx, name, in, t)
 	}
-	if errors.Is(err, errChanged) && left != nothing {
+	if errors.Is(err, merge.ErrChanged) && left != nothing {
 		return unfinishedLine, nil
 	} else if err != nil || left != nothing {
 		return left, err
 	}
-	if err := s.root.Remove(name); err != nil {
+	if err := s.dir.Remove(name); err != nil {
 		return nothing, err
 	}
 	// The file must be gone for good before its ticket is.
-	if err := syncIn(s.root, spoolDir); err != nil {
+	if err := s.dir.SyncDir(spoolDir); err != nil {
 		return nothing, err
 	}
-	return nothing, s.root.Remove(name + ticketSuffix)
+	return nothing, s.dir.Remove(name + ticketSuffix)
 }
 
-func (s spool) mergeWhole(ctx context.Context, m *merger, in incoming, t *ticket, saveTicket func() error) error {
-	if t.Merged.Source == stampOf(in.Info) { // its writer may since have renamed the stored one
+func (s spool) mergeWhole(ctx context.Context, spooled string, in merge.Incoming, t ticket) error {
+	if t.Merged.IsCurrent(in.Info) { // its writer may since have renamed the stored one
 		return nil
 	}
-	stamp := settledStampOf(in.Info)
-	r, err := m.file(ctx, in, t.Merged)
+	r, err := s.merger.File(ctx, in, t.Merged)
 	if err == nil {
-		err = m.sync()
+		err = s.merger.Sync()
 	}
 	if err != nil {
 		return err
 	}
-	if r.other != "" {
-		m.st.Log().Warn("a file was written while the mount was down, so both versions are kept",
-			"path", path.Join(s.site, t.Name), "new", "files/"+r.other)
+	if r.Conflict != "" {
+		s.log.Warn("a file was written while the mount was down, so both versions are kept", "path", path.Join(s.source, t.Name), "new", r.Conflict)
 	}
-	t.Merged, t.Done = r.merged, in.Size
-	t.Merged.Source = stamp
-	return saveTicket()
+	return s.saveTicket(spooled, ticket{Name: t.Name, Done: in.Size, Merged: r.Merged})
 }

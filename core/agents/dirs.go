@@ -6,6 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
+
+	"agentfs/core/store"
 
 	"github.com/tidwall/gjson"
 )
@@ -46,17 +49,10 @@ func (a *Agent) HistoryDirs() ([]string, error) {
 // AtHome returns the agent whose home path is, on this machine or in a copy of
 // another's, or nil.
 func AtHome(path string) *Agent {
-	// pi and oh-my-pi share their variable, so only the content tells them apart.
-	if isDir(filepath.Join(path, "sessions")) && isDir(filepath.Join(path, "blobs")) {
-		return OhMyPi
-	}
 	for _, a := range All {
 		home, _ := a.Home()
 		if home != path && !strings.HasSuffix(path, "/"+a.defaultHome) {
 			continue
-		}
-		if _, err := os.Lstat(filepath.Join(path, "agent.db")); a == Pi && err == nil {
-			return OhMyPi
 		}
 		return a
 	}
@@ -79,7 +75,7 @@ func ohMyPiHome() (string, error) {
 		return expand(dir)
 	}
 	if data := os.Getenv("XDG_DATA_HOME"); data != "" && isDir(filepath.Join(data, "omp", profileDir)) {
-		return filepath.Abs(filepath.Join(data, "omp", profileDir))
+		return expand(filepath.Join(data, "omp", profileDir))
 	}
 	return home, err
 }
@@ -88,8 +84,8 @@ func ohMyPiHome() (string, error) {
 // dir is the value of its variable, which overrides the settings.
 func piSessionDir(dir, home string) (string, error) {
 	for _, settingsDir := range []string{".pi", home} {
-		if dir == "" {
-			data, _ := os.ReadFile(filepath.Join(settingsDir, "settings.json")) // most users have none
+		if file := filepath.Join(settingsDir, "settings.json"); dir == "" && !store.InOwnMount(file) {
+			data, _ := os.ReadFile(file) // most users have none
 			dir = gjson.GetBytes(data, "sessionDir").Str
 		}
 	}
@@ -109,10 +105,17 @@ func expand(path string) (string, error) {
 		user, err := os.UserHomeDir()
 		return filepath.Join(user, rest), err
 	}
-	return filepath.Abs(path)
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path), nil
+	}
+	cwd, err := syscall.Getwd() // os.Getwd would stat $PWD, which may be in a mount
+	return filepath.Join(cwd, path), err
 }
 
 func isDir(path string) bool {
+	if store.InOwnMount(path) {
+		return false
+	}
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
 }

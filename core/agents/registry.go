@@ -2,6 +2,7 @@ package agents
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/gob"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"agentfs/core/store"
 )
 
 // EntrySuffix follows a RegistryEntry's Key in the name of its file. The file is
@@ -40,10 +43,11 @@ func (e RegistryEntry) Key() string {
 
 // RegistryDir returns the directory with this machine's entries.
 func RegistryDir() (string, error) {
-	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
-		return filepath.Abs(filepath.Join(dir, "agentfs", "sources"))
+	dir, err := expand(cmp.Or(os.Getenv("XDG_STATE_HOME"), "~/.local/state") + "/agentfs/sources")
+	if err == nil && store.InOwnMount(dir) {
+		return "", fmt.Errorf("%s is in the mount: set XDG_STATE_HOME to a directory outside it", dir)
 	}
-	return expand("~/.local/state/agentfs/sources")
+	return dir, err
 }
 
 // Registry returns this machine's entries, of all stores. With an error, it returns

@@ -3,6 +3,8 @@ package agents
 import (
 	"path/filepath"
 	"strings"
+
+	"agentfs/core/store"
 )
 
 // KeptSuffix makes the name of the top directory that keeps what an agent's cleanup
@@ -39,9 +41,7 @@ func TopOf(storeDir, name string) Top {
 	var top Top
 	top.Name, top.Kept = strings.CutSuffix(name, KeptSuffix)
 	top.Agent, top.Dir = byTopName(top.Name)
-	if resolved, err := filepath.EvalSymlinks(storeDir); err == nil {
-		storeDir = resolved
-	}
+	storeDir = store.RealPath(storeDir)
 	entries, _ := Registry() // status reports a damaged entry
 	for _, e := range entries {
 		if e.Store != storeDir || e.Name != top.Name || top.Adopted {

@@ -267,3 +267,13 @@ func (d *Dir) Sync(name string) error {
 	defer f.Close()
 	return f.Sync()
 }
+
+// Self returns the descriptor that the Dir keeps of its own directory. The caller
+// must not close it.
+func (d *Dir) Self() (*os.File, error) {
+	o, err := d.handle()
+	if err != nil {
+		return nil, err
+	}
+	return o.file, nil
+}

@@ -12,14 +12,11 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 
 	"agentfs/core/files"
-	"agentfs/core/store"
+	"agentfs/core/repo"
 )
 
-// Files returns the store and its files/, for work that the mount must see at once.
-func (r *Root) Files() (*store.Store, *files.Tree, error) {
-	t, err := r.tree.Files()
-	return r.tree.Store, t, err
-}
+// Repo returns the open store, so that the rest of the process shares its caches and locks.
+func (r *Root) Repo() *repo.Repo { return r.tree.Repo }
 
 // Subtree returns files/name as the top of another mount. It shares the open
 // store, the locks and the caches with r.

@@ -74,7 +74,7 @@ func ReadStatus(storeDir string) (s Status, err error) {
 	if s.Store, err = fs.Resolve(storeDir); err != nil {
 		return s, err
 	}
-	sites, listErr := adopt.Sites(s.Store)
+	sites, lost, listErr := adopt.List(s.Store)
 	if err := s.readMounts(); err != nil {
 		return s, err
 	}
@@ -86,9 +86,9 @@ func ReadStatus(storeDir string) (s Status, err error) {
 	for _, site := range sites {
 		s.addDirectory(site)
 	}
-	for _, path := range adopt.LostLinks(s.Store) {
+	for _, path := range lost {
 		s.Problems = append(s.Problems, Problem{
-			path + " is not being served: its link has been removed or replaced. Adopt it again, or end that with 'agentfs restore'", s.command("adopt", path)})
+			path + " is not being served: its link or its parent directory has been removed or replaced. Adopt it again, or end that with 'agentfs restore'", s.command("adopt", path)})
 	}
 	return s, listErr
 }
@@ -139,7 +139,7 @@ func expectedMountpoints(storeDir string) []string {
 	storeDir, _ = fs.Resolve(storeDir)
 	mountpoints := serviceMountpoints(storeDir)
 	hasService := len(mountpoints) > 0
-	sites, _ := adopt.Sites(storeDir)
+	sites, _ := adopt.Sources(storeDir)
 	for _, site := range sites {
 		if site.Kind == adopt.Linked || site.Kind == adopt.InPlace && !hasService && site.Mountpoint != "" {
 			mountpoints = append(mountpoints, site.Mountpoint)
@@ -156,7 +156,7 @@ func (s *Status) mountOn(mountpoint string) *MountStatus {
 	return nil
 }
 
-func (s *Status) addDirectory(site adopt.Site) {
+func (s *Status) addDirectory(site adopt.Source) {
 	d := DirectoryStatus{Path: site.Path, Name: site.Name, Kind: site.Kind}
 	var waiting adopt.Backlog
 	for _, m := range s.Mounts {
@@ -185,7 +185,7 @@ func (s *Status) addDirectory(site adopt.Site) {
 	s.Directories = append(s.Directories, d)
 }
 
-func (s *Status) isCovered(site adopt.Site) bool {
+func (s *Status) isCovered(site adopt.Source) bool {
 	if site.Kind == adopt.Linked {
 		return fs.IsMounted(site.Mountpoint)
 	}
@@ -193,7 +193,7 @@ func (s *Status) isCovered(site adopt.Site) bool {
 }
 
 // problemOf returns nil if an agent that uses the directory reaches the store.
-func (s *Status) problemOf(site adopt.Site, served bool) *Problem {
+func (s *Status) problemOf(site adopt.Source, served bool) *Problem {
 	if served {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package adopt
+package merge
 
 import (
 	"bufio"
@@ -13,54 +13,63 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentfs/core/files"
-	"agentfs/core/internal/staging"
 )
 
-// lines appends the bytes of in from t.Done on to the stored transcript of its
-// name, which it creates if need be. It saves t around the append, so that after a
-// kill it can tell which lines have arrived.
-func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket func() error) error {
-	if in.Size < t.Done { // its writer has started it again
-		t.Done, t.Appending = 0, false
+// Checkpoint says how far the lines of a file have been appended to a stored transcript.
+type Checkpoint struct {
+	// Done is how much of the file is in the store.
+	Done int64
+	// Appending says that lines after Done may be in the stored transcript too,
+	// somewhere after its offset At.
+	Appending bool
+	At        int64
+}
+
+// AppendLines appends the bytes of in from c.Done on to the stored transcript of its
+// name, which it creates if need be. It saves c before and after the append, so that
+// after a kill it can tell which lines have arrived.
+func (m *Merger) AppendLines(ctx context.Context, in Incoming, c Checkpoint, save func(Checkpoint) error) error {
+	if in.Size < c.Done { // its writer has started it again
+		c = Checkpoint{}
 	}
-	if in.Size == t.Done && t.Done > 0 {
+	if in.Size == c.Done && c.Done > 0 {
 		return nil
 	}
-	first, err := m.pathOf(in.name)
+	first, err := m.targetName(in.Name())
 	if err != nil {
 		return err
 	}
-	unlock, err := staging.Lock(ctx, m.st, "file "+first)
+	unlock, err := m.target.Lock(ctx, first)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	f, err := m.openToAppend(first, in)
+	f, name, err := m.openToAppend(first, in)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	before, err := f.Stat(ctx)
+	before, err := m.target.Stat(name)
 	if err != nil {
 		return err
 	}
-	if err := t.skipStored(f, before.Size, in); err != nil {
+	if err := c.skipStored(f, before.Size, in); err != nil {
 		return err
 	}
-	if t.Done < in.Size {
-		if t.Appending { // what was found must be on the disk before the ticket says so
-			if err := errors.Join(f.Fsync(ctx), m.sync()); err != nil {
+	if c.Done < in.Size {
+		if c.Appending { // what was found must be on the disk before the checkpoint says so
+			if err := errors.Join(f.Fsync(ctx), m.Sync()); err != nil {
 				return err
 			}
 		}
-		t.Appending, t.At = true, before.Size
-		if err := saveTicket(); err != nil {
+		c.Appending, c.At = true, before.Size
+		if err := save(c); err != nil {
 			return err
 		}
-		if err := appendTail(f, before.Size, in, t.Done); err != nil {
+		if err := appendTail(f, before.Size, in, c.Done); err != nil {
 			return err
 		}
-		if err := readBack(ctx, f, in, t); err != nil {
+		if err := c.readBack(f, in); err != nil {
 			return err
 		}
 		// Agents resume the session with the latest time, which must not be the merge's.
@@ -68,55 +77,54 @@ func (m *merger) lines(ctx context.Context, in incoming, t *ticket, saveTicket f
 		if before.Size > 0 && before.Mtime.After(mtime) {
 			mtime = before.Mtime
 		}
-		if err := f.SetAttr(ctx, files.Change{Mtime: mtime}); err != nil {
+		if err := m.target.SetAttr(name, files.Change{Mtime: mtime}); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(f.Fsync(ctx), m.sync()); err != nil || t.Done == 0 && in.Size == 0 {
+	if err := errors.Join(f.Fsync(ctx), m.Sync()); err != nil || in.Size == 0 {
 		return err
 	}
-	t.Done, t.Appending = in.Size, false
-	return saveTicket()
+	return save(Checkpoint{Done: in.Size})
 }
 
 // readBack checks that the lines which were just appended are in the stored transcript.
-func readBack(ctx context.Context, f *files.File, in incoming, t *ticket) error {
-	after, err := f.Stat(ctx)
-	if err != nil {
-		return err
-	}
-	n, err := appendedLines(linesOf(f, t.At, after.Size), linesOf(in.content, t.Done, in.Size))
-	if err == nil && t.Done+n < in.Size {
+func (c *Checkpoint) readBack(stored File, in Incoming) error {
+	n, err := appendedLines(linesOf(stored, c.At, endOfFile), linesOf(in.Content, c.Done, in.Size))
+	if err == nil && c.Done+n < in.Size {
 		err = errors.New("its lines did not read back")
 	}
 	return err
 }
 
-// openToAppend takes a second name if the first is not a file that can be written.
-func (m *merger) openToAppend(first string, in incoming) (*files.File, error) {
+// openToAppend takes a conflict name if the first is not a file that can be written.
+func (m *Merger) openToAppend(first string, in Incoming) (f File, name string, err error) {
 	for n := 0; ; n++ {
-		name := secondName(first, n)
-		info, statErr := m.tree.Stat(name)
+		name = conflictName(first, n)
+		info, statErr := m.target.Stat(name)
 		if statErr == nil && info.Type() != unix.S_IFREG {
 			continue
 		}
-		f, err := m.tree.OpenFile(name, os.O_RDWR|os.O_CREATE, in.Mode|0o600)
-		if statErr != nil || !errors.Is(err, fs.ErrPermission) {
-			m.named(name)
-			return f, err
+		f, err = m.target.Open(name, os.O_RDWR|os.O_CREATE|os.O_APPEND)
+		if statErr == nil && errors.Is(err, fs.ErrPermission) {
+			continue
 		}
+		if statErr != nil && err == nil {
+			_ = m.target.SetAttr(name, files.Change{Mode: new(in.Mode | 0o600)}) // else it stays private
+		}
+		m.syncLater(name)
+		return f, name, err
 	}
 }
 
-// skipStored moves t.Done past the lines that the stored transcript has already.
-func (t *ticket) skipStored(stored io.ReaderAt, size int64, in incoming) (err error) {
+// skipStored moves c.Done past the lines that the stored transcript has already.
+func (c *Checkpoint) skipStored(stored io.ReaderAt, size int64, in Incoming) (err error) {
 	var n int64
-	if t.Appending {
-		n, err = appendedLines(linesOf(stored, t.At, size), linesOf(in.content, t.Done, in.Size))
-	} else if t.Done == 0 {
-		n, err = copiedLines(linesOf(stored, 0, size), linesOf(in.content, 0, in.Size))
+	if c.Appending {
+		n, err = appendedLines(linesOf(stored, c.At, size), linesOf(in.Content, c.Done, in.Size))
+	} else if c.Done == 0 {
+		n, err = copiedLines(linesOf(stored, 0, size), linesOf(in.Content, 0, in.Size))
 	}
-	t.Done += n
+	c.Done += n
 	return err
 }
 
@@ -178,23 +186,23 @@ func copiedLines(stored, arrived lineReader) (n int64, err error) {
 
 // appendTail appends in from an offset on. If the daemon died in the middle of a
 // line, and the agent went on with a new one, that must not become part of the old.
-func appendTail(f *files.File, size int64, in incoming, from int64) error {
+func appendTail(f File, size int64, in Incoming, from int64) error {
 	last := []byte{'\n'}
 	if size > 0 && from == 0 {
 		_, _ = f.ReadAt(last, size-1)
 	}
 	if last[0] != '\n' {
-		if line, _ := linesOf(in.content, 0, in.Size)(); bytes.HasPrefix(line, []byte("{")) && json.Valid(line) {
+		if line, _ := linesOf(in.Content, 0, in.Size)(); bytes.HasPrefix(line, []byte("{")) && json.Valid(line) {
 			if _, err := f.Append([]byte{'\n'}); err != nil {
 				return err
 			}
 		}
 	}
-	return appendLines(f, in.content, from, in.Size)
+	return appendLines(f, in.Content, from, in.Size)
 }
 
-// wholeLines returns the offset after the last LF between from and to, or from.
-func wholeLines(file io.ReaderAt, from, to int64) int64 {
+// WholeLines returns the offset after the last LF between from and to, or from.
+func WholeLines(file io.ReaderAt, from, to int64) int64 {
 	buf := make([]byte, 64<<10)
 	for end := to; end > from; end -= int64(len(buf)) {
 		start := max(from, end-int64(len(buf)))

@@ -4,29 +4,31 @@ import (
 	"os"
 	"testing"
 
+	"agentfs/core/adopt/internal/merge"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
-// mirror copies from/ to to/, and calls during between the steps.
-func (m *machine) mirror(during func()) {
+// mirror builds in to.restoring-from-agentfs the copy of from/, as a restore does of a store.
+func (m *machine) mirror() {
 	m.t.Helper()
-	src := plainDir(m.path("from"))
-	all, err := scan(src)
-	require.NoError(m.t, err)
-	require.NoError(m.t, (&copier{src: src, to: m.path("to"), all: all, progress: func(int64, int64) { during() }}).mirror())
+	r := restoration{AdoptionState: &AdoptionState{path: m.path("to")}}
+	require.NoError(m.t, withListing(m.path("from"), func(all *merge.Listing) error { return r.copyOut(m.t.Context(), all) }))
 }
 
-// copies returns the content of files in to/, and how many inodes they are.
+// copies returns the content of files in the copy, and how many inodes they are.
 func (m *machine) copies(names ...string) (contents []string, inodes int) {
 	m.t.Helper()
 	seen := map[uint64]bool{}
 	for _, name := range names {
-		data, err := os.ReadFile(m.path("to/" + name))
+		path := m.path("to.restoring-from-agentfs/" + name)
+		data, err := os.ReadFile(path)
 		require.NoError(m.t, err)
-		info, err := plainDir(m.path("to")).stat(name)
-		require.NoError(m.t, err)
-		contents, seen[info.Inode] = append(contents, string(data)), true
+		var info unix.Stat_t
+		require.NoError(m.t, unix.Stat(path, &info))
+		contents, seen[info.Ino] = append(contents, string(data)), true
 	}
 	return contents, len(seen)
 }
@@ -36,20 +38,8 @@ func newMirroredLinks(t *testing.T) *machine {
 	m.write("from/a", "alone")
 	m.write("from/b", "linked")
 	require.NoError(t, os.Link(m.path("from/b"), m.path("from/c")))
-	m.mirror(func() {})
+	m.mirror()
 	return m
-}
-
-// A restore that is run again may be killed while its copy is all that the user can see.
-func TestMirroringAgainKeepsEveryNameThroughout(t *testing.T) {
-	m, steps := newMirroredLinks(t), 0
-	m.mirror(func() {
-		steps++
-		contents, inodes := m.copies("a", "b", "c")
-		assert.Equal(t, []string{"alone", "linked", "linked"}, contents)
-		assert.Equal(t, 2, inodes)
-	})
-	assert.NotZero(t, steps)
 }
 
 func TestMirroringAgainFollowsChangedLinks(t *testing.T) {
@@ -75,7 +65,7 @@ func TestMirroringAgainFollowsChangedLinks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := newMirroredLinks(t)
 			c.change(m)
-			m.mirror(func() {})
+			m.mirror()
 			contents, inodes := m.copies("a", "b", "c")
 			assert.Equal(t, c.contents, contents)
 			assert.Equal(t, c.inodes, inodes)

@@ -1,22 +1,32 @@
-package adopt
+package merge
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"sync"
 )
 
-const chunkSize = 1 << 20
+const (
+	chunkSize = 1 << 20
+	// longestAppend is the longest line that appendLines writes in one piece.
+	longestAppend = 16 << 20
+	// endOfFile is beyond the size of any file.
+	endOfFile = 1 << 62
+)
 
 var (
 	chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 	zeros  [chunkSize]byte
 )
 
-var errChanged = errors.New("changed while it was being copied")
+// ErrChanged is the cause when a source's file is rewritten during its merge.
+var ErrChanged = errors.New("changed while it was being copied")
 
-// eachChunk reads the first size bytes of src. If it is shorter, the error is errChanged.
+var errDiffers = errors.New("the files differ")
+
+// eachChunk reads the first size bytes of src. If it is shorter, the error is ErrChanged.
 func eachChunk(src io.ReaderAt, size int64, do func(chunk []byte, off int64) error) error {
 	buf := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(buf)
@@ -37,35 +47,30 @@ func readFull(src io.ReaderAt, p []byte, off int64) error {
 	if n == len(p) {
 		return nil
 	} else if errors.Is(err, io.EOF) {
-		return errChanged
+		return ErrChanged
 	}
 	return err
 }
 
-// emptyFile is a new file, on a disk or in a store.
-type emptyFile interface {
-	io.WriterAt
-	Truncate(size int64) error
-}
-
-// copyContent keeps holes, and tells progress how far it has come.
-func copyContent(dst emptyFile, src io.ReaderAt, size int64, progress func(done int64)) error {
+// copyContent fills a new file, and keeps holes.
+func copyContent(ctx context.Context, dst File, in Incoming) error {
 	var end int64
-	err := eachChunk(src, size, func(chunk []byte, off int64) (err error) {
-		if !bytes.Equal(chunk, zeros[:]) {
-			_, err = dst.WriteAt(chunk, off)
-			end = off + int64(len(chunk))
+	err := eachChunk(in.Content, in.Size, func(chunk []byte, off int64) error {
+		if in.progress != nil {
+			in.progress(off)
 		}
-		progress(off)
+		if err := ctx.Err(); err != nil || bytes.Equal(chunk, zeros[:]) {
+			return err
+		}
+		end = off + int64(len(chunk))
+		_, err := dst.WriteAt(chunk, off)
 		return err
 	})
-	if err == nil && end < size {
-		err = dst.Truncate(size)
+	if err == nil && end < in.Size {
+		err = dst.Ftruncate(ctx, in.Size)
 	}
 	return err
 }
-
-var errDiffers = errors.New("differs from its original")
 
 // sameStart reports whether the first size bytes of a and b are equal.
 func sameStart(a, b io.ReaderAt, size int64) (bool, error) {
@@ -86,12 +91,14 @@ func sameStart(a, b io.ReaderAt, size int64) (bool, error) {
 	return err == nil, err
 }
 
-// longestAppend is the longest line that appendLines writes in one piece.
-const longestAppend = 16 << 20
+// tail returns a file from an offset on.
+func tail(file io.ReaderAt, from int64) io.ReaderAt {
+	return io.NewSectionReader(file, from, endOfFile)
+}
 
 // appendLines appends a range of src in whole lines, so that another writer's
 // lines can fall only between them.
-func appendLines(dst interface{ Append([]byte) (int, error) }, src io.ReaderAt, from, to int64) error {
+func appendLines(dst File, src io.ReaderAt, from, to int64) error {
 	buf := make([]byte, min(to-from, longestAppend))
 	for from < to {
 		piece := buf[:min(to-from, longestAppend)]

@@ -1,0 +1,250 @@
+package merge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"agentfs/core/files"
+	"agentfs/core/store"
+)
+
+// Incoming is a source's file or symbolic link, to be merged under its first name.
+type Incoming struct {
+	Item
+	// Content is nil for a link.
+	Content io.ReaderAt
+
+	// twin is the target's name for another name of the same file, or "".
+	twin     string
+	progress func(done int64)
+}
+
+type outcome int
+
+const (
+	unchanged outcome = iota // the target had all of it
+	added
+	updated
+)
+
+// Result is what became of one file.
+type Result struct {
+	Merged
+	// Conflict is the Path of a version that has newly got a conflict name, or "".
+	Conflict string
+
+	outcome outcome
+	name    string // in the target
+	from    int64  // the offset from which the content was copied
+}
+
+// File merges one file, of which last is remembered. It tries each conflict name in
+// turn, so it finds one that it gave before even if that is forgotten.
+func (m *Merger) File(ctx context.Context, in Incoming, last Merged) (Result, error) {
+	stamp := sourceStampOf(in.Info)
+	first, err := m.targetName(in.Name())
+	if err != nil {
+		return Result{}, err
+	}
+	if !m.DryRun {
+		unlock, err := m.target.Lock(ctx, first)
+		if err != nil {
+			return Result{}, err
+		}
+		defer unlock()
+	}
+	n := last.Copy
+	if m.TakeNames {
+		n = 0
+	}
+	for {
+		r := Result{Merged: Merged{Copy: n}, name: conflictName(first, n)}
+		if n == last.Copy {
+			r.Merged = last
+		}
+		err := m.mergeAt(ctx, in, &r)
+		switch {
+		case errors.Is(err, errDiffers):
+			n++
+		case errors.Is(err, fs.ErrExist): // an agent has just made or written it: look again
+		case err != nil:
+			return r, err
+		default:
+			r.Source = stamp
+			m.assignFirstName(ctx, first, &r)
+			return r, nil
+		}
+	}
+}
+
+// assignFirstName decides which of two diverged versions has the original name.
+func (m *Merger) assignFirstName(ctx context.Context, first string, r *Result) {
+	if r.Copy == 0 {
+		return
+	}
+	// Where the disk cannot exchange names, they stay as they are.
+	exchanged := m.TakeNames && !m.DryRun && m.target.Rename(ctx, r.name, first, store.Exchange) == nil
+	if exchanged || r.outcome == added {
+		r.Conflict = m.target.Path(r.name)
+	}
+	if exchanged {
+		m.syncLater(first)
+		r.name, r.Copy = first, 0
+	}
+}
+
+// mergeAt merges into r.name, or fails with errDiffers.
+func (m *Merger) mergeAt(ctx context.Context, in Incoming, r *Result) error {
+	stored, err := m.target.Stat(r.name)
+	if errors.Is(err, fs.ErrNotExist) {
+		r.outcome = added
+		return m.put(ctx, in, r, nil)
+	} else if err != nil {
+		return err
+	}
+	action, err := m.compare(in, r.name, stored, r.Merged)
+	if err != nil {
+		return err
+	}
+	switch action {
+	case keepBoth:
+		return errDiffers
+	case keepEqual:
+		r.Own = StoredStampOf(stored)
+		if m.TakeNames && !m.DryRun { // agents sort their sessions by time
+			r.Own, err = m.finish(in, r.name)
+		}
+		return errors.Join(err, m.flush(ctx, r.name, stored))
+	case keepStored:
+		return m.flush(ctx, r.name, stored)
+	case appendRest:
+		r.outcome, r.from = updated, stored.Size
+		if err := m.extend(ctx, in, r, stored); !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+		// A read-only file can still be replaced.
+	case replaceFile:
+	}
+	r.outcome, r.from = updated, 0
+	return m.put(ctx, in, r, &stored)
+}
+
+// flush syncs a file that was found in the target, since its source may be deleted next.
+func (m *Merger) flush(ctx context.Context, name string, stored files.Info) error {
+	if m.DryRun || stored.Type() != unix.S_IFREG {
+		return nil
+	}
+	m.syncLater(name)
+	f, err := m.target.Open(name, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Fsync(ctx)
+}
+
+// finish gives a copy the source's attributes, and returns the stamp for Merged.Own.
+func (m *Merger) finish(in Incoming, name string) (StoredStamp, error) {
+	if err := m.setAttributes(name, in.Info); err != nil {
+		return StoredStamp{}, err
+	}
+	info, err := m.target.Stat(name)
+	if err != nil || info.Size != in.Size { // an agent has added to it
+		return StoredStamp{}, err
+	}
+	return StoredStampOf(info), nil
+}
+
+// extend appends the source from r.from on to the stored file.
+func (m *Merger) extend(ctx context.Context, in Incoming, r *Result, stored files.Info) error {
+	if m.DryRun {
+		return nil
+	}
+	f, err := m.target.Open(r.name, os.O_RDWR|os.O_APPEND)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := appendLines(f, in.Content, r.from, in.Size); err != nil {
+		return err
+	}
+	if err := verify(tail(in.Content, r.from), tail(f, stored.Size), in.Size-r.from); err != nil {
+		return err
+	}
+	if r.Own, err = m.finish(in, r.name); err != nil {
+		return err
+	}
+	return errors.Join(f.Compress(ctx), f.Fsync(ctx))
+}
+
+// verify reads a copy back.
+func verify(original, copied io.ReaderAt, size int64) error {
+	same, err := sameStart(original, copied, size)
+	if err != nil {
+		return fmt.Errorf("cannot read the copy back: %w", err)
+	} else if !same {
+		return ErrChanged
+	}
+	return nil
+}
+
+// put gives r.name to a whole, verified and synced copy. old is the file that it
+// replaces, if any. It fails with EEXIST if there is another by then.
+func (m *Merger) put(ctx context.Context, in Incoming, r *Result, old *files.Info) error {
+	if m.DryRun {
+		return nil
+	}
+	temp, err := m.target.TempName(ctx, r.name)
+	if err != nil {
+		return err
+	}
+	if r.Own, err = m.create(ctx, in, temp); err != nil {
+		return err
+	}
+	mode := store.NoReplace
+	if old != nil {
+		now, err := m.target.Stat(r.name)
+		if err != nil || StoredStampOf(now) != StoredStampOf(*old) {
+			return fs.ErrExist
+		}
+		mode = store.Replace
+	}
+	m.syncLater(r.name)
+	return m.target.Rename(ctx, temp, r.name, mode)
+}
+
+// create makes a copy under an unused name.
+func (m *Merger) create(ctx context.Context, in Incoming, name string) (StoredStamp, error) {
+	if in.twin != "" || in.Type() == unix.S_IFLNK {
+		link, from := m.target.Symlink, in.Target
+		if in.twin != "" {
+			link, from = m.target.Link, in.twin
+		}
+		if err := link(from, name); err != nil {
+			return StoredStamp{}, err
+		}
+		return m.finish(in, name)
+	}
+	f, err := m.target.Open(name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return StoredStamp{}, err
+	}
+	defer f.Close()
+	if err := copyContent(ctx, f, in); err != nil {
+		return StoredStamp{}, err
+	}
+	if err := f.Compress(ctx); err != nil {
+		return StoredStamp{}, err
+	}
+	if err := verify(in.Content, f, in.Size); err != nil {
+		return StoredStamp{}, err
+	}
+	stamp, err := m.finish(in, name)
+	return stamp, errors.Join(err, f.Fsync(ctx))
+}

@@ -1,0 +1,159 @@
+package merge
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"agentfs/core/files"
+	"agentfs/core/internal/staging"
+	"agentfs/core/store"
+)
+
+// Tree is a directory that files are merged from or into: a Stored or a Plain one.
+// Names are slash-separated paths below its top, which is ".".
+type Tree interface {
+	// Path names a file in a message.
+	Path(name string) string
+	Stat(name string) (files.Info, error)
+	List(name string) ([]string, error)
+	Readlink(name string) (string, error)
+	// Open takes the flags of os.OpenFile. A file that it creates is private to the user.
+	Open(name string, flag int) (File, error)
+
+	Mkdir(name string) error
+	SetAttr(name string, change files.Change) error
+	Symlink(target, name string) error
+	Link(from, to string) error
+	Rename(ctx context.Context, from, to string, mode store.RenameMode) error
+	SyncDir(name string) error
+
+	// Lock serializes the merges of one name, in all processes.
+	Lock(ctx context.Context, name string) (unlock func(), err error)
+	// TempName returns an unused name for an unfinished copy of name, and RemoveTemps
+	// removes all such copies.
+	TempName(ctx context.Context, name string) (string, error)
+	RemoveTemps()
+}
+
+// File is an open regular file of a Tree.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Append(p []byte) (int, error)
+	Ftruncate(ctx context.Context, size int64) error
+	Fsync(ctx context.Context) error
+	// Compress makes the file smaller on the disk, if its tree can.
+	Compress(ctx context.Context) error
+	// LacksBlobs reports whether a read has met a missing or damaged blob.
+	LacksBlobs() bool
+}
+
+// Stored is a directory in a store's files/, reached without a mount.
+type Stored struct {
+	st   *store.Store
+	tree *files.Tree
+	top  string
+
+	mu          sync.Mutex // guards the rest
+	temps       string
+	removeTemps func()
+}
+
+// NewStored returns files/top, which need not exist yet.
+func NewStored(st *store.Store, tree *files.Tree, top string) *Stored {
+	return &Stored{st: st, tree: tree, top: top}
+}
+
+func (s *Stored) at(name string) string { return path.Join(s.top, name) }
+
+func (s *Stored) Path(name string) string              { return "files/" + s.at(name) }
+func (s *Stored) Stat(name string) (files.Info, error) { return s.tree.Stat(s.at(name)) }
+func (s *Stored) Readlink(name string) (string, error) { return s.tree.Readlink(s.at(name)) }
+func (s *Stored) Mkdir(name string) error              { return s.tree.Mkdir(s.at(name), 0o700) }
+func (s *Stored) Symlink(target, name string) error    { return s.tree.Symlink(target, s.at(name)) }
+func (s *Stored) Link(from, to string) error           { return s.tree.Link(s.at(from), s.at(to)) }
+func (s *Stored) SyncDir(name string) error            { return s.tree.SyncDir(s.at(name)) }
+
+func (s *Stored) SetAttr(name string, change files.Change) error {
+	return s.tree.SetAttr(s.at(name), change)
+}
+
+// Rename moves a file that it replaces to the trash.
+func (s *Stored) Rename(_ context.Context, from, to string, mode store.RenameMode) error {
+	return s.tree.Rename(s.at(from), s.at(to), mode)
+}
+
+func (s *Stored) List(name string) (names []string, _ error) {
+	entries, err := s.tree.ReadDir(s.at(name))
+	for _, e := range entries {
+		names = append(names, e.Name)
+	}
+	return names, err
+}
+
+func (s *Stored) Open(name string, flag int) (File, error) {
+	if flag == os.O_RDONLY {
+		f, err := s.tree.Export(s.at(name))
+		return storedFile{File: f}, err
+	}
+	f, err := s.tree.OpenFile(s.at(name), flag, 0o600)
+	return storedFile{File: f, tree: s.tree, name: s.at(name), isNew: flag&os.O_EXCL != 0}, err
+}
+
+func (s *Stored) Lock(ctx context.Context, name string) (func(), error) {
+	return staging.Lock(ctx, s.st, "file "+strings.ToLower(s.at(name))) // the disk may ignore case
+}
+
+func (s *Stored) TempName(ctx context.Context, name string) (_ string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.temps == "" {
+		if s.temps, s.removeTemps, err = staging.Create(ctx, s.st); err != nil {
+			return "", err
+		}
+	}
+	temp := path.Join(s.temps, rand.Text())
+	if files.IsTranscriptName(name) { // the name at creation decides a file's kind
+		temp += ".jsonl"
+	}
+	return filepath.Rel(s.top, temp)
+}
+
+func (s *Stored) RemoveTemps() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.temps != "" {
+		s.removeTemps()
+		s.temps = ""
+	}
+}
+
+type storedFile struct {
+	*files.File
+	tree  *files.Tree
+	name  string
+	isNew bool
+}
+
+func (f storedFile) LacksBlobs() bool { return len(f.MissingBlobs()) > 0 }
+
+func (f storedFile) Compress(ctx context.Context) error {
+	if !f.isNew {
+		_ = f.tree.CompactFile(ctx, f.name) // if it fails, the file is as it was
+		return nil
+	}
+	if err := f.CompressNew(ctx); !errors.Is(err, unix.ENOSPC) {
+		return err
+	}
+	return nil // there is no room for both forms, and the first will do
+}
