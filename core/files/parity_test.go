@@ -87,3 +87,14 @@ func TestWorseDamageKeepsTheLinesThatStillDecode(t *testing.T) {
 		}
 	}
 }
+
+func TestAppendsToAFileThatStartsWithNoiseSurviveItsRepair(t *testing.T) {
+	x := newTree(t)
+	want := prose(1, 2000)
+	x.put("a.jsonl", want, 1<<20)
+	x.compact()
+	x.setStoredForm("a.jsonl", overwrite(x.storedForm("a.jsonl"), bytes.Repeat([]byte("junk"), 1024), 0))
+	x.cold().put("a.jsonl", line("more"), 100)
+	assert.Empty(t, x.cold().compact(), "it must not be taken for a file that sed has replaced")
+	assert.Zero(t, x.cold().repair("a.jsonl", append(want, line("more")...)))
+}

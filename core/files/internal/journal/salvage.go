@@ -76,6 +76,9 @@ func NewSalvage(f, scratch *store.File, blobs *blobstore.Store, mode uint32) (*S
 	if err := s.copyPieces(); err != nil {
 		return nil, err
 	}
+	if err := s.copyPlainAppends(); err != nil {
+		return nil, err
+	}
 	s.endLine()
 	if !j.endLost {
 		s.LostBytes = max(0, j.last.Size-s.size)
@@ -120,6 +123,16 @@ func (s *Salvage) copyPieces() (err error) {
 	}
 	s.add(linePart{part: part{hole: j.last.Size - end}})
 	return nil
+}
+
+// copyPlainAppends keeps the lines that follow the last record of a file whose start was
+// overwritten with noise. It passed for an ordinary file, so appends went there.
+func (s *Salvage) copyPlainAppends() error {
+	j := &s.source
+	if isJournal, err := Is(s.f, func() bool { return true }); isJournal || err != nil || j.endLost {
+		return err
+	}
+	return s.copyText(j.last.textEnd(), max(j.stored, j.last.textEnd()))
 }
 
 func (s *Salvage) copyText(from, to int64) error {
