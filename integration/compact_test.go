@@ -96,8 +96,6 @@ func TestReadsAreRightUpToADamagedFrame(t *testing.T) {
 	long, read := contentOf(t, m.Work+"/long"), contentOf(t, m.Work+"/read")
 	assert.True(t, strings.HasPrefix(long, read))
 	assert.InDelta(t, frame, len(read), line)
-	assert.Contains(t, m.CLI("fsck", "--repair"), "damaged frame")
-	rest, found := strings.CutPrefix(contentOf(t, m.Path("files/t.jsonl")), read)
-	assert.True(t, found && strings.HasSuffix(long, "\n"+rest))
-	assert.InDelta(t, frame, len(long)-len(read)-len(rest), line)
+	assert.Regexp(t, `(?s)damaged frame.*100000 lines are kept, and nothing is lost`, m.CLI("fsck", "--repair"))
+	m.Sh(`cmp files/t.jsonl "$WORK/long"; agentfs fsck`)
 }

@@ -33,7 +33,7 @@ func compact(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	var count int
+	var count, protected int
 	var before, after int64
 	var failure error
 	err = tree.Compact(c.Context, files.CompactOptions{}, func(one files.Compacted) {
@@ -42,12 +42,19 @@ func compact(c *cli.Context) error {
 			failure = errReported
 			return
 		}
+		if one.After >= one.Before {
+			protected++
+			return
+		}
 		count, before, after = count+1, before+one.Before, after+one.After
 	})
+	if protected > 0 {
+		fmt.Fprintf(c.App.Writer, "Added parity to %s.\n", english.Plural(protected, "compressed transcript", ""))
+	}
 	if count > 0 {
 		fmt.Fprintf(c.App.Writer, "Compressed %s from %s to %s.\n",
 			english.Plural(count, "transcript", ""), humanize.Bytes(uint64(before)), humanize.Bytes(uint64(after)))
-	} else if err == nil && failure == nil {
+	} else if protected == 0 && err == nil && failure == nil {
 		fmt.Fprintln(c.App.Writer, "Nothing to compress.")
 	}
 	return cmp.Or(c.Context.Err(), err, failure)
