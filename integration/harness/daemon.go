@@ -175,8 +175,9 @@ func (m *FS) cleanUp() {
 }
 
 // leaks returns the files that the daemon has opened since it became ready.
-// The store opens its own directories on first use and keeps them, so two
-// descriptors for a directory that is not below sessions/ or files/ are no leak.
+// The store opens its own directories on first use and keeps them and a spare lock on
+// each, so three descriptors for a directory that is not below sessions/ or files/ are no
+// leak, nor is one of open.lock for each lock and one for the marks.
 // Each adopted directory has a device, and the directory that its mount covers.
 func (d *daemon) leaks() []string {
 	var leaks []string
@@ -184,8 +185,8 @@ func (d *daemon) leaks() []string {
 	for i, path := range now {
 		seen := count(now[:i], path)
 		info, err := os.Stat(path)
-		kept := seen < 2 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/") && !strings.Contains(path, "/.agentfs/files/")
-		kept = kept || path == "/dev/fuse"
+		kept := seen < 3 && err == nil && info.IsDir() && !strings.Contains(path, "/sessions/") && !strings.Contains(path, "/.agentfs/files/")
+		kept = kept || path == "/dev/fuse" || seen < 5 && strings.HasSuffix(path, "/.agentfs/open.lock")
 		if seen >= count(d.atRest, path) && !kept {
 			leaks = append(leaks, path)
 		}
