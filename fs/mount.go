@@ -154,7 +154,8 @@ func (s *Server) withCovered(do func(*os.File) error) error { return s.covered.W
 
 // connect mounts top. prepare runs before the first request is answered.
 func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*connection, error) {
-	raw, opts := s.opts.fileSystem(info, top, s.log)
+	kernel := new(notifier)
+	raw, opts := s.opts.fileSystem(info, top, kernel, s.log)
 	if s.opts.Portable {
 		var err error
 		if opts.FsName, err = info.portableSource(); err != nil {
@@ -165,7 +166,7 @@ func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*co
 	if info.Adopted != "" {
 		raw = open
 	}
-	wait, err := startServer(info, raw, opts, s.root, prepare)
+	wait, err := startServer(info, raw, opts, kernel, s.root, prepare)
 	if err != nil {
 		return nil, fmt.Errorf("cannot mount on %s: %w", info.Mountpoint, explainMountError(err))
 	}

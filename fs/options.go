@@ -51,7 +51,7 @@ func (o Options) withDefaults() Options {
 
 // fileSystem leaves the three timeouts nil: go-fuse would put them in place
 // of the zero that a node gives for a name that changes on creation.
-func (o Options) fileSystem(info Info, top gofs.InodeEmbedder, log *slog.Logger) (fuse.RawFileSystem, *fuse.MountOptions) {
+func (o Options) fileSystem(info Info, top gofs.InodeEmbedder, kernel *notifier, log *slog.Logger) (fuse.RawFileSystem, *fuse.MountOptions) {
 	libraryLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	mount := fuse.MountOptions{
 		Name:     "agentfs",
@@ -61,8 +61,8 @@ func (o Options) fileSystem(info Info, top gofs.InodeEmbedder, log *slog.Logger)
 		DisableXAttrs: true,
 		// Replies come from memory, and go-fuse would prepare a pipe for each in vain.
 		DisableSplice: true,
-		// A listing must not index every transcript to learn its size.
-		DisableReadDirPlus: true,
+		// With the portable settings the kernel may keep no file's name or attributes.
+		DisableReadDirPlus: o.Portable,
 		Logger:             libraryLog,
 		PanicHandler: func(cause any) fuse.Status {
 			log.Error("panic in a request", slog.String("cause", fmt.Sprint(cause)), slog.String("stack", string(debug.Stack())))
@@ -70,7 +70,7 @@ func (o Options) fileSystem(info Info, top gofs.InodeEmbedder, log *slog.Logger)
 		},
 	}
 	o.addPlatformOptions(&mount, info.Mountpoint)
-	tree := gofs.Options{MountOptions: mount, NullPermissions: true, Logger: libraryLog}
+	tree := gofs.Options{MountOptions: mount, NullPermissions: true, Logger: libraryLog, ServerCallbacks: kernel}
 	if info.Adopted != "" { // to some programs the default, 0, marks a removed entry
 		tree.RootStableAttr = &gofs.StableAttr{Ino: 1}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/fs/nodes"
@@ -13,10 +14,13 @@ import (
 // exits without one, go-fuse waits for ever: it holds both ends of the socket.
 const helperLimit = 15 * time.Second
 
+// notifier is unused: macFUSE is sent no notifications.
+type notifier struct{ gofs.ServerCallbacks }
+
 // startServer runs prepare, mounts and serves. Requests cannot wait for prepare,
 // since macOS finishes a mount only once it answers. wait returns when the kernel
 // has closed the connection.
-func startServer(info Info, raw fuse.RawFileSystem, opts *fuse.MountOptions, _ *nodes.Root, prepare func()) (wait func(), err error) {
+func startServer(info Info, raw fuse.RawFileSystem, opts *fuse.MountOptions, _ *notifier, _ *nodes.Root, prepare func()) (wait func(), err error) {
 	prepare()
 	var server *fuse.Server
 	err = within(helperLimit, func() (err error) {

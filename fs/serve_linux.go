@@ -50,14 +50,17 @@ type loop struct {
 
 // startServer mounts, runs prepare while requests wait, and then serves them.
 // wait returns when the kernel has closed the connection.
-func startServer(info Info, raw fuse.RawFileSystem, opts *fuse.MountOptions, root *nodes.Root, prepare func()) (wait func(), err error) {
+func startServer(info Info, raw fuse.RawFileSystem, opts *fuse.MountOptions, kernel *notifier, root *nodes.Root, prepare func()) (wait func(), err error) {
 	mountpoint := info.Mountpoint
 	fd, err := mountDevice(mountpoint, opts, info.ReadOnly)
 	if err != nil {
 		return nil, err
 	}
 	l := &loop{fd: fd, root: root, woken: make(chan struct{}, 1)}
-	l.protocol = fuse.NewProtocolServer(nodes.Prune(raw, l.prune), opts)
+	kernel.fd = fd
+	// Not on a worker, since the kernel may wait for a request to be answered.
+	prune := func(ids []uint64) { l.running.Go(func() { kernel.prune(ids) }) }
+	l.protocol = fuse.NewProtocolServer(nodes.Prune(raw, prune), opts)
 	l.spin.enabled = runtime.GOMAXPROCS(0) > 1
 	if err = unix.SetNonblock(fd, true); err != nil {
 		_ = unix.Close(fd)

@@ -105,6 +105,22 @@ func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info,
 	return shown, err
 }
 
+// Unchanged returns what a lookup last found under name in dir, if that was n and it
+// has not changed since. It takes one system call, where Lookup takes several.
+func (n *Node) Unchanged(dir *Node, name string) (Info, bool) {
+	known, at := n.described.Load(), n.at.Load()
+	if known == nil || at == nil || *at != (position{dir, name}) {
+		return Info{}, false
+	}
+	stamp, err := n.tree.dir.Stamp(n.Path())
+	return known.shown, err == nil && known.matches(stamp)
+}
+
+// matches reports whether the stored file is as it was. Any change moves its ctime.
+func (d *description) matches(stamp store.Stamp) bool {
+	return stamp.Inode == d.stored.Inode && stamp.Size == d.stored.Size && stamp.Changed == d.stored.Ctime.UnixNano()
+}
+
 // description is what a file shows for as long as its stored file is unchanged.
 type description struct{ stored, shown Info }
 
@@ -117,6 +133,11 @@ func fstat(stored *store.File) (Info, error) {
 // Stat describes the file. A transcript whose header is damaged shows its
 // stored size, so that it can be listed and removed; reading it fails.
 func (f *File) Stat(ctx context.Context) (info Info, err error) {
+	if known := f.node.described.Load(); known != nil && f.node.at.Load() != nil {
+		if stamp, err := f.stored.Stamp(); err == nil && known.matches(stamp) {
+			return known.shown, nil
+		}
+	}
 	parked := false
 	err = f.locked(ctx, store.Shared, func() error {
 		if info, err = fstat(f.stored); err != nil {

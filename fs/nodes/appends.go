@@ -13,7 +13,9 @@ import (
 // would land on the first. The portable settings therefore take a write at that
 // size for an append, until the writer shows that it keeps an offset of its own.
 // The cost is that a write over the start of the previous one, with no stat and
-// no other write between, is appended too.
+// no other write between, is appended too. So the rule holds only for transcripts,
+// logs and spills. Other files are written through the page cache, which advances
+// the size, and their handles ignore the mark.
 
 // isAppend reports whether a WRITE's offset has been marked as that of an append.
 func isAppend(off int64) bool { return off < 0 }

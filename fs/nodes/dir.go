@@ -62,7 +62,22 @@ func (d *dirNode) namesFor(name string) names {
 }
 
 func (d *dirNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return d.namesFor(name).lookup(ctx, name, out)
+	inode, errno := d.namesFor(name).lookup(ctx, name, out)
+	if errno != 0 {
+		d.tree.retries.take(ctx)
+		return nil, errno
+	}
+	inode.Operations().(child).base().nameCached.Store(out.EntryTimeout() > 0 && (inode.IsDir() || out.AttrTimeout() > 0))
+	return inode, 0
+}
+
+// lookupListed renews only what the kernel has been caching. A first look at a file
+// may have to decode all of it.
+func (d *dirNode) lookupListed(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if c, ok := existing[child](&d.node, name); !ok || !c.base().nameCached.Load() {
+		return nil, syscall.ENODATA
+	}
+	return d.Lookup(ctx, name, out)
 }
 
 func (d *dirNode) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {

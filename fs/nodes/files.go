@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -14,10 +16,10 @@ import (
 	"agentfs/core/store"
 )
 
-// filesNode is an inode in files/, of any type. Hard links share one. Another
-// mount may change it at any time, so its attributes are never cached.
+// filesNode is an inode in files/, of any type. Hard links share one.
 type filesNode struct {
-	node
+	fileNode
+	known *knownFiles
 	// stored is nil for files/ itself, and for the top of a Subtree, which has its name in subtree.
 	stored  *files.Node
 	subtree string
@@ -35,10 +37,28 @@ var (
 	_ gofs.NodeOnForgetter = (*filesNode)(nil)
 )
 
-func newFilesNode(t *tree, stored *files.Node) *filesNode {
-	n := &filesNode{stored: stored}
-	n.tree = t
-	return n
+// knownFiles has the nodes of the regular files that one mount has given to the
+// kernel. go-fuse would pick a file's node only after Lookup has returned, which is
+// too late to note a lease in it.
+type knownFiles struct {
+	mu    sync.Mutex
+	nodes map[*files.Node]*filesNode
+}
+
+// newFilesTop returns the top of files/ or of a Subtree.
+func newFilesTop(subtree string) *filesNode {
+	return &filesNode{known: &knownFiles{nodes: map[*files.Node]*filesNode{}}, subtree: subtree}
+}
+
+// filesPolicy returns the policy for a file that is first seen under name.
+func (t *tree) filesPolicy(name string) cachePolicy {
+	switch {
+	case t.cfg.Portable && growsByAppends(name): // see appends.go
+		return cacheNever
+	case files.IsTranscriptName(name):
+		return cacheIdle
+	}
+	return cacheAlways
 }
 
 // filesIno keeps clear of the numbers that node.ino gives, and stays small
@@ -63,21 +83,21 @@ func (n *filesNode) with(do func(*files.Node) error) error {
 	return do(top)
 }
 
-// retryable makes the kernel look the path up again, if it was by a path that it
-// came to a file that has been removed since.
-func retryable(err error) error {
-	if errors.Is(err, files.ErrRemoved) {
-		return store.Errorf(syscall.ESTALE, "%v", err)
-	}
-	return err
+func filesInfo(info files.Info) fileInfo {
+	return fileInfo{Stamp: store.Stamp{Size: info.Size, Modified: info.Mtime.UnixNano(), Changed: info.Ctime.UnixNano()}}
 }
 
-func (n *filesNode) show(info files.Info, out *fuse.Attr) {
+// show fills in attributes, and returns how long the kernel may cache them.
+func (n *filesNode) show(ctx context.Context, info files.Info, out *fuse.Attr) time.Duration {
 	n.seen.Store(&info)
 	out.Mode, out.Nlink, out.Owner = info.Mode, info.Links, fuse.Owner{Uid: info.UID, Gid: info.GID}
 	out.Size, out.Blocks, out.Blksize = uint64(info.Size), uint64(info.Blocks), 128<<10
 	out.SetTimes(&info.Atime, &info.Mtime, &info.Ctime)
 	setBirth(out)
+	if info.Type() != fuse.S_IFREG {
+		return 0
+	}
+	return n.report(ctx, filesInfo(info))
 }
 
 func (n *filesNode) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
@@ -88,28 +108,27 @@ func (n *filesNode) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.At
 			info.Links = 0
 		}
 		if err == nil {
-			n.show(info, &out.Attr)
+			out.SetTimeout(n.show(ctx, info, &out.Attr))
 		}
 		return err
 	}))
 }
 
 func (n *filesNode) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
-	var err error
-	if size, ok := in.GetSize(); ok {
-		if h, ok := fh.(*filesHandle); ok && isWriting(h.flags) {
+	return n.setattr(ctx, fh, in, out, func() (err error) {
+		h, _ := fh.(*filesHandle)
+		switch size, resize := in.GetSize(); {
+		case resize && h != nil && isWriting(h.flags):
 			err = h.file.Ftruncate(ctx, int64(size))
-		} else {
+		case resize:
 			err = truncateBy(ctx, n.openToWrite, int64(size))
 		}
-	}
-	if change := changeOf(in); err == nil && change != (files.Change{}) {
-		err = n.with(func(stored *files.Node) error { return stored.SetAttr(ctx, change) })
-	}
-	if err != nil {
-		return n.errno("setattr", "", retryable(err))
-	}
-	return n.Getattr(ctx, fh, out)
+		change := changeOf(in)
+		if err != nil || change == (files.Change{}) {
+			return err
+		}
+		return n.with(func(stored *files.Node) error { return stored.SetAttr(ctx, change) })
+	})
 }
 
 func changeOf(in *fuse.SetAttrIn) (c files.Change) {
@@ -146,4 +165,11 @@ func (n *filesNode) keepReplaced(f *files.File) {
 	}
 }
 
-func (n *filesNode) OnForget() { n.keepReplaced(nil) }
+func (n *filesNode) OnForget() {
+	n.keepReplaced(nil)
+	n.known.mu.Lock()
+	defer n.known.mu.Unlock()
+	if n.known.nodes[n.stored] == n {
+		delete(n.known.nodes, n.stored)
+	}
+}

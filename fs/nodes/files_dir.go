@@ -10,6 +10,7 @@ import (
 
 	"agentfs/core/files"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 var (
@@ -28,19 +29,41 @@ var (
 // which has the same value.
 var filesRenameModes = map[uint32]store.RenameMode{0: store.Replace, 1: store.NoReplace, gofs.RENAME_EXCHANGE: store.Exchange}
 
-// newChild makes a node. If the kernel knows the inode, go-fuse uses the node
-// that it has instead.
-func (n *filesNode) newChild(ctx context.Context, stored *files.Node, info files.Info, out *fuse.EntryOut) *filesNode {
-	c := newFilesNode(n.tree, stored)
-	c.show(info, &out.Attr)
-	id := gofs.StableAttr{Mode: info.Type(), Ino: filesIno(info.Inode), Gen: stored.Serial() << 16}
-	// After another process's renames, what the kernel takes for a directory's
-	// ancestor can be its child. It would refuse that with ELOOP.
-	for id.Mode == fuse.S_IFDIR && n.isBelow(id) {
-		id.Gen++
+// childNode returns the node of what the directory has under name.
+func (n *filesNode) childNode(ctx context.Context, name string, stored *files.Node, info files.Info) *filesNode {
+	named, _ := existing[*filesNode](&n.node, name)
+	n.known.mu.Lock()
+	defer n.known.mu.Unlock()
+	c := n.known.nodes[stored]
+	if named != nil && named.stored == stored && !named.IsDir() {
+		c = named // also while the kernel is forgetting it
 	}
-	n.NewInode(ctx, c, id)
+	if c == nil {
+		c = &filesNode{known: n.known, stored: stored}
+		c.tree, c.policy = n.tree, n.tree.filesPolicy(name)
+		id := gofs.StableAttr{Mode: info.Type(), Ino: filesIno(info.Inode), Gen: stored.Serial() << 16}
+		// After another process's renames, what the kernel takes for a directory's
+		// ancestor can be its child. It would refuse that with ELOOP.
+		for id.Mode == fuse.S_IFDIR && n.isBelow(id) {
+			id.Gen++
+		}
+		n.NewInode(ctx, c, id)
+	}
+	if info.Type() == fuse.S_IFREG {
+		n.known.nodes[stored] = c
+	}
 	return c
+}
+
+// showEntry fills in the reply to a lookup that has found the node.
+func (n *filesNode) showEntry(ctx context.Context, info files.Info, out *fuse.EntryOut) *gofs.Inode {
+	timeout := n.show(ctx, info, &out.Attr)
+	out.SetAttrTimeout(timeout)
+	if n.IsDir() {
+		timeout = n.stored.NameLifetime()
+	}
+	out.SetEntryTimeout(timeout)
+	return &n.Inode
 }
 
 func (n *filesNode) isBelow(id gofs.StableAttr) bool {
@@ -59,17 +82,38 @@ func (n *filesNode) enter(ctx context.Context, op, name string, out *fuse.EntryO
 		if err != nil {
 			return err
 		}
-		if info.Type() == fuse.S_IFDIR {
-			out.SetEntryTimeout(stored.NameLifetime())
-		}
-		c = &n.newChild(ctx, stored, info, out).Inode
+		c = n.childNode(ctx, name, stored, info).showEntry(ctx, info, out)
 		return nil
 	}))
 	return c, errno
 }
 
 func (n *filesNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return n.enter(ctx, "lookup", name, out, func(dir *files.Node) (*files.Node, files.Info, error) { return dir.Lookup(ctx, name) })
+	c, errno := n.enter(ctx, "lookup", name, out, func(dir *files.Node) (*files.Node, files.Info, error) {
+		if old, ok := existing[*filesNode](&n.node, name); ok {
+			if info, unchanged := old.stored.Unchanged(dir, name); unchanged {
+				return old.stored, info, nil
+			}
+		}
+		return dir.Lookup(ctx, name)
+	})
+	if errno != 0 {
+		n.tree.retries.take(ctx)
+	}
+	return c, errno
+}
+
+// mostListedFiles bounds the memory of nodes that only a listing has asked for.
+const mostListedFiles = 30_000
+
+func (n *filesNode) lookupListed(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	n.known.mu.Lock()
+	full := len(n.known.nodes) >= mostListedFiles
+	n.known.mu.Unlock()
+	if full && n.GetChild(name) == nil {
+		return nil, syscall.ENODATA
+	}
+	return n.Lookup(ctx, name, out)
 }
 
 func (n *filesNode) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
@@ -115,8 +159,13 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 	if err != nil {
 		return nil, nil, 0, n.errno("create", name, err)
 	}
-	c := n.newChild(ctx, f.Node(), info, out)
-	return &c.Inode, c.newHandle(f, flags), n.openFlags(), 0
+	c := n.childNode(ctx, name, f.Node(), info)
+	_ = n.tree.retries.ask(ctx) // the name has just been resolved, and the file is open
+	h, fuseFlags, errno := c.openWith(ctx, flags, func() (transcript.Handle, error) { return f, nil })
+	if errno != 0 {
+		return nil, nil, 0, errno
+	}
+	return c.showEntry(ctx, info, out), h, fuseFlags, 0
 }
 
 func (n *filesNode) Unlink(ctx context.Context, name string) syscall.Errno {

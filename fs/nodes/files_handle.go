@@ -13,21 +13,10 @@ import (
 	"agentfs/core/transcript"
 )
 
-// openFlags bypasses the page cache, so that another mount's overwrite shows at
-// once. Each write is stored when it returns, so FLUSH is needed only where it
-// ends a run of appends that are known by their offset.
-func (n *filesNode) openFlags() uint32 {
-	if n.tree.cfg.Portable {
-		return fuse.FOPEN_DIRECT_IO
-	}
-	return fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH
-}
-
 // filesHandle adds the requests that only files/ answers.
-type filesHandle struct {
-	handle
-	stored *files.File
-}
+type filesHandle struct{ handle }
+
+func (h *filesHandle) stored() *files.File { return h.file.(*files.File) }
 
 var (
 	_ gofs.NodeOpener    = (*filesNode)(nil)
@@ -36,24 +25,26 @@ var (
 	_ gofs.FileAllocater = (*filesHandle)(nil)
 )
 
-func (n *filesNode) newHandle(f *files.File, flags uint32) *filesHandle {
-	return &filesHandle{handle{node: &n.node, file: f, flags: flags, reopen: n.openToWrite}, f}
-}
-
 func (n *filesNode) openToWrite(ctx context.Context) (transcript.Handle, error) {
-	f, err := n.stored.Open(ctx, os.O_WRONLY)
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
+	return n.stored.Open(ctx, os.O_WRONLY)
 }
 
 func (n *filesNode) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
-	f, err := n.stored.Open(ctx, int(flags))
-	if err != nil {
-		return nil, 0, n.errno("open", "", retryable(err))
+	return n.openWith(ctx, flags, func() (transcript.Handle, error) { return n.stored.Open(ctx, int(flags)) })
+}
+
+func (n *filesNode) openWith(ctx context.Context, flags uint32, open func() (transcript.Handle, error)) (gofs.FileHandle, uint32, syscall.Errno) {
+	h := &filesHandle{handle{flags: flags, reopen: n.openToWrite}}
+	fuseFlags, errno := n.openEngine(ctx, &h.handle, open, func(ctx context.Context) (fileInfo, error) {
+		info, err := h.stored().Stat(ctx)
+		return filesInfo(info), err
+	})
+	// Each write is stored when it returns, so FLUSH is needed only where it ends a
+	// run of appends that are known by their offset.
+	if !n.tree.cfg.Portable {
+		fuseFlags |= fuse.FOPEN_NOFLUSH
 	}
-	return n.newHandle(f, flags), n.openFlags(), 0
+	return h, fuseFlags, errno
 }
 
 func (n *filesNode) Fsync(ctx context.Context, fh gofs.FileHandle, flags uint32) syscall.Errno {
@@ -63,17 +54,18 @@ func (n *filesNode) Fsync(ctx context.Context, fh gofs.FileHandle, flags uint32)
 	return n.errno("fsync", "", n.with(func(dir *files.Node) error { return dir.SyncDir(ctx) }))
 }
 
-// Read answers with the bytes before a damaged place. The next read fails there.
+// Read keeps the reference to a missing blob out of later opens, since the blob can
+// come back without a change to the file.
 func (h *filesHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	count, err := h.file.Pread(ctx, dest, off)
-	if count > 0 {
-		err = nil
+	result, errno := h.handle.Read(ctx, dest, off)
+	if len(h.stored().MissingBlobs()) > 0 {
+		h.node.discardPages()
 	}
-	return h.node.answerRead(dest[:count], err)
+	return result, errno
 }
 
 func (h *filesHandle) Lseek(ctx context.Context, off uint64, whence uint32) (uint64, syscall.Errno) {
-	found, err := h.stored.Lseek(ctx, int64(off), int(whence))
+	found, err := h.stored().Lseek(ctx, int64(off), int(whence))
 	return uint64(found), toErrno(err) // ENXIO is an answer
 }
 
@@ -82,7 +74,8 @@ func (h *filesHandle) Allocate(ctx context.Context, off, size uint64, mode uint3
 	var err error
 	switch mode {
 	case 0:
-		err = h.stored.Fallocate(ctx, int64(off+size))
+		h.node.willGrowTo(int64(off + size))
+		err = h.stored().Fallocate(ctx, int64(off+size))
 	case keepSize:
 	default:
 		err = store.Errorf(syscall.EOPNOTSUPP, "mode %#x is not supported", mode)

@@ -5,12 +5,14 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/artifacts"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // renameNoReplace is the flag as FUSE passes it.
@@ -79,15 +81,14 @@ func (v folderView) lookup(ctx context.Context, name string, out *fuse.EntryOut)
 	}
 	readOnly := v.readOnly || target != name
 	if t := v.folder.Transcript(name); t != nil {
-		f := &transcriptFile{transcript: t}
+		f := v.dir.tree.newTranscriptFile(t)
 		f.readOnly = readOnly
 		return v.dir.attachTranscript(ctx, name, f, e, out)
 	}
-	f := &plainFile{folderEntry: folderEntry{v.folder, target}, stored: inodeOf(info)}
+	f := v.dir.tree.newPlainFile(folderEntry{v.folder, target}, info, readOnly)
 	if old, ok := existing[*plainFile](v.dir, name); ok && old.reusable() && old.folderEntry == f.folderEntry && old.stored == f.stored && old.readOnly == readOnly {
-		return v.dir.attach(ctx, old, e, out)
+		f = old
 	}
-	f.readOnly = readOnly
 	return v.dir.attach(ctx, f, e, out)
 }
 
@@ -115,21 +116,22 @@ func (v folderView) create(ctx context.Context, name string, flags uint32, out *
 	}
 	if t := v.folder.Transcript(stored); t != nil {
 		_ = file.Close()
-		return v.dir.openNew(ctx, &transcriptFile{transcript: t}, v.dir.ino(t.Label(), 0), flags&^uint32(os.O_TRUNC), out)
+		return v.dir.openNew(ctx, t, v.dir.ino(t.Label(), 0), flags&^uint32(os.O_TRUNC), out)
 	}
 	info, err := file.Stat()
 	if err != nil {
 		_ = file.Close()
 		return nil, nil, 0, v.dir.errno("create", name, err)
 	}
-	f := &plainFile{folderEntry: folderEntry{v.folder, stored}, stored: inodeOf(info)}
-	h := f.newHandle(file, flags)
+	f := v.dir.tree.newPlainFile(folderEntry{v.folder, stored}, info, false)
+	f.lastWriter = time.Now()
 	inode, errno := v.dir.attach(ctx, f, v.entry(stored, info), out)
 	if errno != 0 {
 		_ = file.Close()
 		return nil, nil, 0, errno
 	}
-	return inode, h, f.opened(flags), 0
+	h, fuseFlags, errno := f.openWith(ctx, flags, func() (transcript.Handle, error) { return file, nil })
+	return inode, h, fuseFlags, errno
 }
 
 // isAlias reports whether a name that the kernel has found is an artifact's number.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -11,6 +12,7 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"agentfs/core/files"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
@@ -21,7 +23,7 @@ const commitTimeout = 5 * time.Second
 
 // handle is an open file of any engine: a transcript, an artifact or a file in files/.
 type handle struct {
-	node  *node
+	openFile
 	file  transcript.Handle
 	flags uint32
 	// reopen opens the same file to write at offsets. It is needed only with O_APPEND.
@@ -40,9 +42,17 @@ var (
 	_ gofs.FileReleaser = (*handle)(nil)
 )
 
-func (h *handle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	count, err := h.file.Pread(ctx, dest, off)
-	return h.node.answerRead(dest[:count], err)
+// openEngine is fileNode.open for an engine's file.
+func (f *fileNode) openEngine(ctx context.Context, h *handle, open func() (transcript.Handle, error), stat statFunc) (uint32, syscall.Errno) {
+	return f.open(ctx, &h.openFile, h.flags, func() (_ reader, err error) {
+		h.file, err = open()
+		return describedReader{h.file, stat}, err
+	})
+}
+
+// growsByAppends reports whether a file is a transcript or a log, by its name.
+func growsByAppends(name string) bool {
+	return files.IsTranscriptName(name) || strings.HasSuffix(name, ".log")
 }
 
 func (h *handle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
@@ -50,11 +60,19 @@ func (h *handle) Write(ctx context.Context, data []byte, off int64) (uint32, sys
 	if err != nil {
 		return h.node.wrote(0, err)
 	}
-	if isAppend(off) {
+	if isAppend(off) && h.node.policy != cacheAlways {
 		off = transcript.End
+	} else {
+		off = sentOffset(off)
+	}
+	if h.cached {
+		h.node.willGrowTo(off + int64(len(data)))
 	}
 	count, err := file.Pwrite(ctx, data, off)
-	if err == nil && isSynchronous(h.flags) {
+	if count > 0 && !h.cached && !isWriteback(ctx) {
+		h.node.wroteDirectly()
+	}
+	if err == nil && isSynchronous(h.flags) && !h.cached {
 		if err = file.Fsync(ctx); errors.Is(err, syscall.EINTR) { // which would say that nothing was written
 			err = store.Errorf(syscall.EIO, "it was written, and interrupted before it was synced")
 		}
@@ -118,8 +136,11 @@ func (h *handle) Fsync(ctx context.Context, _ uint32) syscall.Errno {
 	return h.node.errno("fsync", "", h.each(func(file transcript.Handle) error { return file.Fsync(ctx) }))
 }
 
-func (h *handle) Release(context.Context) syscall.Errno {
-	return toErrno(h.each(transcript.Handle.Close)) // its cause was logged at the last FLUSH
+func (h *handle) Release(ctx context.Context) syscall.Errno {
+	if h.mapped != nil {
+		_ = h.mapped.Close() // any error was logged at the last FLUSH
+	}
+	return h.openFile.Release(ctx)
 }
 
 // truncateBy answers a SETATTR of the size that names no handle.

@@ -8,9 +8,13 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
-// lister is a directory. list adds its entries other than . and .. to l.
+// lister is a directory.
 type lister interface {
+	// list adds the entries other than . and .. to l.
 	list(ctx context.Context, l *listing) error
+	// lookupListed is Lookup for READDIRPLUS. It may fail for any name that would cost
+	// too much, and the listing then has that name without attributes.
+	lookupListed(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno)
 }
 
 // listing is an open directory. go-fuse serializes the calls.
@@ -23,6 +27,7 @@ type listing struct {
 var (
 	_ gofs.NodeOpendirHandler = (*node)(nil)
 	_ gofs.FileReaddirenter   = (*listing)(nil)
+	_ gofs.FileLookuper       = (*listing)(nil)
 	_ gofs.FileSeekdirer      = (*listing)(nil)
 )
 
@@ -69,3 +74,20 @@ func (l *listing) Seekdir(ctx context.Context, off uint64) syscall.Errno {
 	}
 	return l.dir.errno("list", "", err)
 }
+
+// Lookup gives up on a file that another process keeps locked.
+func (l *listing) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	return l.dir.Operations().(lister).lookupListed(cancelled{ctx}, name, out)
+}
+
+// cancelled is a context that has ended. Waits then last only their grace period.
+type cancelled struct{ context.Context }
+
+var closed = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+func (cancelled) Done() <-chan struct{} { return closed }
+func (cancelled) Err() error            { return context.Canceled }

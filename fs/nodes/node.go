@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/fnv"
 	"io/fs"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 type node struct {
 	gofs.Inode
 	tree *tree
+	// nameCached is set if the last lookup let the kernel cache the name and the attributes.
+	nameCached atomic.Bool
 }
 
 // child is a node that a directory can hand to the kernel.
@@ -126,6 +129,11 @@ func (n *node) describeInfo(out *fuse.AttrOut, info fs.FileInfo) {
 	out.Ino, out.Owner, out.Nlink = 0, n.tree.owner, 1
 	setBirth(&out.Attr)
 	n.setBlocks(out)
+}
+
+// infoOf returns the state that attributes describe.
+func infoOf(attr *fuse.Attr) fileInfo {
+	return fileInfo{Stamp: store.Stamp{Size: int64(attr.Size), Modified: attr.ModTime().UnixNano(), Changed: attr.ChangeTime().UnixNano()}}
 }
 
 // setBlocks keeps cp and tar from taking a file for sparse, and has tools that

@@ -21,10 +21,29 @@ import (
 // node stands for one stored file under one name. After a rename, lookups get
 // another node, and this one serves the handles that are open.
 type plainFile struct {
-	liveFile
+	fileNode
 	folderEntry
-	stored uint64 // its inode on the disk
-	open   set[*artifacts.File]
+	stored   uint64 // its inode on the disk
+	readOnly bool
+}
+
+func (t *tree) newPlainFile(e folderEntry, info fs.FileInfo, readOnly bool) *plainFile {
+	f := &plainFile{folderEntry: e, stored: inodeOf(info), readOnly: readOnly}
+	f.policy = t.policyOutsideFiles(true)
+	if t.cfg.Portable && !growsByAppends(e.name) { // see appends.go
+		f.policy = cacheAlways
+	}
+	return f
+}
+
+// openFiles returns the files of the node's handles.
+func (f *plainFile) openFiles() (open []*artifacts.File) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, h := range f.handles {
+		open = append(open, h.reader.(describedReader).Reader.(*artifacts.File))
+	}
+	return open
 }
 
 var (
@@ -45,8 +64,10 @@ func (e folderEntry) Chtimes(atime, mtime time.Time) error {
 	return e.folder.Chtimes(e.name, atime, mtime)
 }
 
-func (e folderEntry) describeCopied(n *node, out *fuse.AttrOut) error {
-	info, err := e.Stat()
+func (e folderEntry) describeCopied(n *node, out *fuse.AttrOut) error { return n.describeFile(e, out) }
+
+func (n *node) describeFile(file plainAttrs, out *fuse.AttrOut) error {
+	info, err := file.Stat()
 	if err == nil {
 		n.describeInfo(out, info)
 	}
@@ -61,7 +82,7 @@ type plainAttrs interface {
 
 // with prefers an open file, since that works whatever has become of the name.
 func (f *plainFile) with(use func(plainAttrs) error) error {
-	for _, file := range f.open.list() {
+	for _, file := range f.openFiles() {
 		if err := use(file); !errors.Is(err, os.ErrClosed) {
 			return err
 		}
@@ -69,38 +90,37 @@ func (f *plainFile) with(use func(plainAttrs) error) error {
 	return use(f.folderEntry)
 }
 
-func (f *plainFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	return f.errno("stat", "", f.with(func(file plainAttrs) error {
-		info, err := file.Stat()
-		if err == nil {
-			f.describeInfo(out, info)
-			f.protect(out)
-		}
-		return err
-	}))
+func (f *plainFile) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	err := f.with(func(file plainAttrs) error { return f.describeFile(file, out) })
+	if err != nil {
+		return f.errno("stat", "", err)
+	}
+	if f.readOnly {
+		out.Mode &^= 0o222
+	}
+	out.SetTimeout(f.report(ctx, infoOf(&out.Attr)))
+	return 0
 }
 
 func (f *plainFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
-	var err error
-	h, _ := fh.(*plainHandle)
-	writers := slices.DeleteFunc(f.open.list(), func(file *artifacts.File) bool { return !file.Writes() })
-	switch size, resize := in.GetSize(); {
-	case f.readOnly:
-		err = errReadOnly
-	case resize && h != nil:
-		err = h.file.Ftruncate(ctx, int64(size))
-	case resize && len(writers) == 1: // macFUSE sends O_TRUNC this way, and the trash must see what follows it
-		err = writers[0].Ftruncate(ctx, int64(size))
-	case resize:
-		err = truncateBy(ctx, f.openToWrite, int64(size))
-	}
-	if err == nil {
-		err = f.with(func(file plainAttrs) error { return applyAttrs(file, in) })
-	}
-	if err != nil {
-		return f.errno("setattr", "", err)
-	}
-	return f.Getattr(ctx, fh, out)
+	return f.setattr(ctx, fh, in, out, func() (err error) {
+		h, _ := fh.(*handle)
+		writers := slices.DeleteFunc(f.openFiles(), func(file *artifacts.File) bool { return !file.Writes() })
+		switch size, resize := in.GetSize(); {
+		case f.readOnly:
+			err = errReadOnly
+		case resize && h != nil:
+			err = h.file.Ftruncate(ctx, int64(size))
+		case resize && len(writers) == 1: // macFUSE sends O_TRUNC this way, and the trash must see what follows it
+			err = writers[0].Ftruncate(ctx, int64(size))
+		case resize:
+			err = truncateBy(ctx, f.openToWrite, int64(size))
+		}
+		if err != nil {
+			return err
+		}
+		return f.with(func(file plainAttrs) error { return applyAttrs(file, in) })
+	})
 }
 
 // openToWrite fails if the name has passed to another file.
@@ -120,25 +140,17 @@ func (f *plainFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, ui
 	if f.readOnly && isWriting(flags) {
 		return nil, 0, f.errno("open", "", errReadOnly)
 	}
-	file, err := f.folder.Open(ctx, f.name, int(flags)&^(os.O_CREATE|os.O_EXCL))
-	if err != nil {
-		return nil, 0, f.errno("open", "", err)
-	}
-	return f.newHandle(file, flags), f.opened(flags), 0
+	return f.openWith(ctx, flags, func() (transcript.Handle, error) {
+		return f.folder.Open(ctx, f.name, int(flags)&^(os.O_CREATE|os.O_EXCL))
+	})
 }
 
-func (f *plainFile) newHandle(file *artifacts.File, flags uint32) *plainHandle {
-	f.open.add(file)
-	return &plainHandle{handle{node: &f.node, file: file, flags: flags, reopen: f.openToWrite}, f}
-}
-
-type plainHandle struct {
-	handle
-	of *plainFile
-}
-
-func (h *plainHandle) Release(ctx context.Context) syscall.Errno {
-	h.of.open.remove(h.file.(*artifacts.File))
-	h.of.released(h.flags)
-	return h.handle.Release(ctx)
+func (f *plainFile) openWith(ctx context.Context, flags uint32, open func() (transcript.Handle, error)) (gofs.FileHandle, uint32, syscall.Errno) {
+	h := &handle{flags: flags, reopen: f.openToWrite}
+	fuseFlags, errno := f.openEngine(ctx, h, open, func(context.Context) (fileInfo, error) {
+		var out fuse.AttrOut
+		err := f.describeFile(h.file.(*artifacts.File), &out)
+		return infoOf(&out.Attr), err
+	})
+	return h, fuseFlags, errno
 }

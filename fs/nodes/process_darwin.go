@@ -13,3 +13,6 @@ func programOf(process int) string {
 	}
 	return unix.ByteSliceToString(info.Proc.P_comm[:])
 }
+
+// isLocked is not needed with the portable settings.
+func isLocked(uint64) bool { return false }

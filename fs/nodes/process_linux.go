@@ -24,3 +24,9 @@ func programOf(thread int) string {
 	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", thread))
 	return strings.TrimSuffix(string(name), "\n")
 }
+
+// isLocked reports whether a program holds or awaits a lock on a file with this inode number.
+func isLocked(ino uint64) bool {
+	locks, _ := os.ReadFile("/proc/locks")
+	return strings.Contains(string(locks), fmt.Sprintf(":%d ", ino))
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // Everything that can only be read (pages, search results, JSON values, the trash,
@@ -49,6 +51,16 @@ type reader interface {
 	io.Closer
 }
 
+type statFunc func(context.Context) (fileInfo, error)
+
+// describedReader makes a reader of an open file that has no stat of its own.
+type describedReader struct {
+	trash.Reader
+	describe statFunc
+}
+
+func (r describedReader) stat(ctx context.Context) (fileInfo, error) { return r.describe(ctx) }
+
 // fileInfo describes one state of a file. Equal values mean equal content.
 type fileInfo struct {
 	store.Stamp
@@ -78,7 +90,17 @@ func (n *node) attachItem(ctx context.Context, name string, it item, out *fuse.E
 		return n.attach(ctx, d, e, out)
 	}
 	e.mode = fuse.S_IFREG
-	return n.attach(ctx, &readOnlyFile{source: it.file}, e, out)
+	f, ok := existing[*readOnlyFile](n, name)
+	if !ok || !f.mayKeep() || f.StableAttr().Ino != e.ino || !f.shows(ctx, it.file) {
+		f = &readOnlyFile{source: it.file}
+		f.policy = n.tree.policyOutsideFiles(it.cacheable)
+		if _, sizeUnknown := it.file.(reservation); sizeUnknown {
+			f.policy = cacheNever
+		}
+	}
+	inode, errno := n.attach(ctx, f, e, out)
+	out.SetEntryTimeout(out.AttrTimeout())
+	return inode, errno
 }
 
 // readOnlyDir serves a dirSource. It keeps the first source that its name had.
@@ -116,31 +138,44 @@ func (d unlistedDir) modified(context.Context) (time.Time, error) {
 	return d.tree.dirTime(d.tree.Store.Root(), ".")
 }
 
-// readOnlyFile serves a fileSource.
+// readOnlyFile serves a fileSource. Once its content has changed, lookups get another
+// node, so fstat and stat each give the size of what they would read.
 type readOnlyFile struct {
-	liveFile
-	source  fileSource
-	handles set[*readOnlyHandle]
+	fileNode
+	source fileSource
+	first  atomic.Pointer[fileInfo]
 }
 
 var (
 	_ gofs.NodeOpener    = (*readOnlyFile)(nil)
 	_ gofs.NodeSetattrer = (*readOnlyFile)(nil)
-	_ gofs.FileReader    = (*readOnlyHandle)(nil)
-	_ gofs.FileReleaser  = (*readOnlyHandle)(nil)
 )
 
-// Getattr describes what an open handle reads, if there is one. Later lookups get
-// another node, so fstat and stat each give the size of their own content.
-func (f *readOnlyFile) Getattr(ctx context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+// shows reports whether source has the content that the node was made for.
+func (f *readOnlyFile) shows(ctx context.Context, source fileSource) bool {
+	info, err := source.stat(ctx)
+	return err == nil && info == *f.first.Load()
+}
+
+// Getattr describes what an open handle reads, if there is one.
+func (f *readOnlyFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	h, ok := fh.(*openFile)
+	if !ok { // go-fuse passes none to Statx
+		h = f.findHandle((*openFile).isReader)
+	}
 	stat := f.source.stat
-	if open := f.handles.list(); len(open) > 0 {
-		stat = open[0].reader.stat
+	if h != nil {
+		stat = h.reader.stat
 	}
 	info, err := stat(ctx)
-	info.Mode &^= 0o222
+	if err != nil {
+		return f.errno("stat", "", err)
+	}
+	f.first.CompareAndSwap(nil, &info)
 	f.describeStamp(out, info.Stamp)
-	return f.errno("stat", "", err)
+	out.Mode &^= 0o222
+	out.SetTimeout(f.report(ctx, info))
+	return 0
 }
 
 func (f *readOnlyFile) Setattr(context.Context, gofs.FileHandle, *fuse.SetAttrIn, *fuse.AttrOut) syscall.Errno {
@@ -151,32 +186,9 @@ func (f *readOnlyFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle,
 	if isWriting(flags) || flags&syscall.O_TRUNC != 0 {
 		return nil, 0, f.errno("open", "", errReadOnly)
 	}
-	r, err := f.source.open(ctx)
-	if err != nil {
-		return nil, 0, f.errno("open", "", err)
-	}
-	h := &readOnlyHandle{f, r}
-	f.handles.add(h)
-	fuseFlags := f.opened(flags)
-	if _, sizeUnknown := f.source.(reservation); sizeUnknown {
-		fuseFlags = fuse.FOPEN_DIRECT_IO
-	}
-	return h, fuseFlags, 0
-}
-
-type readOnlyHandle struct {
-	file   *readOnlyFile
-	reader reader
-}
-
-func (h *readOnlyHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	count, err := h.reader.Pread(ctx, dest, off)
-	return h.file.answerRead(dest[:count], err)
-}
-
-func (h *readOnlyHandle) Release(context.Context) syscall.Errno {
-	h.file.handles.remove(h)
-	return toErrno(h.reader.Close())
+	h := new(openFile)
+	fuseFlags, errno := f.open(ctx, h, flags, func() (reader, error) { return f.source.open(ctx) })
+	return h, fuseFlags, errno
 }
 
 // generated is the fileSource of content that is made in memory. Each reader keeps

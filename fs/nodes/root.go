@@ -114,7 +114,7 @@ func (r *Root) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*go
 	case "blobs":
 		dir = &blobsDir{t.keepingFinderFiles(nil, name)}
 	case "files":
-		dir = new(filesNode)
+		dir = newFilesTop("")
 	case "sessions":
 		dir = &sessionsDir{t.keepingFinderFiles(nil, name)}
 	default:

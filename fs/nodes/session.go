@@ -76,10 +76,12 @@ func (d *sessionDir) lookup(ctx context.Context, name string, out *fuse.EntryOut
 			return nil, syscall.ENOENT
 		}
 		// Not fixed: after a rename, the kernel has a temporary file under this name.
-		return d.attachTranscript(ctx, name, &transcriptFile{transcript: t}, entry{fuse.S_IFREG, d.transcriptIno(), store.RecheckAfter}, out)
+		return d.attachTranscript(ctx, name, d.tree.newTranscriptFile(t), entry{fuse.S_IFREG, d.transcriptIno(), store.RecheckAfter}, out)
 	case storedName:
 		return d.fixed(ctx, name, fuse.S_IFREG, func() child {
-			return &transcriptFile{liveFile: liveFile{readOnly: true}, transcript: d.session.Transcript(), asStored: true}
+			f := &transcriptFile{transcript: d.session.Transcript(), readOnly: true, asStored: true}
+			f.policy = d.tree.policyOutsideFiles(false)
+			return f
 		}, out)
 	case ctlName:
 		return d.fixed(ctx, name, fuse.S_IFREG, func() child { return &ctlFile{session: d.session} }, out)
@@ -112,7 +114,7 @@ func (d *sessionDir) create(ctx context.Context, name string, flags uint32, out 
 	case name != transcriptName || flags&syscall.O_EXCL != 0:
 		return nil, nil, 0, syscall.EEXIST
 	}
-	return d.openNew(ctx, &transcriptFile{transcript: t}, d.transcriptIno(), flags, out)
+	return d.openNew(ctx, t, d.transcriptIno(), flags, out)
 }
 
 func (d *sessionDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
@@ -157,7 +159,7 @@ func (d *sessionDir) rename(ctx context.Context, name string, to *dirNode, newNa
 	case !isSessionsOwn(name) && newName == transcriptName:
 		var open []*artifacts.File
 		if f, ok := existing[*plainFile](&d.node, name); ok {
-			open = f.open.list()
+			open = f.openFiles()
 		}
 		err = d.temps().RenameOver(ctx, name, open)
 	case name == transcriptName && !isSessionsOwn(newName):

@@ -59,6 +59,7 @@ func (d *spillDir) latest(name string, show func(sink.Summary) []byte) generated
 
 func (d *spillDir) newFile(name string) *spillFile {
 	f := &spillFile{dir: d, name: name}
+	f.policy = d.tree.policyOutsideFiles(false)
 	f.source = d.latest(name, sink.Summary.Text)
 	return f
 }
@@ -68,7 +69,7 @@ func (d *spillDir) lookup(ctx context.Context, name string, out *fuse.EntryOut) 
 		return d.attachItem(ctx, name, item{file: d.latest(run, sink.Summary.JSON)}, out)
 	}
 	f, ok := existing[*spillFile](&d.node, name)
-	if !ok || !f.reusable() || len(f.handles.list()) > 0 {
+	if !ok || !f.reusable() || f.findHandle((*openFile).isReader) != nil {
 		f = d.newFile(name)
 	}
 	return d.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: d.ino(name, 0)}, out)
@@ -86,7 +87,7 @@ func (d *spillDir) create(ctx context.Context, name string, flags uint32, out *f
 		d.tree.spills.Leave(h.run)
 		return nil, nil, 0, errno
 	}
-	return inode, h, f.opened(h.flags), 0
+	return inode, h, f.openWriter(h), 0
 }
 
 // unlink forgets a result. Its artifact stays.
@@ -139,10 +140,17 @@ func (f *spillFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, ui
 	} else {
 		f.undecided.add(h)
 	}
-	return h, f.opened(flags), 0
+	return h, f.openWriter(h), 0
+}
+
+func (f *spillFile) openWriter(h *spillHandle) uint32 {
+	f.expectWriter()
+	f.register(&h.openFile, bytesReader{}, true, false)
+	return fuse.FOPEN_DIRECT_IO
 }
 
 type spillHandle struct {
+	openFile
 	file  *spillFile
 	flags uint32
 
@@ -182,11 +190,10 @@ func (h *spillHandle) Fsync(context.Context, uint32) syscall.Errno {
 	return h.file.errno("fsync", "", err)
 }
 
-func (h *spillHandle) Release(context.Context) syscall.Errno {
-	h.file.released(h.flags)
+func (h *spillHandle) Release(ctx context.Context) syscall.Errno {
 	h.file.undecided.remove(h)
 	if h.joined.Do(func() {}); h.run != nil {
 		h.file.tree.spills.Leave(h.run)
 	}
-	return 0
+	return h.openFile.Release(ctx)
 }

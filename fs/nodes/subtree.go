@@ -21,8 +21,8 @@ func (r *Root) Repo() *repo.Repo { return r.tree.Repo }
 // Subtree returns files/name as the top of another mount. It shares the open
 // store, the locks and the caches with r.
 func (r *Root) Subtree(name string) (gofs.InodeEmbedder, error) {
-	top := newFilesNode(r.tree, nil)
-	top.subtree = name
+	top := newFilesTop(name)
+	top.tree = r.tree
 	if err := top.with(func(*files.Node) error { return nil }); err != nil {
 		return nil, fmt.Errorf("files/%s: %w", name, err)
 	}

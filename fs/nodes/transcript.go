@@ -1,26 +1,27 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"slices"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/sessions"
-	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
 // transcriptFile is session.jsonl, stored.jsonl, or a subagent's transcript.
 type transcriptFile struct {
-	liveFile
-	transcript *sessions.Transcript
-	asStored   bool
+	fileNode
+	transcript         *sessions.Transcript
+	readOnly, asStored bool
 	// renamed is set once the kernel has this node under the name of a copy. ESTALE
 	// makes it look that name up again.
 	renamed atomic.Bool
@@ -31,10 +32,28 @@ var (
 	_ gofs.NodeSetattrer = (*transcriptFile)(nil)
 )
 
+func (t *tree) newTranscriptFile(of *sessions.Transcript) *transcriptFile {
+	f := &transcriptFile{transcript: of}
+	f.policy, f.rewritesLines = t.policyOutsideFiles(true), true
+	return f
+}
+
+// replacedContent returns what an open handle still reads of a transcript that has
+// been removed or replaced since, or nil.
+func (f *transcriptFile) replacedContent() (old *sessions.Transcript) {
+	f.findHandle(func(h *openFile) bool {
+		if t := h.reader.(describedReader).Reader.(*sessions.Handle).Transcript(); t != f.transcript {
+			old = t
+		}
+		return old != nil
+	})
+	return old
+}
+
 // callersHandles returns the handles that the caller wrote through last. fstat
 // and futimens name no handle, so this is how they find their own.
 func (f *transcriptFile) callersHandles(ctx context.Context) []*transcriptHandle {
-	if f.writers.Load() == 0 {
+	if f.findHandle((*openFile).isWriter) == nil {
 		return nil
 	}
 	return slices.DeleteFunc(f.tree.writers.list(), func(h *transcriptHandle) bool {
@@ -42,52 +61,68 @@ func (f *transcriptFile) callersHandles(ctx context.Context) []*transcriptHandle
 	})
 }
 
+func (f *transcriptFile) stat(ctx context.Context, t *sessions.Transcript) (info fileInfo, err error) {
+	if f.asStored {
+		info.Stamp, err = t.StatStored()
+	} else {
+		info.Stamp, err = t.Describe(ctx)
+	}
+	return info, err
+}
+
 func (f *transcriptFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	t := f.transcript
-	if h, ok := fh.(*transcriptHandle); ok {
-		t = h.session.Transcript()
-	} else if f.renamed.Load() {
+	h, isOpen := fh.(*transcriptHandle)
+	if !isOpen && f.renamed.Load() {
 		return syscall.ESTALE
 	}
-	describe := t.Describe
-	if f.asStored {
-		describe = func(context.Context) (store.Stamp, error) { return t.StatStored() }
+	shown := func() *sessions.Transcript {
+		if isOpen {
+			return h.session().Transcript()
+		}
+		return cmp.Or(f.replacedContent(), f.transcript)
 	}
-	stamp, err := describe(ctx)
+	t := shown()
+	info, err := f.stat(ctx, t)
+	if now := shown(); now != t { // that look has found the file replaced
+		info, err = f.stat(ctx, now)
+	}
+	if err != nil {
+		return f.errno("stat", "", err)
+	}
 	for _, h := range f.callersHandles(ctx) {
-		if size, editing := h.session.EditSize(); editing {
-			stamp.Size = size
+		if size, editing := h.session().EditSize(); editing {
+			info.Size = size
 		}
 	}
-	f.describeStamp(out, stamp)
-	f.protect(out)
-	return f.errno("stat", "", err)
+	f.describeStamp(out, info.Stamp)
+	if f.readOnly {
+		out.Mode &^= 0o222
+	}
+	out.SetTimeout(f.report(ctx, info))
+	return 0
 }
 
 func (f *transcriptFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
-	var err error
-	h, _ := fh.(*transcriptHandle)
-	switch size, resize := in.GetSize(); {
-	case f.renamed.Load() && fh == nil:
+	if f.renamed.Load() && fh == nil {
 		return syscall.ESTALE
-	case f.readOnly:
-		err = errReadOnly
-	case resize && h != nil && isWriting(h.flags):
-		h.lastWriter.Store(callerOf(ctx))
-		err = h.file.Ftruncate(ctx, int64(size))
-	case resize:
-		err = truncateBy(ctx, f.openToWrite, int64(size))
-	default:
+	}
+	return f.setattr(ctx, fh, in, out, func() (err error) {
+		h, _ := fh.(*transcriptHandle)
+		switch size, resize := in.GetSize(); {
+		case f.readOnly:
+			return errReadOnly
+		case resize && h != nil && isWriting(h.flags):
+			h.lastWriter.Store(callerOf(ctx))
+			return h.file.Ftruncate(ctx, int64(size))
+		case resize:
+			return truncateBy(ctx, f.openToWrite, int64(size))
+		}
 		// What is stored at close would undo the times that `cp -p` sets before it.
 		for _, h := range f.callersHandles(ctx) {
 			err = errors.Join(err, h.file.Commit(ctx))
 		}
-		err = errors.Join(err, applyAttrs(f.transcript, in))
-	}
-	if err != nil {
-		return f.errno("setattr", "", err)
-	}
-	return f.Getattr(ctx, fh, out)
+		return errors.Join(err, applyAttrs(f.transcript, in))
+	})
 }
 
 func (f *transcriptFile) openToWrite(ctx context.Context) (transcript.Handle, error) {
@@ -96,33 +131,41 @@ func (f *transcriptFile) openToWrite(ctx context.Context) (transcript.Handle, er
 
 func (f *transcriptFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
 	if f.renamed.Load() {
-		return nil, 0, syscall.ESTALE
+		return nil, 0, f.tree.retries.ask(ctx)
 	}
 	if f.readOnly && isWriting(flags) {
 		return nil, 0, f.errno("open", "", errReadOnly)
 	}
-	file, err := f.transcript.OpenHandle(ctx, int(flags))
-	if err != nil {
-		return nil, 0, f.errno("open", "", err)
-	}
-	h := &transcriptHandle{handle: handle{node: &f.node, file: file, flags: flags, reopen: f.openToWrite}, of: f, session: file.(*sessions.Handle)}
-	if isWriting(flags) {
+	h := &transcriptHandle{handle: handle{flags: flags, reopen: f.openToWrite}, of: f}
+	open := func() (transcript.Handle, error) { return f.transcript.OpenHandle(ctx, int(flags)) }
+	stat := func(ctx context.Context) (fileInfo, error) { return f.stat(ctx, h.session().Transcript()) }
+	fuseFlags, errno := f.openEngine(ctx, &h.handle, open, stat)
+	if errno == 0 && isWriting(flags) {
 		f.tree.writers.add(h)
 	}
-	return h, f.opened(flags), 0
+	return h, fuseFlags, errno
 }
 
 // attachTranscript answers a lookup with f, or with the node that is f already.
 func (n *node) attachTranscript(ctx context.Context, name string, f *transcriptFile, e entry, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if old, ok := existing[*transcriptFile](n, name); ok && old.reusable() && !old.renamed.Load() && old.transcript == f.transcript && old.StableAttr().Ino == e.ino {
-		f = old
+	old, ok := existing[*transcriptFile](n, name)
+	if ok && old.reusable() && !old.renamed.Load() && old.transcript == f.transcript && old.StableAttr().Ino == e.ino {
+		inode, errno := n.attach(ctx, old, e, out)
+		if old.replacedContent() == nil {
+			return inode, errno
+		}
+	}
+	if ok && old.retired.Load() { // a writer is coming
+		f.lastWriter = time.Now()
 	}
 	return n.attach(ctx, f, e, out)
 }
 
 // openNew answers a CREATE with a transcript. The entry is not kept, because the
 // name may stand for another.
-func (n *node) openNew(ctx context.Context, f *transcriptFile, ino uint64, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+func (n *node) openNew(ctx context.Context, t *sessions.Transcript, ino uint64, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	f := n.tree.newTranscriptFile(t)
+	f.lastWriter = time.Now() // under a lease the open would be refused
 	inode, errno := n.attach(ctx, f, entry{mode: fuse.S_IFREG, ino: ino}, out)
 	if errno != 0 {
 		return nil, nil, 0, errno
@@ -135,9 +178,10 @@ func (n *node) openNew(ctx context.Context, f *transcriptFile, ino uint64, flags
 type transcriptHandle struct {
 	handle
 	of         *transcriptFile
-	session    *sessions.Handle
 	lastWriter atomic.Uint32 // a thread
 }
+
+func (h *transcriptHandle) session() *sessions.Handle { return h.file.(*sessions.Handle) }
 
 func (h *transcriptHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
 	if h.of.asStored {
@@ -161,6 +205,5 @@ func (h *transcriptHandle) Write(ctx context.Context, data []byte, off int64) (u
 
 func (h *transcriptHandle) Release(ctx context.Context) syscall.Errno {
 	h.node.tree.writers.remove(h)
-	h.of.released(h.flags)
 	return h.handle.Release(ctx)
 }

@@ -33,6 +33,7 @@ type tree struct {
 	warnings *warnings
 	writers  set[*transcriptHandle]
 	copies   copies
+	retries  retries
 
 	generation              atomic.Uint64
 	refusals                atomic.Int64
