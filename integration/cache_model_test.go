@@ -81,7 +81,9 @@ func (f *modelFile) overwrite() {
 	_, err = file.WriteAt([]byte(word), int64(at))
 	require.NoError(f, err)
 	require.NoError(f, file.Close())
-	require.NoError(f, os.Chtimes(path, time.Time{}, before.ModTime()))
+	if !harness.Portable() { // an open descriptor would need a notification
+		require.NoError(f, os.Chtimes(path, time.Time{}, before.ModTime()))
+	}
 }
 
 // restart keeps the header and the first prompt, which name the page.

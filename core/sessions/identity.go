@@ -257,6 +257,7 @@ func (t *Transcript) keepReaders() {
 		return
 	}
 	kept.name.Store(&transcriptName{session: t.session(), subagent: t.name.Load().subagent, removed: true})
+	t.file.Unlock() // the caller's unlock will not reach it, and other processes wait for it
 	kept.file, kept.unmark, t.file = t.file, t.unmark, nil
 	kept.inode.Store(t.inode.Load())
 	for _, h := range slices.Collect(maps.Keys(kept.handles)) {

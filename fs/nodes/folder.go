@@ -51,8 +51,12 @@ func (v folderView) entry(name string, info fs.FileInfo) entry {
 }
 
 func (v folderView) listName(l *listing, name string) {
-	if info, err := v.folder.Stat(name); err == nil {
-		e := v.entry(name, info)
+	target := name
+	if v.part == artifacts.OutputsPart {
+		target = v.folder.OutputPath(name)
+	}
+	if info, err := v.folder.Stat(target); err == nil {
+		e := v.entry(target, info)
 		l.addIno(name, e.mode, e.ino)
 	}
 }
@@ -80,7 +84,7 @@ func (v folderView) lookup(ctx context.Context, name string, out *fuse.EntryOut)
 		return v.attachDir(ctx, name, e, out)
 	}
 	readOnly := v.readOnly || target != name
-	if t := v.folder.Transcript(name); t != nil {
+	if t := v.folder.Transcript(target); t != nil {
 		f := v.dir.tree.newTranscriptFile(t)
 		f.readOnly = readOnly
 		return v.dir.attachTranscript(ctx, name, f, e, out)
