@@ -39,7 +39,6 @@ var appendLines = experiment{[]string{"append"}, func(l *lab) error {
 	return l.measure(&row{
 		name: "append", label: "Append a 1 KiB line to an open file", unit: latency, work: len(lines),
 		trials: trials(l.volumes, func(v *volume) error { return v.reset(sessionDir) }, do),
-		goals:  []goal{timeOf(bindfs, 0.65)},
 	})
 }}
 
@@ -86,14 +85,13 @@ type tailing struct {
 	shape        imageShape
 	hold         bool // whether the cycle needs the file held open
 	cycle        cycle
-	goals        []goal
 }
 
 var (
 	reopening = tailing{
 		name: "reopen", label: "Open, append, stat, read the tail, close: %s session",
 		small: "sessions/small/session.jsonl", large: "sessions/large/session.jsonl",
-		shape: piImage, cycle: reopenCycle, goals: []goal{timeOf(bindfs, 1)},
+		shape: piImage, cycle: reopenCycle,
 	}
 	following = tailing{
 		name: "files-append", label: "files/: append, stat, read the new bytes: %s transcript",
@@ -119,13 +117,11 @@ func (t tailing) experiment() experiment {
 			return &row{
 				name: t.name + suffix, label: fmt.Sprintf(t.label, showSize(size)), unit: latency, work: len(lines),
 				trials: trials(l.volumes, prepare, func(v *volume) (time.Duration, error) { return t.run(v, file, lines) }),
-				goals:  slices.Clone(t.goals),
 			}
 		}
 		// The small one is written afresh each time, to stay small.
 		first := newRow("-small", t.small, mb, func(v *volume) error { return v.seed(t.small, small.kept()) })
 		second := newRow("-large", t.large, l.scaled(transcriptSize), nil)
-		second.goals = append(second.goals, sameCostAs(first))
 		return l.measure(first, second)
 	}}
 }

@@ -19,8 +19,7 @@ const (
 	importName = "imported"
 	packedFile = "files/" + importName + "/t.jsonl"
 
-	readers     = 200
-	readerLimit = 150 * mb
+	readers = 200
 )
 
 // agentHistory is text that repeats itself as Claude Code's and Codex's does: each
@@ -49,19 +48,6 @@ func (l *lab) agentfs(v *volume, args ...string) error {
 
 func ours(do trial) map[contestant]trial { return map[contestant]trial{agentfs: do} }
 
-func atLeast(bytesPerSecond float64) goal {
-	return goal{agentfs, func(r *row) verdict {
-		return verdict{fmt.Sprintf("≥ %g MB/s", bytesPerSecond/mb), r.show(agentfs), 1/r.cost() >= bytesPerSecond}
-	}}
-}
-
-// timesThatOf compares a row's time with another's, which may not have run.
-func timesThatOf(other *row, factor float64, target string) goal {
-	return goal{agentfs, func(r *row) verdict {
-		return ratio(target, r.median(agentfs), other.median(agentfs), r.median(agentfs) <= factor*other.median(agentfs))
-	}}
-}
-
 var compression = experiment{[]string{"zstd-import", "zstd-plain", "zstd-read", "zstd-stat", "zstd-seek", "zstd-disk"}, func(l *lab) error {
 	in, err := l.generate(agentHistory(l.scaled(transcriptSize)))
 	if err != nil {
@@ -81,7 +67,7 @@ var compression = experiment{[]string{"zstd-import", "zstd-plain", "zstd-read", 
 		return time.Since(start), err
 	}
 	what := "a " + showSize(len(in.bytes)) + " text transcript"
-	err = l.measure(&row{name: "zstd-import", label: "Import " + what, work: len(in.bytes), trials: ours(importing), goals: []goal{atLeast(150 * mb)}})
+	err = l.measure(&row{name: "zstd-import", label: "Import " + what, work: len(in.bytes), trials: ours(importing)})
 	if err == nil && !l.only.MatchString("zstd-import") {
 		_, err = importing()
 	}
@@ -92,6 +78,7 @@ var compression = experiment{[]string{"zstd-import", "zstd-plain", "zstd-read", 
 		return err
 	}
 
+	letIdle()
 	afterMounting := func(do func(*volume) (time.Duration, error)) map[contestant]trial {
 		return trials([]*volume{v}, (*volume).remount, do)
 	}
@@ -102,9 +89,6 @@ var compression = experiment{[]string{"zstd-import", "zstd-plain", "zstd-read", 
 	read := &row{
 		name: "zstd-read", label: "Read it compressed, first after mounting", work: len(in.bytes),
 		trials: afterMounting(func(v *volume) (time.Duration, error) { return v.read(v.path(packedFile), whole) }),
-		goals: []goal{{agentfs, func(r *row) verdict {
-			return ratio("≥ 0.7× the speed of the row above", plain.median(agentfs), r.median(agentfs), plain.median(agentfs) >= 0.7*r.median(agentfs))
-		}}},
 	}
 	stat := &row{name: "zstd-stat", label: "`stat` it, first after mounting", unit: latency, work: 1, trials: afterMounting(func(v *volume) (time.Duration, error) {
 		start := time.Now()
@@ -117,7 +101,6 @@ var compression = experiment{[]string{"zstd-import", "zstd-plain", "zstd-read", 
 	places := rand.New(rand.NewPCG(1, 3))
 	seek := &row{
 		name: "zstd-seek", label: "Open it and read 4 KiB from anywhere, first after mounting", unit: latency, work: 1,
-		goals: []goal{within(3 * time.Millisecond)},
 		trials: afterMounting(func(v *volume) (time.Duration, error) {
 			return readRange(v.path(packedFile), in.bytes, places.IntN(len(in.bytes)-4096), 4096)
 		}),
@@ -151,8 +134,7 @@ func (l *lab) compressedDisk(v *volume, in *input, what string) error {
 	used, err := allocated(filepath.Join(v.backing, ".agentfs", packedFile))
 	l.figures = append(l.figures,
 		figure{label: "Disk for " + what + " with `zstd -3`", value: showSize(theirs)},
-		figure{"In agentfs's files/", showSize(used), ratio(
-			"≤ 1.1× the row above, plus a block", float64(used), float64(theirs), float64(used) <= 1.1*float64(theirs)+4096)},
+		figure{"In agentfs's files/", showSize(used)},
 	)
 	return err
 }
@@ -172,6 +154,7 @@ var manyReaders = experiment{[]string{"zstd-readers"}, func(l *lab) error {
 	if err = errors.Join(err, v.unmount(), l.agentfs(v, "compact")); err != nil {
 		return err
 	}
+	letIdle()
 	l.peak, l.ownLimit = 0, true
 	all := func(v *volume) (time.Duration, error) {
 		var group errgroup.Group
@@ -185,9 +168,6 @@ var manyReaders = experiment{[]string{"zstd-readers"}, func(l *lab) error {
 	return l.measure(&row{
 		name: "zstd-readers", work: readers * len(in.bytes), trials: trials([]*volume{v}, (*volume).remount, all),
 		label: fmt.Sprintf("%d readers at once, each of its own compressed transcript of %s", readers, showSize(len(in.bytes))),
-		goals: []goal{{agentfs, func(r *row) verdict {
-			return verdict{"≤ " + showSize(readerLimit), showSize(r.peak), r.peak <= readerLimit}
-		}}},
 	})
 }}
 
@@ -236,9 +216,6 @@ var overwrites = experiment{[]string{"overwrite-few", "overwrite-many", "overwri
 			name: "overwrite-read-" + amount, label: "The first read after " + humanize.Comma(int64(count)) + " and mounting", unit: total, work: count,
 			trials: trials([]*volume{v}, (*volume).remount, func(v *volume) (time.Duration, error) { return readRange(v.path(name), want, 0, 4096) }),
 		})
-	}
-	for _, pair := range [][]*row{writes, reads} {
-		pair[1].goals = []goal{timesThatOf(pair[0], 15, "≤ 15× the time of the row above")}
 	}
 	return l.measure(append(writes, reads...)...)
 }}

@@ -157,15 +157,19 @@ type corpus struct {
 	bytes, count, rare int
 }
 
-func writeCorpus(dir string, size int) (corpus, error) {
+// realLength draws a conversation's size as real ones are distributed.
+func realLength(a *author) int {
+	const spread = 1.3 // of the logarithm
+	return int(meanConversation * math.Exp(spread*a.NormFloat64()-spread*spread/2))
+}
+
+func writeCorpus(dir string, size int, length func(*author) int) (corpus, error) {
 	c, a := corpus{dir: dir}, newAuthor()
 	for ; c.bytes < size; c.count++ {
-		const spread = 1.3 // of the logarithm
-		length := meanConversation * math.Exp(spread*a.NormFloat64()-spread*spread/2)
 		if c.count%500 == 0 {
 			c.rare++
 		}
-		name, text := a.conversation(min(int(length), size-c.bytes), c.count%500 == 0)
+		name, text := a.conversation(min(length(a), size-c.bytes), c.count%500 == 0)
 		name, c.bytes = filepath.Join(dir, name), c.bytes+len(text)
 		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 			return c, err

@@ -31,10 +31,10 @@ var filesTranscript = experiment{[]string{"files-write", "files-read", "files-di
 		showSize(shots.size), humanize.Comma(int64(shots.count)), min(shots.count, distinctScreenshots))
 	err = l.measure(&row{
 		name: "files-write", label: "files/: write " + what, work: len(in.bytes),
-		trials: l.writing(transcriptFile, in, transcriptFile, whole), goals: []goal{speedOf(bindfs, 3)},
+		trials: l.writing(transcriptFile, in, transcriptFile, whole),
 	})
 	if err == nil && l.only.MatchString("files-read") {
-		r := &row{name: "files-read", label: "files/: read that transcript, first after mounting", work: len(in.bytes), goals: []goal{speedOf(bindfs, 1)}}
+		r := &row{name: "files-read", label: "files/: read that transcript, first after mounting", work: len(in.bytes)}
 		if r.trials, err = l.reading(transcriptFile, whole); err == nil {
 			err = l.measure(r)
 		}
@@ -59,14 +59,12 @@ func (l *lab) diskUse(in *input, what string, essential int) error {
 	if err != nil {
 		return err
 	}
-	const allowance = 1.02
 	l.figures = append(l.figures,
 		figure{label: "Disk for " + what + ": as it is", value: showSize(len(in.bytes))},
 		figure{label: "Its text and its distinct images", value: showSize(essential)},
-		figure{"In agentfs's files/, the whole store", showSize(used), ratio(
-			fmt.Sprintf("≤ %g× the row above", allowance), float64(used), float64(essential), float64(used) <= allowance*float64(essential))},
+		figure{"In agentfs's files/, the whole store", showSize(used)},
 	)
-	if l.growth || len(l.contestants) == 1 {
+	if len(l.contestants) == 1 {
 		return nil
 	}
 	compressors := []string{"gzip", "zstd", "zstd --long"}

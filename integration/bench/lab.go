@@ -26,11 +26,12 @@ type lab struct {
 	*bench
 	ctx      context.Context
 	dir      string
-	scale    float64
 	volumes  []*volume // agentfs comes first
 	cleanups []func() error
 	peak     int  // agentfs's, in bytes
-	ownLimit bool // the peak has a target of its own, and is not part of the run's
+	ownLimit bool // the peak is of a special load, and is not part of the run's
+	// counting is set during the round in which the daemons' work is counted.
+	counting *row
 	results
 }
 
@@ -41,11 +42,11 @@ type results struct {
 }
 
 // conduct runs e and removes all that it made.
-func (b *bench) conduct(ctx context.Context, e experiment, scale float64) (_ results, err error) {
+func (b *bench) conduct(ctx context.Context, e experiment) (_ results, err error) {
 	// A mount that hangs is killed, which frees whoever waits for it.
 	ctx, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
-	l := &lab{bench: b, ctx: ctx, scale: scale}
+	l := &lab{bench: b, ctx: ctx}
 	if l.dir, err = os.MkdirTemp(b.dir, "lab"); err != nil {
 		return results{}, err
 	}
@@ -85,8 +86,7 @@ func (l *lab) keepers() []*volume {
 	return slices.DeleteFunc(slices.Clone(l.volumes), func(v *volume) bool { return v.who == idle })
 }
 
-// browsable are the keepers for rows of many files. gocryptfs would add minutes,
-// and no target there names it.
+// browsable are the keepers for rows of many files. gocryptfs would add minutes.
 func (l *lab) browsable() []*volume {
 	return slices.DeleteFunc(l.keepers(), func(v *volume) bool { return v.who == gocryptfs })
 }
@@ -102,6 +102,10 @@ func settle() {
 	syscall.Sync()
 }
 
+// letIdle waits until agentfs takes the files just written for idle, as nearly all
+// that people read are. Only those go through the kernel's caches.
+func letIdle() { time.Sleep(1100 * time.Millisecond) }
+
 // trials makes a trial of do for each volume. Before each, prepare runs if it
 // is not nil, and the machine settles.
 func trials(volumes []*volume, prepare func(*volume) error, do func(*volume) (time.Duration, error)) map[contestant]trial {
@@ -114,6 +118,9 @@ func trials(volumes []*volume, prepare func(*volume) error, do func(*volume) (ti
 				}
 			}
 			settle()
+			if r := v.lab.counting; r != nil {
+				return 0, v.count(r, do)
+			}
 			return do(v)
 		}
 	}
@@ -133,7 +140,7 @@ func (l *lab) enterOmp(r *row, do func(*ompProcess) (time.Duration, error)) (*om
 	return o, err
 }
 
-// enough is the time after which a peer that sets no target sits out a row's
+// enough is the time after which a peer sits out a row's
 // remaining rounds, which keeps a run short.
 const enough = 2 * time.Second
 
@@ -151,7 +158,7 @@ func (l *lab) measure(rows ...*row) error {
 			for i := range order {
 				who := order[(i+round)%len(order)]
 				// One trial says little, since it may have met cold memory.
-				if r.spent(who) > enough && who != disk && !r.judges(who) {
+				if r.spent(who) > enough && who != disk && who != agentfs {
 					continue
 				}
 				elapsed, err := r.trials[who]()
@@ -165,6 +172,9 @@ func (l *lab) measure(rows ...*row) error {
 		}
 	}
 	for _, r := range rows {
+		if err := l.countRound(r); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
 		r.trials = nil // they hold the inputs
 	}
 	l.rows = append(l.rows, rows...)

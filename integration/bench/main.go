@@ -1,7 +1,7 @@
 // Command bench measures agentfs through a real mount, beside the plain disk,
 // bindfs, gocryptfs, a go-fuse mount that does no work and oh-my-pi's own
-// storage code. It prints Markdown. It fails if a result's bytes are wrong, but
-// not if a target is missed. It runs on Linux, from within the source tree.
+// storage code. It prints Markdown. It fails if a result's bytes are wrong.
+// It runs on Linux, from within the source tree.
 package main
 
 import (
@@ -37,15 +37,15 @@ const (
 var everyone = []contestant{agentfs, disk, bindfs, gocryptfs, idle, ohMyPi}
 
 var experiments = []experiment{
-	writeSession("write-text", textKind, speedOf(ohMyPi, 3), speedOf(idle, 0.4)),
-	writeSession("write-images", imageKind, speedOf(ohMyPi, 1.3)),
-	writeSession("write-repeats", repeatsKind, speedOf(ohMyPi, 2)),
-	readSession("read-text", textKind, 5),
-	readSession("read-images", imageKind, 1.1),
+	writeSession("write-text", textKind),
+	writeSession("write-images", imageKind),
+	writeSession("write-repeats", repeatsKind),
+	readSession("read-text", textKind),
+	readSession("read-images", imageKind),
 	rereadBlobs("blob-large", false),
 	rereadBlobs("blob-images", true),
-	spill("spill-plain", false, 2.5),
-	spill("spill-colour", true, 1.5),
+	spill("spill-plain", false),
+	spill("spill-colour", true),
 	appendLines,
 	reopening.experiment(),
 	manySessions,
@@ -57,22 +57,24 @@ var experiments = []experiment{
 	manyReaders,
 	overwrites,
 	following.experiment(),
-	history,
+	searching,
+	browsing,
 }
 
 // A bench is one run.
 type bench struct {
-	only            *regexp.Regexp
-	rounds          int
-	scale           float64
-	growth, install bool
-	contestants     []contestant
-	missing         map[contestant]string // how to get each
+	only        *regexp.Regexp
+	rounds      int
+	scale       float64
+	install     bool
+	contestants []contestant
+	missing     map[contestant]string // how to get each
 
 	dir, binary, self string
 	omp               agents.Installation
 	window            []byte
 	peak              int // agentfs's, in bytes
+	countingFailed    error
 }
 
 const serveIdleFlag = "serve-idle"
@@ -100,8 +102,7 @@ func run() error {
 	})
 	flag.Func("peers", fmt.Sprintf("a comma-separated `list` from %v, or none (default all)", everyone[1:]), b.setPeers)
 	flag.IntVar(&b.rounds, "rounds", 3, "timed rounds, after one that warms up")
-	flag.Float64Var(&b.scale, "scale", 0.2, "multiply the sizes by this; the targets are set for 1")
-	flag.BoolVar(&b.growth, "growth", false, "compare agentfs, and the disk, with itself at ten times the size; with -scale 1 it needs 25 GB of disk")
+	flag.Float64Var(&b.scale, "scale", 0.2, "multiply the sizes by this")
 	flag.BoolVar(&b.install, "install", false, "install oh-my-pi and bun from npm into the user's cache directory (1.5 GB)")
 	// Not the temporary directory, which is often in memory.
 	parent := flag.String("dir", filepath.Join(cache, "agentfs"), "a `directory` on the disk to measure")
@@ -164,10 +165,6 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if b.growth {
-		// The disk shows how much of a slowdown is the machine's.
-		b.contestants = slices.DeleteFunc(b.contestants, func(who contestant) bool { return who != agentfs && who != disk })
-	}
 	b.contestants = slices.DeleteFunc(b.contestants, func(who contestant) bool {
 		var err error
 		hint := "apt install " + string(who)
@@ -189,36 +186,27 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 
 // run reports the rows that worked even if others fail.
 func (b *bench) run(ctx context.Context) (failures error) {
-	scales := []float64{b.scale}
-	if b.growth {
-		scales = append(scales, 10*b.scale)
-	}
-	found, before := make([]results, len(scales)), readProcessorTime()
+	var found results
+	before := readProcessorTime()
 	for _, e := range experiments {
 		if !slices.ContainsFunc(e.rows, b.only.MatchString) {
 			continue
 		}
-		for i, scale := range scales {
-			got, err := b.conduct(ctx, e, scale)
-			if ctx.Err() != nil {
-				return errors.New("interrupted")
-			}
-			if err != nil {
-				failures = errors.Join(failures, fmt.Errorf("%v failed: %w", e.rows, err))
-			}
-			found[i] = results{append(found[i].rows, got.rows...), append(found[i].figures, got.figures...)}
+		got, err := b.conduct(ctx, e)
+		if ctx.Err() != nil {
+			return errors.New("interrupted")
 		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%v failed: %w", e.rows, err))
+		}
+		found = results{append(found.rows, got.rows...), append(found.figures, got.figures...)}
 	}
 	var r report
 	r.paragraph("%s. Each time is the median of %d rounds, after one to warm up. "+
-		"A mount or program that sets no target in a row stops after %v. %s",
+		"A peer other than the disk stops once its rounds in a row have taken %v. %s",
 		hardware(b.dir), b.rounds, enough, readProcessorTime().stolenSince(before))
-	if b.growth {
-		growth(&r, found[0], found[1])
-	} else {
-		b.comparison(&r, found[0])
-		r.paragraph("go-fuse is a mount that does no work. oh-my-pi is %s, in its own process.", agents.OhMyPi)
-	}
+	b.comparison(&r, found)
+	r.paragraph("go-fuse is a mount that does no work. oh-my-pi is %s, in its own process.", agents.OhMyPi)
 	_, err := os.Stdout.WriteString(r.String())
 	return errors.Join(failures, err)
 }

@@ -87,7 +87,6 @@ var manySessions = experiment{[]string{"ls", "grep"}, func(l *lab) error {
 	err = l.measure(&row{
 		name: "ls", label: "`ls sessions/` with " + count + " sessions, first after mounting", unit: total, work: len(p.ids),
 		trials: trials(volumes, (*volume).remount, func(v *volume) (time.Duration, error) { return v.tool(p.ids, "ls", "sessions/") }),
-		goals:  []goal{within(300 * time.Millisecond)},
 	})
 	for _, v := range volumes {
 		err = errors.Join(err, v.remount())
@@ -95,11 +94,11 @@ var manySessions = experiment{[]string{"ls", "grep"}, func(l *lab) error {
 	if err != nil {
 		return err
 	}
+	letIdle()
 	// The round that warms up is the first time.
 	return l.measure(&row{
-		name: "grep", label: "`grep -r` over " + count + " sessions, again", unit: total, work: len(p.ids),
+		name: "grep", label: "`grep -r` over " + count + " sessions, again", unit: total, work: len(p.ids), files: len(p.ids),
 		trials: trials(volumes, nil, func(v *volume) (time.Duration, error) { return v.tool(p.hits, "grep", "-r", needle, "sessions") }),
-		goals:  []goal{timeOf(bindfs, 1)},
 	})
 }}
 
@@ -129,6 +128,5 @@ var mounting = experiment{[]string{"mount-empty", "mount-full"}, func(l *lab) er
 	}
 	first := newRow("mount-empty", "Mount an empty store", empty)
 	second := newRow("mount-full", "Mount a store of "+humanize.Comma(int64(len(p.ids)))+" sessions", full)
-	second.goals = []goal{sameCostAs(first)}
 	return l.measure(first, second)
 }}

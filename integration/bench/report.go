@@ -21,24 +21,6 @@ func (r *report) table(head []string, rows [][]string) {
 	r.WriteByte('\n')
 }
 
-func judged(verdicts ...verdict) []string {
-	var targets, outcomes []string
-	for _, v := range verdicts {
-		if v.target != "" {
-			targets, outcomes = append(targets, v.target), append(outcomes, v.String())
-		}
-	}
-	return []string{strings.Join(targets, "; "), strings.Join(outcomes, "; ")}
-}
-
-func (r *report) figures(figures []figure) {
-	var rows [][]string
-	for _, f := range figures {
-		rows = append(rows, append([]string{f.label, f.value}, judged(f.verdict)...))
-	}
-	r.table([]string{"Space", "Size", "Target", "Result"}, rows)
-}
-
 // comparison sets agentfs beside its peers.
 func (b *bench) comparison(r *report, found results) {
 	columns := slices.DeleteFunc(slices.Clone(everyone), func(who contestant) bool {
@@ -48,7 +30,7 @@ func (b *bench) comparison(r *report, found results) {
 	for _, who := range columns {
 		head = append(head, string(who))
 	}
-	var rows [][]string
+	var rows, counted [][]string
 	for _, row := range found.rows {
 		cells := []string{row.name, row.label}
 		for _, who := range columns {
@@ -61,19 +43,21 @@ func (b *bench) comparison(r *report, found results) {
 				cells = append(cells, row.show(who))
 			}
 		}
-		var verdicts []verdict
-		for _, goal := range row.goals {
-			verdicts = append(verdicts, goal.judge(row))
+		rows = append(rows, append(cells, row.ratios(), showSize(row.peak)))
+		if row.counts != nil {
+			counted = append(counted, slices.Concat([]string{row.name}, row.perFile(agentfs), row.perFile(bindfs)))
 		}
-		rows = append(rows, slices.Concat(cells, judged(verdicts...), []string{showSize(row.peak)}))
 	}
-	r.table(append(head, "Target", "Result", "agentfs's memory"), rows)
-
-	const limit = 100 * mb
-	r.figures(append(found.figures, figure{
-		"agentfs's peak resident memory, over all its mounts", showSize(b.peak),
-		verdict{"≤ " + showSize(limit), showSize(b.peak), b.peak <= limit},
-	}))
+	r.table(append(head, "agentfs's time ÷ the peer's", "agentfs's memory"), rows)
+	r.table([]string{"Per file", "agentfs: requests", "system calls", "bindfs: requests", "system calls"}, counted)
+	if b.countingFailed != nil {
+		r.paragraph("Requests and system calls were not counted. That needs root, `perf` and Linux 6.13: %v", b.countingFailed)
+	}
+	var figures [][]string
+	for _, f := range found.figures {
+		figures = append(figures, []string{f.label, f.value})
+	}
+	r.table([]string{"Space", "Size"}, append(figures, []string{"agentfs's peak resident memory, over all its mounts", showSize(b.peak)}))
 	for _, who := range columns {
 		if hint := b.missing[who]; hint != "" {
 			r.paragraph("%s is missing: `%s`.", who, hint)
@@ -81,24 +65,20 @@ func (b *bench) comparison(r *report, found results) {
 	}
 }
 
-// growth sets each row beside itself at ten times the size. Where the work
-// stays the same and only the file grows, the time should stay too.
-func growth(r *report, small, large results) {
-	var rows [][]string
-	for _, after := range large.rows {
-		i := slices.IndexFunc(small.rows, func(r *row) bool { return r.name == after.name })
-		if i < 0 {
-			continue
+func (r *row) ratios() string {
+	var ratios []string
+	for _, peer := range []contestant{disk, bindfs, ohMyPi} {
+		if r.median(peer) > 0 {
+			ratios = append(ratios, fmt.Sprintf("%s %.2f", peer, r.median(agentfs)/r.median(peer)))
 		}
-		before := small.rows[i]
-		work := float64(after.work) / float64(before.work)
-		was, is := before.median(agentfs), after.median(agentfs)
-		rows = append(rows, slices.Concat(
-			[]string{after.name, after.label, before.show(agentfs), after.show(agentfs), fmt.Sprintf("%.1f×", work)},
-			judged(ratio(fmt.Sprintf("≤ %.3g× the time", noise*work), is, was, is <= noise*work*was)),
-			[]string{ratio("", after.median(disk), before.median(disk), true).measured, showSize(before.peak), showSize(after.peak)},
-		))
 	}
-	r.table([]string{"Row", "Work at 10×", "At 1×", "At 10×", "Work done", "Target", "Result", "The disk's time", "Memory at 1×", "Memory at 10×"}, rows)
-	r.figures(slices.Concat(small.figures, large.figures))
+	return strings.Join(ratios, ", ")
+}
+
+func (r *row) perFile(who contestant) []string {
+	c, ok := r.counts[who]
+	if !ok {
+		return []string{"", ""}
+	}
+	return []string{fmt.Sprintf("%.1f", float64(c.requests)/float64(r.files)), fmt.Sprintf("%.1f", float64(c.calls)/float64(r.files))}
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -30,30 +29,40 @@ func writeSmallTranscripts(dir string, count int) (hits int, _ error) {
 	return hits, nil
 }
 
-// smallFiles measures what each file costs, whatever is in it. In each round the
-// first row makes the tree and the last removes it, so the four run together.
-var smallFiles = experiment{[]string{"small-files"}, func(l *lab) error {
-	count, source := l.scaled(5000), filepath.Join(l.dir, "source")
-	hits, err := writeSmallTranscripts(source, count)
-	if err != nil {
-		return err
-	}
-	volumes := l.browsable()
-	newRow := func(label string, prepare func(*volume) error, prefix string, want int, argv ...string) *row {
-		do := func(v *volume) (time.Duration, error) {
-			cmd := l.command(argv[0], argv[1:]...)
-			cmd.Dir = v.root
-			return lines(cmd, prefix, want)
+// smallFiles measures what each file costs, whatever is in it.
+var smallFiles = experiment{
+	[]string{"small-cp", "small-ls-first", "small-ls-again", "small-rg-first", "small-rg-again", "small-rm"},
+	func(l *lab) error {
+		count, source := l.scaled(5000), filepath.Join(l.dir, "source")
+		hits, err := writeSmallTranscripts(source, count)
+		if err != nil {
+			return err
 		}
-		return &row{
-			name: "small-files", label: fmt.Sprintf("files/: %s %s transcripts of 4 kB", label, humanize.Comma(int64(count))),
-			unit: total, work: count, trials: trials(volumes, prepare, do), goals: []goal{timeOf(bindfs, 1.25)},
+		cp, ls := tool{[]string{"cp", "-r", source, smallTree}, "", 0}, tool{[]string{"ls", "-lR", smallTree}, "-", count}
+		rg, rm := tool{[]string{"rg", "-l", needle, smallTree}, "", hits}, tool{[]string{"rm", "-rv", smallTree}, "removed '", count}
+		idle := map[*volume]bool{} // whose tree is there, and has been left alone
+		empty := func(v *volume) error {
+			delete(idle, v)
+			return v.reset("files")
 		}
-	}
-	return l.measure(
-		newRow("`cp -r`", func(v *volume) error { return v.reset("files") }, "", 0, "cp", "-r", source, smallTree),
-		newRow("`ls -lR` of", (*volume).remount, "-", count, "ls", "-lR", smallTree),
-		newRow("`rg` over", (*volume).remount, "", hits, "rg", "-l", needle, smallTree),
-		newRow("`rm -r`", (*volume).remount, "removed '", count, "rm", "-rv", smallTree),
-	)
-}}
+		ready := func(v *volume) (err error) {
+			if _, missing := os.Stat(v.path(smallTree)); missing != nil {
+				err = errors.Join(empty(v), cp.warmUp(v))
+			}
+			if !idle[v] && v.who == agentfs {
+				letIdle()
+			}
+			idle[v] = true
+			return err
+		}
+		what := humanize.Comma(int64(count)) + " transcripts of 4 kB"
+		return l.measure(slices.Concat(
+			[]*row{l.toolRow("small-cp", "files/: `cp -r` "+what, count, cp, empty)},
+			l.firstAndAgain("small-ls", "`ls -lR` of "+what, count, ls, ready),
+			l.firstAndAgain("small-rg", "`rg` over "+what, count, rg, ready),
+			[]*row{l.toolRow("small-rm", "`rm -r` "+what+", straight after `rg`", count, rm, func(v *volume) error {
+				return errors.Join(ready(v), rg.warmUp(v))
+			})},
+		)...)
+	},
+}

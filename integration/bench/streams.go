@@ -43,6 +43,7 @@ func (l *lab) reading(name string, c content) (map[contestant]trial, error) {
 			return nil, err
 		}
 	}
+	letIdle()
 	return trials(l.volumes, (*volume).remount, func(v *volume) (time.Duration, error) { return v.read(v.path(name), c) }), nil
 }
 
@@ -58,7 +59,7 @@ var (
 	repeatsKind = sessionKind{"%s of images, 20 copies of each", func(size int) func(*recorder) { return imageSession(size, 20) }}
 )
 
-func writeSession(name string, kind sessionKind, goals ...goal) experiment {
+func writeSession(name string, kind sessionKind) experiment {
 	return experiment{[]string{name}, func(l *lab) error {
 		size := l.scaled(streamSize)
 		in, err := l.generate(kind.fill(size))
@@ -67,7 +68,7 @@ func writeSession(name string, kind sessionKind, goals ...goal) experiment {
 		}
 		r := &row{
 			name: name, label: "Write " + fmt.Sprintf(kind.label, showSize(size)), work: len(in.bytes),
-			trials: l.writing(sessionFile, in, sessionFile, in.kept()), goals: goals,
+			trials: l.writing(sessionFile, in, sessionFile, in.kept()),
 		}
 		if _, err := l.enterOmp(r, func(o *ompProcess) (time.Duration, error) { return o.persist(in) }); err != nil {
 			return err
@@ -76,7 +77,7 @@ func writeSession(name string, kind sessionKind, goals ...goal) experiment {
 	}}
 }
 
-func readSession(name string, kind sessionKind, factor float64) experiment {
+func readSession(name string, kind sessionKind) experiment {
 	return experiment{[]string{name}, func(l *lab) error {
 		size := l.scaled(streamSize)
 		in, err := l.generate(kind.fill(size))
@@ -85,7 +86,7 @@ func readSession(name string, kind sessionKind, factor float64) experiment {
 		}
 		r := &row{
 			name: name, label: "Read " + fmt.Sprintf(kind.label, showSize(size)) + ", first after mounting",
-			work: in.kept().size(), goals: []goal{speedOf(ohMyPi, factor)},
+			work: in.kept().size(),
 		}
 		if r.trials, err = l.reading(sessionFile, in.kept()); err != nil {
 			return err
@@ -144,13 +145,13 @@ func rereadBlobs(name string, asImages bool) experiment {
 		}
 		return l.measure(&row{
 			name: name, label: label, work: len(in.bytes),
-			trials: trials(l.keepers(), nil, readAll), goals: []goal{speedOf(disk, 0.7)},
+			trials: trials(l.keepers(), nil, readAll),
 		})
 	}}
 }
 
 // spill has agentfs and oh-my-pi clean the text. The others store it as it is.
-func spill(name string, colour bool, factor float64) experiment {
+func spill(name string, colour bool) experiment {
 	return experiment{[]string{name}, func(l *lab) error {
 		size := l.scaled(streamSize)
 		lines := toolLines(size, colour)
@@ -166,7 +167,6 @@ func spill(name string, colour bool, factor float64) experiment {
 		r := &row{
 			name: name, label: fmt.Sprintf("Spill %s of %s text", showSize(size), kind), work: len(in.bytes),
 			trials: l.writing(sessionDir+"/spill/bash", in, sessionDir+"/artifacts/0.bash.log", content{clean.bytes}),
-			goals:  []goal{speedOf(ohMyPi, factor)},
 		}
 		if _, err := l.enterOmp(r, func(o *ompProcess) (time.Duration, error) { return o.sink(in, clean) }); err != nil {
 			return err

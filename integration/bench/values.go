@@ -59,6 +59,5 @@ var jsonValues = experiment{[]string{"json-small", "json-large"}, func(l *lab) e
 	if err != nil {
 		return err
 	}
-	large.goals = []goal{sameCostAs(small)}
 	return l.measure(small, large)
 }}
