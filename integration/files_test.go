@@ -46,7 +46,7 @@ func TestFilesWithEverydayTools(t *testing.T) {
 	assert.Equal(t, "kept\n", m.Sh(`exec 3<>files/gone.jsonl 4<files/gone.jsonl; rm files/gone.jsonl; echo kept >&3; cat <&4`))
 	assert.Contains(t, m.ShFails(`mkfifo files/fifo`), "not permitted")
 
-	m.Sh(`rm "$STORE"/.agentfs/files-blobs/*`)
+	m.Sh(`rm "$STORE"/.agentfs/files-blobs/*; touch files/t.jsonl`) // or the kernel may still have the images
 	assert.Equal(t, "10\n", m.Sh(`test "$(wc -c < files/t.jsonl)" = "$(wc -c < "$WORK/t.jsonl")"; grep -cE 'blob:sha256:[0-9a-f]{64} +"' files/t.jsonl`))
 	assert.Regexp(t, `blob [0-9a-f]{64} is missing.*files/t.jsonl`, m.Sh(`jq -c .warnings .status`))
 	assert.Regexp(t, `blob [0-9a-f]{64} is missing`, m.Log())

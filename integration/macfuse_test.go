@@ -45,7 +45,7 @@ func TestMacAppendsLoseNoLine(t *testing.T) {
 	m.Sh(`mkdir sessions/s`)
 	long := numbered(5<<20).record(0, 0)
 	for _, name := range []string{
-		"sessions/s/session.jsonl", "sessions/s/artifacts/0-Sub.jsonl", "sessions/s/artifacts/1.bash.log", "files/a.jsonl", "files/MEMORY.md",
+		"sessions/s/session.jsonl", "sessions/s/artifacts/0-Sub.jsonl", "sessions/s/artifacts/1.bash.log", "files/a.jsonl", "files/debug.log",
 	} {
 		want := ""
 		for range 2 { // a new file, and then one with content
@@ -107,6 +107,21 @@ func TestPortableSettingsStillOverwrite(t *testing.T) {
 		a.append("{\"n\":6}\n")
 		require.NoError(t, a.Close())
 		assert.Equal(t, "{\"n\":3}\n{\"n\":5}\n{\"n\":4}\n{\"n\":6}\n", contentOf(t, m.Path(name)), name)
+	}
+}
+
+func TestPortableSettingsOverwriteOrdinaryFiles(t *testing.T) {
+	m := harness.Mount(t, harness.Options{Portable: true})
+	m.Sh(`mkdir sessions/s`)
+	for _, name := range []string{"files/data.bin", "files/MEMORY.md", "agent/Plan.md", "sessions/s/artifacts/shot.png", "sessions/s/notes"} {
+		f := openPath(t, m.Path(name), os.O_RDWR|os.O_CREATE)
+		for _, text := range []string{"AAAA", "BBBB"} {
+			_, err := f.WriteAt([]byte(text), 0)
+			require.NoError(t, err)
+		}
+		require.NoError(t, f.Close())
+		assert.Equal(t, "BBBB", contentOf(t, m.Path(name)), name)
+		assert.Equal(t, "BBBBCD", m.Sh(`{ printf C; printf D; } >> `+name+`; cat `+name), name)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -52,7 +53,7 @@ func (f *fileNode) openEngine(ctx context.Context, h *handle, open func() (trans
 
 // growsByAppends reports whether a file is a transcript or a log, by its name.
 func growsByAppends(name string) bool {
-	return files.IsTranscriptName(name) || strings.HasSuffix(name, ".log")
+	return files.IsTranscriptName(name) || slices.Contains(strings.Split(name, "."), "log")
 }
 
 func (h *handle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
@@ -87,16 +88,20 @@ func (h *handle) Write(ctx context.Context, data []byte, off int64) (uint32, sys
 // kernel leaves that to the daemon.
 func isSynchronous(flags uint32) bool { return flags&(syscall.O_SYNC|syscall.O_DSYNC) != 0 }
 
-func (h *handle) writer(ctx context.Context) (_ transcript.Handle, err error) {
+func (h *handle) writer(ctx context.Context) (transcript.Handle, error) {
 	if h.flags&syscall.O_APPEND == 0 || !isWriteback(ctx) {
 		return h.file, nil
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.mapped == nil {
-		h.mapped, err = h.reopen(ctx)
+		mapped, err := h.reopen(ctx)
+		if err != nil {
+			return nil, err
+		}
+		h.mapped = mapped
 	}
-	return h.mapped, err
+	return h.mapped, nil
 }
 
 // each calls do with the engine's handles that this one stands for.
