@@ -150,12 +150,14 @@ func (n *filesNode) Readlink(context.Context) ([]byte, syscall.Errno) {
 	return []byte(n.stored.Target()), 0
 }
 
-// holdOpen opens a file that is about to lose its last name, until the kernel
-// forgets it.
+// holdOpen opens a file that is about to lose its last name, until the kernel forgets
+// it. The kernel need not do that soon, so there is a time limit too.
 func (n *filesNode) holdOpen(ctx context.Context) {
+	const limit = 2 * time.Second
 	if info, err := n.stored.Stat(ctx); err == nil && info.Links == 1 {
 		f, _ := n.stored.Open(ctx, os.O_RDONLY)
 		n.keepReplaced(f)
+		time.AfterFunc(limit, func() { n.keepReplaced(nil) })
 	}
 }
 
