@@ -82,7 +82,7 @@ func pagePath(c *cli.Context, name string) string {
 }
 
 func newHistory(r *repo.Repo) *history.Tree {
-	return history.Open(history.Options{Store: r.Store, Sessions: r.Sessions, Files: r.Files, CacheDir: history.CacheDir(r.Store.Path())})
+	return history.Open(r, history.Options{CacheDir: history.CacheDir(r.Store.Path())})
 }
 
 // openHistory opens the conversations of the command's store, which must exist, and

@@ -2,8 +2,6 @@ package conversation
 
 import (
 	"cmp"
-	"io"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -115,33 +113,6 @@ func codexPart(name string) string {
 		return ""
 	}
 	return after[:uuidLength]
-}
-
-// CodexName is a name that a thread was given.
-type CodexName struct {
-	Name    string
-	Updated time.Time
-}
-
-// ReadCodexIndex adds the last name of each thread in a session_index.jsonl to names, by
-// the thread's id, unless another index has given it a later one.
-func ReadCodexIndex(text io.ReaderAt, names map[string]CodexName) error {
-	own := map[string]CodexName{}
-	err := EachLine(text, 0, math.MaxInt64, func(l Line) bool {
-		l.records(func(record string) {
-			r := parseObject(record)
-			entry := CodexName{Updated: r.get("updated_at").Time()}
-			learn(&entry.Name, strings.TrimSpace(r.str("thread_name")))
-			own[r.str("id")] = entry
-		})
-		return true
-	})
-	for id, entry := range own {
-		if !entry.Updated.Before(names[id].Updated) {
-			names[id] = entry
-		}
-	}
-	return err
 }
 
 // codexEndOfCopy looks for a fork's first own turn. Ids are UUIDv7, which sort by time.

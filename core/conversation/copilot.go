@@ -13,13 +13,13 @@ import (
 // Copilot is the format of Copilot CLI's events. Subagents' events are among the
 // others, with an agentId.
 var Copilot = &Format{
-	Agent:   agents.Copilot,
-	marks:   []string{`"session.title_changed"`, `"session.context_changed"`, `"session.resume"`},
-	Sidecar: "workspace.yaml",
-	ReadSidecar: func(content string) (title, cwd string) {
+	Agent:       agents.Copilot,
+	marks:       []string{`"session.title_changed"`, `"session.context_changed"`, `"session.resume"`},
+	SidecarPath: "workspace.yaml",
+	parseSidecar: func(content string) *Sidecar {
 		var workspace struct{ Name string }
 		_ = yaml.Unmarshal([]byte(content), &workspace) // a damaged one gives no title
-		return workspace.Name, ""
+		return &Sidecar{Title: workspace.Name}
 	},
 	recognize: func(r object) bool {
 		return slices.Contains([]string{"session.start", "user.message", "assistant.message"}, r.str("type")) && r.get("data").IsObject()

@@ -11,7 +11,6 @@ package conversation
 
 import (
 	"io"
-	"path"
 	"slices"
 	"time"
 
@@ -21,10 +20,9 @@ import (
 // Format is how one agent writes its transcripts.
 type Format struct {
 	*agents.Agent
-	// Sidecar, if set, is the path from the transcript's directory of a file that
-	// says more about it.
-	Sidecar     string
-	ReadSidecar func(content string) (title, cwd string)
+	// SidecarPath, if set, leads from the transcript's directory to a file that says more about it.
+	SidecarPath  string
+	parseSidecar func(content string) *Sidecar
 	// Normalize, if set, must be applied to a whole transcript before it is
 	// decoded, because its later lines change earlier ones.
 	Normalize func(io.Reader) ([]byte, error)
@@ -46,11 +44,6 @@ func Named(agent string) *Format {
 	return nil
 }
 
-// IsSidecar reports whether a file of this name may be a format's Sidecar.
-func IsSidecar(name string) bool {
-	return slices.ContainsFunc(Formats, func(f *Format) bool { return path.Base(f.Sidecar) == name })
-}
-
 // A conversation shows what it is within this many lines and bytes.
 const (
 	recognizeLines = 1000
@@ -58,15 +51,11 @@ const (
 )
 
 // Recognize returns the format of a transcript, or nil if it is no conversation.
-func Recognize(text io.ReaderAt) (found *Format, _ error) {
-	lines := NewLines(text, 0, recognizeBytes, 4096)
-	for n := 0; n < recognizeLines && found == nil; n++ {
-		l, err := lines.Next()
-		if err != nil || l.Size == 0 {
-			return nil, err
-		}
-		if n == 0 && startsGeminiDocument(l, text) {
-			return Gemini, nil
+func Recognize(text io.ReaderAt) (found *Format, err error) {
+	lines := 0
+	err = EachLine(text, 0, recognizeBytes, func(l Line) bool {
+		if lines == 0 && startsGeminiDocument(l, text) {
+			found = Gemini
 		}
 		l.records(func(record string) {
 			r := parseObject(record)
@@ -74,8 +63,10 @@ func Recognize(text io.ReaderAt) (found *Format, _ error) {
 				found = Formats[i]
 			}
 		})
-	}
-	return found, nil
+		lines++
+		return found == nil && lines < recognizeLines
+	})
+	return found, err
 }
 
 // Facts are what a transcript says about itself. Any may be missing.

@@ -17,11 +17,11 @@ import (
 // Gemini is Gemini CLI's format. A message is written again whenever it changes,
 // and older releases wrote one indented document.
 var Gemini = &Format{
-	Agent:       agents.Gemini,
-	marks:       []string{`"summary"`},
-	Sidecar:     "../.project_root",
-	ReadSidecar: func(content string) (title, cwd string) { return "", strings.TrimSpace(content) },
-	Normalize:   lastGeminiMessages,
+	Agent:        agents.Gemini,
+	marks:        []string{`"summary"`},
+	SidecarPath:  "../.project_root",
+	parseSidecar: func(content string) *Sidecar { return &Sidecar{Cwd: strings.TrimSpace(content)} },
+	Normalize:    lastGeminiMessages,
 	recognize: func(r object) bool {
 		return r.str("sessionId") != "" && r.str("projectHash") != "" || r.str("type") == "gemini" && r.str("id") != ""
 	},

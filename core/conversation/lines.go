@@ -23,7 +23,8 @@ const (
 	// CutNotice ends a string that was shortened.
 	CutNotice = " [the rest is in the transcript]"
 
-	bom = "\ufeff"
+	readBuffer = 64 << 10
+	bom        = "\ufeff"
 )
 
 // Line is one line of a transcript, with its long strings shortened.
@@ -53,43 +54,35 @@ func (l Line) Offset(i int) int64 {
 	return offset
 }
 
-// Lines reads lines, each valid until the next.
-type Lines struct {
-	in  *bufio.Reader
-	buf []byte
-}
-
-// NewLines reads the text between two offsets, buffer bytes at a time.
-func NewLines(text io.ReaderAt, from, to, buffer int64) *Lines {
-	return &Lines{in: bufio.NewReaderSize(io.NewSectionReader(text, from, to-from), int(min(buffer, to-from)))}
-}
-
-// EachLine visits the lines between two offsets, until visit returns false.
+// EachLine visits the lines between two offsets, until visit returns false. A line is
+// valid only during its visit.
 func EachLine(text io.ReaderAt, from, to int64, visit func(Line) (goOn bool)) error {
-	for lines := NewLines(text, from, to, scanBuffer); ; {
-		l, err := lines.Next()
-		if err != nil || l.Size == 0 || !visit(l) {
+	in := bufio.NewReaderSize(io.NewSectionReader(text, from, to-from), int(min(readBuffer, to-from)))
+	var l Line
+	for {
+		var err error
+		if l, err = readLine(in, l.Text[:0]); err != nil || l.Size == 0 || !visit(l) {
 			return err
 		}
 	}
 }
 
-// Next returns a line of size 0 at the end.
-func (r *Lines) Next() (Line, error) {
+// readLine returns a line of size 0 at the end. Its Text is appended to buf.
+func readLine(in *bufio.Reader, buf []byte) (Line, error) {
 	var l Line
-	short := shortener{out: r.buf[:0]}
-	if start, _ := r.in.Peek(len(bom)); string(start) == bom {
-		n, _ := r.in.Discard(len(bom))
+	short := shortener{out: buf}
+	if start, _ := in.Peek(len(bom)); string(start) == bom {
+		n, _ := in.Discard(len(bom))
 		l.Size, short.read, short.cuts = int64(n), int64(n), []cut{{0, int64(n)}}
 	}
 	for {
-		piece, err := r.in.ReadSlice('\n')
+		piece, err := in.ReadSlice('\n')
 		l.Size += int64(len(piece))
 		short.write(piece)
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		r.buf, l.Text, l.cuts, l.Ended, l.Clipped = short.out, short.out, short.cuts, err == nil, len(short.out) >= maxKept
+		l.Text, l.cuts, l.Ended, l.Clipped = short.out, short.cuts, err == nil, len(short.out) >= maxKept
 		if errors.Is(err, io.EOF) {
 			err = nil
 		}

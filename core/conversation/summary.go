@@ -14,7 +14,6 @@ const (
 	headLimit = 16 << 20
 	// tailWindow is how much of a transcript's end is decoded first, in search of its last turn.
 	tailWindow = 16 << 10
-	scanBuffer = 64 << 10
 	maxLeaves  = 64
 )
 
@@ -44,13 +43,7 @@ func (s *Summary) Read(f *Format, path string, text io.ReaderAt, size int64) err
 		}
 	}
 	s.Size = from
-	for lines := NewLines(text, from, size, scanBuffer); ; {
-		l, err := lines.Next()
-		if err != nil {
-			return err
-		} else if l.Size == 0 {
-			break
-		}
+	err := EachLine(text, from, size, func(l Line) bool {
 		if inHead || slices.ContainsFunc(f.marks, func(mark string) bool { return bytes.Contains(l.Text, []byte(mark)) }) {
 			d.Decode(l)
 			s.Facts = d.Facts
@@ -60,6 +53,10 @@ func (s *Summary) Read(f *Format, path string, text io.ReaderAt, size int64) err
 		if !inHead && l.Ended {
 			s.Offset = s.Size
 		}
+		return true
+	})
+	if err != nil {
+		return err
 	}
 	if f.Normalize != nil {
 		s.Offset = 0

@@ -77,7 +77,6 @@ func (t *Tree) arrangeIfStale(ctx context.Context) {
 	for _, c := range all {
 		c.Page.placed.Store(c)
 	}
-	t.names.date()
 }
 
 // transcripts returns the files that are conversations. The first gets a name that several
@@ -96,26 +95,28 @@ func (t *Tree) transcripts() []*conversation.Transcript {
 		return cmp.Or(order[a]-order[b], strings.Compare(a.source.path, b.source.path))
 	})
 	transcripts := make([]*conversation.Transcript, 0, len(pages))
+	var sidecars conversation.Sidecars
+	linked := map[uint64]bool{} // the inodes of files with several names, and no id that joins them
 	for _, p := range pages {
 		p.related = p.summary.Root != 0 && roots[p.summary.Root] > 1
-		if p.summary.Agent != "" {
+		stamp := p.source.stamp
+		if p.summary.Sidecar != nil {
+			sidecars.Add(p.source.path, p.summary.Sidecar)
+		} else if p.summary.Agent != "" && !linked[stamp.Inode] {
+			if stamp.Links > 1 && p.summary.ID == "" {
+				linked[stamp.Inode] = true
+			}
 			transcripts = append(transcripts, p.transcript())
 		}
+	}
+	for _, transcript := range transcripts {
+		sidecars.Apply(transcript)
 	}
 	return transcripts
 }
 
-// transcript returns the file's summary, with what other files say of it.
 func (p *Page) transcript() *conversation.Transcript {
 	t := &conversation.Transcript{Path: p.source.path, Format: p.summary.format(), Summary: p.summary.Summary, Modified: time.Unix(0, p.source.stamp.Modified)}
-	t.Cwd = cmp.Or(p.sidecar.Cwd, t.Cwd)
-	title := p.sidecar.Title
-	if t.Format == conversation.Codex {
-		title = p.tree.codexNames[t.ID].Name
-	}
-	if title != "" {
-		t.Title, t.TitleRank = title, conversation.Chosen
-	}
 	if isSession(t.Path) && t.Started.IsZero() {
 		session := p.tree.created[sessionName(t.Path)]
 		if session.stored != nil {
@@ -202,7 +203,7 @@ func nameAll(all []*Conversation) names {
 		}
 		byDir[c.projectDir] = append(byDir[c.projectDir], c)
 	}
-	n := names{dirs: map[string]*directory{topDir: {}}, pages: make(map[string]*Page, len(all))}
+	n := names{dirs: map[string][]Entry{topDir: {}}, pages: make(map[string]*Page, len(all))}
 	for dir, name := range projectNames(dirs) {
 		for _, c := range byDir[dir] {
 			c.Project = name
@@ -214,13 +215,12 @@ func nameAll(all []*Conversation) names {
 
 // add makes a directory of pages, with a directory for the subagents of each.
 func (n names) add(parent, name string, members []*Conversation) {
-	dir, dirPath, next := new(directory), parent+"/"+name, make(map[string]int, len(members))
-	n.dirs[parent].entries = append(n.dirs[parent].entries, Entry{Name: name})
-	n.dirs[dirPath] = dir
+	dirPath, next := parent+"/"+name, make(map[string]int, len(members))
+	n.dirs[parent] = append(n.dirs[parent], Entry{Name: name})
 	for _, c := range members {
 		stem := unique(next, fileStem(c.Started, c.slug, c.shortID))
 		c.Path = dirPath + "/" + stem + ".md"
-		dir.entries, n.pages[c.Path] = append(dir.entries, Entry{Name: stem + ".md", Page: c.Page}), c.Page
+		n.dirs[dirPath], n.pages[c.Path] = append(n.dirs[dirPath], Entry{Name: stem + ".md", Page: c.Page}), c.Page
 		for _, subagent := range c.Subagents {
 			subagent.Project, subagent.projectDir, subagent.setting.depth = c.Project, c.projectDir, c.setting.depth+1
 		}

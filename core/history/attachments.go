@@ -83,7 +83,7 @@ func (a *attachment) chunk(index int) Chunk {
 // read returns no text for a chunk that cannot be read, or is binary: one with a NUL, as for grep.
 func (a *attachment) read(t *Tree, index int) Content {
 	text := make([]byte, a.chunk(index).Size[Full])
-	f, err := t.store.Root().Open(a.storedPath)
+	f, err := t.repo.Store.Root().Open(a.storedPath)
 	n := 0
 	if err == nil {
 		defer f.Close()

@@ -6,26 +6,24 @@ import (
 	"os"
 	"strings"
 
-	"agentfs/core/blobstore"
 	"agentfs/core/history"
-	"agentfs/core/sessions"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
 func Example() {
 	dir, _ := os.MkdirTemp("", "store")
 	defer func() { _ = os.RemoveAll(dir) }()
-	st, _ := store.Open(dir, store.Options{})
-	defer st.Close()
-	catalog := sessions.NewCatalog(st, blobstore.New(st))
+	r, _ := repo.Open(dir, store.Options{})
+	defer r.Close()
 
-	session, _ := catalog.Create("demo")
+	session, _ := r.Sessions.Create("demo")
 	transcript, _ := session.Transcript().Open(os.O_WRONLY)
 	fmt.Fprintln(transcript, `{"type":"session","id":"demo","timestamp":"2026-03-04T09:30:00Z","cwd":"/srv/shop","model":"m"}`)
 	fmt.Fprintln(transcript, `{"type":"message","message":{"role":"user","content":"Fix the cart"}}`)
 	transcript.Close()
 
-	tree := history.Open(history.Options{Store: st, Sessions: catalog})
+	tree := history.Open(r, history.Options{})
 	defer tree.Close()
 	found, _ := tree.Resolve(context.Background(), "demo")
 	fmt.Println(found.Path)

@@ -15,8 +15,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"agentfs/core/blobstore"
 	"agentfs/core/files"
+	"agentfs/core/repo"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
@@ -67,7 +67,7 @@ func renderAt(t testing.TB, path string, text io.ReaderAt, size int64) string {
 		path: path, state: 1,
 		stat: func(source) (store.Stamp, error) { return store.Stamp{}, nil },
 		find: func(source) (transcript.Transcript, error) { return fixed{text: text, size: size}, nil },
-	}, time.Time{})
+	})
 	require.NoError(t, err)
 	return printed(t, p)
 }
@@ -98,6 +98,7 @@ func turns(t testing.TB, stored string) string {
 type fixture struct {
 	t             *testing.T
 	dir, cacheDir string
+	repo          *repo.Repo
 	store         *store.Store
 	catalog       *sessions.Catalog
 	files         *files.Tree
@@ -107,11 +108,11 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, dir: t.TempDir(), cacheDir: filepath.Join(t.TempDir(), "history", "one")}
 	var err error
-	f.store, err = store.Open(f.dir, store.Options{})
+	f.repo, err = repo.Open(f.dir, store.Options{})
 	require.NoError(t, err)
-	f.files, err = files.Open(f.store)
+	f.files, err = f.repo.Files()
 	require.NoError(t, err)
-	f.catalog = sessions.NewCatalog(f.store, blobstore.New(f.store))
+	f.store, f.catalog = f.repo.Store, f.repo.Sessions
 	f.restart()
 	t.Cleanup(func() {
 		f.tree.Close()
@@ -125,7 +126,7 @@ func (f *fixture) restart() {
 	if f.tree != nil {
 		f.tree.Close()
 	}
-	f.tree = Open(Options{Store: f.store, Sessions: f.catalog, CacheDir: f.cacheDir, Files: func() (*files.Tree, error) { return f.files, nil }})
+	f.tree = Open(f.repo, Options{CacheDir: f.cacheDir})
 	f.tree.mountpoints = func() ([]string, error) { return nil, nil }
 }
 

@@ -127,8 +127,8 @@ func (t *Tree) Image(ctx context.Context, name string) ([]byte, error) {
 		return nil, missing
 	}
 	value := token.String()
-	if hash, ok := blobOf(value); ok && t.store != nil {
-		if value, err = readBlob(blobstore.New(t.store), hash); err != nil {
+	if hash, ok := blobOf(value); ok {
+		if value, err = readBlob(t.repo.Blobs, hash); err != nil {
 			return nil, err
 		}
 	}

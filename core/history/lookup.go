@@ -30,34 +30,25 @@ type Entry struct {
 
 // names are the directories and pages by their paths in a mount.
 type names struct {
-	dirs  map[string]*directory
+	dirs  map[string][]Entry
 	pages map[string]*Page
 }
 
-type directory struct {
-	entries  []Entry
-	modified int64
-}
-
-func (n names) date() {
-	for _, dir := range n.dirs {
-		dir.modified = 0
-		for _, e := range dir.entries {
-			if e.Page != nil {
-				dir.modified = max(dir.modified, e.Page.conversation().LastTurn.UnixNano())
-			}
+// lastTurn returns the latest of the pages among entries.
+func lastTurn(entries []Entry) time.Time {
+	last := time.Unix(0, 0)
+	for _, e := range entries {
+		if c := e.Page.conversation(); c != nil && c.LastTurn.After(last) {
+			last = c.LastTurn
 		}
 	}
+	return last
 }
 
 // List returns a directory's entries by name. dir is its path in a mount, such as
 // history or history/shop. One that has gone is empty. It renders nothing.
 func (t *Tree) List(ctx context.Context, dir string) (entries []Entry, err error) {
-	err = t.withNames(ctx, true, func() {
-		if d := t.names.dirs[dir]; d != nil {
-			entries = slices.Clone(d.entries)
-		}
-	})
+	err = t.withNames(ctx, true, func() { entries = slices.Clone(t.names.dirs[dir]) })
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err
 }
@@ -69,7 +60,7 @@ func (t *Tree) Find(ctx context.Context, name string) (Entry, error) {
 		e, isDir := Entry{Name: path.Base(name)}, false
 		err := t.withNames(ctx, exact, func() {
 			if dir := t.names.dirs[name]; dir != nil {
-				e.Modified, isDir = time.Unix(0, dir.modified), true
+				e.Modified, isDir = lastTurn(dir), true
 			}
 			e.Page = t.names.pages[name]
 		})
@@ -87,20 +78,14 @@ func (t *Tree) Find(ctx context.Context, name string) (Entry, error) {
 }
 
 // Conversations returns all of them, the most recently started first.
-func (t *Tree) Conversations(ctx context.Context) ([]*Conversation, error) {
-	all, err := t.conversations(ctx)
-	slices.SortFunc(all, func(a, b *Conversation) int {
-		return cmp.Or(b.Started.Compare(a.Started), strings.Compare(b.ID, a.ID), strings.Compare(a.Path, b.Path))
-	})
-	return all, err
-}
-
-func (t *Tree) conversations(ctx context.Context) (all []*Conversation, err error) {
+func (t *Tree) Conversations(ctx context.Context) (all []*Conversation, err error) {
 	err = t.withNames(ctx, true, func() {
-		all = make([]*Conversation, 0, len(t.names.pages))
 		for _, p := range t.names.pages {
 			all = append(all, p.conversation())
 		}
+	})
+	slices.SortFunc(all, func(a, b *Conversation) int {
+		return cmp.Or(b.Started.Compare(a.Started), strings.Compare(b.ID, a.ID), strings.Compare(a.Path, b.Path))
 	})
 	return all, err
 }
@@ -169,24 +154,30 @@ func (t *Tree) PageOf(ctx context.Context, file string) (*Page, error) {
 		}
 		end := "/" + filepath.Base(filepath.Dir(file)) + "/" + filepath.Base(file)
 		for _, c := range all {
-			if c.Modified.Equal(info.ModTime()) && slices.ContainsFunc([]string{c.Transcript, c.source.storedPath, c.Path},
-				func(name string) bool { return strings.HasSuffix("/"+name, end) }) {
+			if c.LastTurn.Equal(info.ModTime()) && strings.HasSuffix(c.Path, end) {
 				return c.Page, nil
+			}
+			for _, part := range c.parts {
+				src := part.source
+				if src.stamp.Modified == info.ModTime().UnixNano() && (strings.HasSuffix(src.path, end) || strings.HasSuffix(src.storedPath, end)) {
+					return c.Page, nil
+				}
 			}
 		}
 	}
-	return lonePage(ctx, outsideSource(file, info), time.Time{})
+	return lonePage(ctx, outsideSource(file, info))
 }
 
-// lonePage returns a page that is in no tree. created is a session's.
-func lonePage(ctx context.Context, src source, created time.Time) (_ *Page, err error) {
-	t := Open(Options{})
+// lonePage returns a page that is in no store's tree.
+func lonePage(ctx context.Context, src source) (_ *Page, err error) {
+	t := &Tree{}
 	p := &Page{tree: t, key: keyOf(src.path), source: src}
 	if p.summary, err = summarize(ctx, src, summary{}); err != nil {
 		return nil, fmt.Errorf("%s: %w", src.path, err)
 	}
-	t.pages, t.created = map[uint64]*Page{p.key: p}, map[string]sessionFacts{path.Base(path.Dir(src.path)): {at: created}}
-	if t.arrangeIfStale(ctx); p.conversation() == nil {
+	t.pages = map[uint64]*Page{p.key: p}
+	t.arrangeIfStale(ctx)
+	if p.conversation() == nil {
 		return nil, fmt.Errorf("%s is no conversation of %s", src.path, strings.Join(agents.Names(), ", "))
 	}
 	return p, nil

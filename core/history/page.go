@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,6 @@ const (
 	// each append, so a page that grows by little gets small ones.
 	chunkSize      = 1 << 20
 	smallChunkSize = 128 << 10
-	readBuffer     = 64 << 10
 )
 
 // Page is one conversation as text: a top that is made for each use, and a body
@@ -39,7 +39,6 @@ type Page struct {
 	// The tree's mu guards these.
 	source  source
 	summary summary
-	sidecar sidecar
 	failed  store.Stamp // of the file when it could not be read
 	// related says that a change to the file may change another's conversation.
 	related bool
@@ -276,17 +275,15 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 // extend adds chunks of about limit bytes, from the renderer's position to the offset end.
 func (l *layout) extend(ctx context.Context, r *renderer, text io.ReaderAt, end int64, limit int, put func(...[]byte) cache.Blob) (err error) {
 	checkpoint, final, began := r.position, l.Final, time.Now()
-	for lines := conversation.NewLines(text, r.Offset, end, readBuffer); err == nil; {
-		var line conversation.Line
-		if line, err = lines.Next(); err != nil || line.Size == 0 {
-			break
-		}
+	readErr := conversation.EachLine(text, r.Offset, end, func(line conversation.Line) bool {
 		r.add(line)
 		if line.Ended && (r.written() >= limit || r.Offset-checkpoint.Offset >= 4*int64(limit)) {
 			l.addChunk(r, put)
 			checkpoint, final, err = r.position, len(l.Chunks), interrupted(ctx, began)
 		}
-	}
+		return err == nil
+	})
+	err = cmp.Or(err, readErr)
 	if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EFBIG) { // what came before is still worth showing
 		r.gap(fmt.Sprintf("The lines after line %d of %s cannot be read", r.Lines, r.transcriptLink()))
 		l.damage, err = err, nil

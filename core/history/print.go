@@ -43,7 +43,7 @@ func (p *Page) Print(ctx context.Context, w io.Writer, view View, lastPrompts in
 // linesStartingWith returns the offsets of those lines. It can find a page's headings,
 // since the renderer lets no message's line look like one.
 func linesStartingWith(text io.Reader, prefix string) (offsets []int64, _ error) {
-	in := bufio.NewReaderSize(text, readBuffer)
+	in := bufio.NewReaderSize(text, 64<<10)
 	offset, atLineStart := int64(0), true
 	for {
 		piece, err := in.ReadSlice('\n')

@@ -14,12 +14,11 @@ import (
 
 // cacheVersion must rise with any change to what the cache holds, and so to the body
 // of any page or to how a file is recognized or summarized.
-const cacheVersion = 6
+const cacheVersion = 7
 
 // record is what the cache keeps of a transcript, besides the text of its page.
 type record struct {
 	Summary summary
-	Sidecar sidecar
 	Body    *layout
 }
 
@@ -111,7 +110,7 @@ func (t *Tree) records(keys map[uint64]bool) map[uint64][]byte {
 }
 
 // record needs the tree's mu.
-func (p *Page) record() []byte { return encode(record{p.summary, p.sidecar, p.body.Load()}) }
+func (p *Page) record() []byte { return encode(record{p.summary, p.body.Load()}) }
 
 // encode leaves out the fields' names, since every search decodes every record.
 func encode[T record | position | chunkFacts](value T) []byte {

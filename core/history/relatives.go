@@ -47,7 +47,7 @@ func (c *Conversation) WithSubagents() []*Conversation {
 // subagents. Some lie within others. It fails if a fork would lose its earlier turns.
 func (c *Conversation) PathsToRemove(ctx context.Context) ([]string, error) {
 	tree := c.Page.tree
-	all, err := tree.conversations(ctx)
+	all, err := tree.Conversations(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (t *Tree) lacksFile(name string) bool {
 	if !inFiles {
 		return false
 	}
-	tree, err := t.files()
+	tree, err := t.repo.Files()
 	if err == nil {
 		_, err = tree.Stat(name)
 	}

@@ -16,12 +16,14 @@ const (
 	longestPromptTitle = 100
 )
 
-// summary is what a listing needs to know of a transcript.
+// summary is what a listing needs to know of a file.
 type summary struct {
 	Origin origin
 	// Agent is "" for a file that is no conversation.
 	Agent string
 	conversation.Summary
+	// Sidecar is set instead, for a file that describes transcripts.
+	Sidecar *conversation.Sidecar
 	// Slug is the title as it is in the page's name.
 	Slug     string
 	Location location
@@ -57,7 +59,7 @@ func summarize(ctx context.Context, src source, old summary) (summary, error) {
 		return s, nil
 	}
 	// A transcript may be damaged where it would show its format, and must still be named.
-	if s.Agent == "" && (sessionDir(src.path) != "" || path.Ext(src.path) == ".jsonl") {
+	if s.Agent == "" && s.Sidecar == nil && (sessionDir(src.path) != "" || path.Ext(src.path) == ".jsonl") {
 		s.Agent = conversation.Unknown.Name
 	}
 	s.Problem, s.Refused, s.Offset = err.Error(), errors.Is(err, syscall.EFBIG), 0
@@ -84,6 +86,10 @@ func (s *summary) read(ctx context.Context, src source) error {
 	}
 	*s = summary{Location: s.Location}
 	text, _, _ := f.text(ctx, nil, unknownSize) // fails only in Normalize
+	if format := conversation.SidecarFormat(src.path); format != nil && sessionDir(src.path) == "" {
+		s.Sidecar, err = format.ReadSidecar(text, unknownSize)
+		return err
+	}
 	format, err := conversation.Recognize(text)
 	inSession := sessionDir(src.path) != ""
 	if format == nil && inSession {

@@ -1,8 +1,11 @@
-// Package history shows every agent's conversations as Markdown, and searches them.
+// Package history shows every agent's conversations as Markdown pages.
 //
-// A Tree finds the transcripts in sessions/ and files/, and gives each a Page under
-// a project and a readable name. core/conversation turns their records into events,
-// a renderer turns those into text, and internal/cache keeps the text between runs.
+// A Tree finds the transcripts in sessions/ and files/, and gives each conversation a Page
+// under a project and a readable name. core/conversation groups the files and turns their
+// records into events, a renderer turns those into text, and core/internal/cache keeps the
+// text between runs.
+//
+// It may import core/conversation, core/repo and the packages below them.
 package history
 
 import (
@@ -17,22 +20,15 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"agentfs/core/conversation"
 	"agentfs/core/files"
 	"agentfs/core/internal/cache"
 	"agentfs/core/internal/wait"
-	"agentfs/core/sessions"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
 // Options say what a Tree shows, and how.
 type Options struct {
-	Store    *store.Store
-	Sessions *sessions.Catalog
-	// Files returns the store's files/ tree. If it is nil, only sessions are shown.
-	Files func() (*files.Tree, error)
 	// CacheDir comes from the function of that name. With "" the text is kept in memory.
 	CacheDir string
 	// Serving is for a mount, which runs for long and must keep a processor free for writes.
@@ -45,9 +41,7 @@ func CacheDir(storeDir string) string { return cache.Dir(storeDir) }
 // Tree is history/: a store's conversations by project and name. It is safe for
 // concurrent use.
 type Tree struct {
-	store       *store.Store
-	catalog     *sessions.Catalog
-	files       func() (*files.Tree, error)
+	repo        *repo.Repo // nil for a page of a file outside any store
 	cache       *cache.Cache
 	log         *slog.Logger
 	serving     bool
@@ -58,12 +52,8 @@ type Tree struct {
 	unsaved   unsaved
 
 	mu      wait.Mutex              // guards the rest
-	pages   map[uint64]*Page        // by the key of their transcript's path; also of files that are no conversation
+	pages   map[uint64]*Page        // by the key of their file's path; also of files that have no page
 	created map[string]sessionFacts // by name
-	others  map[string]source       // files that may be sidecars
-	// codexNames are the threads' names by id, and codexIndexes the files that gave them.
-	codexNames   map[string]conversation.CodexName
-	codexIndexes []source
 	// attachments is replaced, and not changed, by each walk.
 	attachments []attachment
 	names       names
@@ -73,15 +63,12 @@ type Tree struct {
 }
 
 // Open returns a store's tree. It reads nothing until it is asked.
-func Open(opts Options) *Tree {
-	t := &Tree{store: opts.Store, catalog: opts.Sessions, files: opts.Files, serving: opts.Serving, log: slog.New(slog.DiscardHandler)}
-	if t.workers = min(runtime.GOMAXPROCS(0), maxRendering); opts.Serving {
-		t.workers = max(1, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), maxRendering)-1)
+func Open(r *repo.Repo, opts Options) *Tree {
+	workers := min(runtime.GOMAXPROCS(0), maxRendering)
+	if opts.Serving {
+		workers = max(1, min(workers, runtime.NumCPU())-1)
 	}
-	if opts.Store != nil {
-		t.cache, t.log = cache.New(opts.CacheDir, opts.Store.Path(), cacheVersion), opts.Store.Log()
-	}
-	return t
+	return &Tree{repo: r, cache: cache.New(opts.CacheDir, r.Store.Path(), cacheVersion), log: r.Store.Log(), serving: opts.Serving, workers: workers}
 }
 
 // maxRendering bounds the pages that are rendered at once, and so the memory.
@@ -104,15 +91,14 @@ func (t *Tree) withNames(ctx context.Context, exact bool, use func()) error {
 		return err
 	}
 	defer t.mu.Unlock()
-	version, err := t.catalog.Version()
+	version, err := t.repo.Sessions.Version()
 	if err != nil {
 		return err
 	}
-	changes, tree := [3]uint64{version, t.catalog.Writes()}, (*files.Tree)(nil)
-	if t.files != nil {
-		if tree, err = t.files(); err == nil { // else the disk is full, and sessions still show
-			changes[2] = tree.Changes()
-		}
+	changes := [3]uint64{version, t.repo.Sessions.Writes()}
+	tree, err := t.repo.Files()
+	if err == nil { // else the disk is full, and sessions still show
+		changes[2] = tree.Changes()
 	}
 	if time.Since(t.checked) >= store.RecheckAfter || version != t.changes[0] || exact && changes != t.changes {
 		if err := t.refresh(ctx, tree); err != nil {
@@ -132,8 +118,9 @@ func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
 	if t.pages == nil {
 		loading.Go(func() { saved = t.loadRecords() })
 	}
-	sources, indexes, err := t.walk(context.WithoutCancel(ctx), tree)
-	if loading.Wait(); err != nil {
+	sources, err := t.walk(context.WithoutCancel(ctx), tree)
+	loading.Wait()
+	if err != nil {
 		return err
 	}
 	pages := make(map[uint64]*Page, len(sources))
@@ -144,13 +131,14 @@ func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
 		if p == nil {
 			p, t.stale = &Page{tree: t, key: key}, true
 			if r := saved[key]; r != nil {
-				p.summary, p.sidecar = r.Summary, r.Sidecar
+				p.summary = r.Summary
 				p.body.Store(r.Body)
 				delete(saved, key)
 			}
 		}
 		delete(t.pages, key)
-		if pages[key] = p; p.setSource(src) {
+		pages[key] = p
+		if p.setSource(src) {
 			changed = append(changed, p)
 		}
 	}
@@ -162,15 +150,7 @@ func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
 		t.forget(key, r.Body)
 	}
 	t.pages = pages
-	if err := t.summarize(ctx, changed); err != nil {
-		return err
-	}
-	for _, p := range pages {
-		t.stale = p.readSidecar(ctx) || t.stale
-	}
-	t.readCodexNames(ctx, indexes)
-	t.names.date()
-	return nil
+	return t.summarize(ctx, changed)
 }
 
 // setSource reports whether the summary must be looked at again.
@@ -187,35 +167,28 @@ func (p *Page) setSource(src source) bool {
 
 // summarize brings the pages' summaries up to date. The caller holds mu.
 func (t *Tree) summarize(ctx context.Context, pages []*Page) error {
-	var group errgroup.Group
-	group.SetLimit(t.workers)
 	var stale atomic.Bool
-	began := time.Now()
-	for _, p := range pages {
-		group.Go(func() error {
-			if err := interrupted(ctx, began); err != nil {
-				return err
-			}
-			now, err := summarize(ctx, p.source, p.summary)
-			switch {
-			case errors.Is(err, syscall.EINTR):
-				return err
-			case errors.Is(err, fs.ErrNotExist):
-				return nil
-			case errors.Is(err, syscall.EIO): // is tried again when the file changes, or by another process
-				p.failed = p.source.stamp
-			}
-			if err != nil && t.serving && now.Problem != p.summary.Problem { // a command prints the Problem itself
-				t.log.Warn("cannot read a transcript", "path", p.source.path, "cause", err)
-			}
-			if p.setSummary(now) {
-				stale.Store(true)
-			}
-			t.saveSoon(p.key)
+	err := t.Parallel(ctx, len(pages), func(i int) error {
+		p := pages[i]
+		now, err := summarize(ctx, p.source, p.summary)
+		switch {
+		case errors.Is(err, syscall.EINTR):
+			return err
+		case errors.Is(err, fs.ErrNotExist):
 			return nil
-		})
-	}
-	err := group.Wait()
+		case errors.Is(err, syscall.EIO): // is tried again when the file changes, or by another process
+			p.failed = p.source.stamp
+		}
+		// A command prints a conversation's Problem itself.
+		if err != nil && (t.serving || now.Agent == "") && now.Problem != p.summary.Problem {
+			t.log.Warn("cannot read a transcript", "path", p.source.path, "cause", err)
+		}
+		if p.setSummary(now) {
+			stale.Store(true)
+		}
+		t.saveSoon(p.key)
+		return nil
+	})
 	t.stale = t.stale || stale.Load()
 	return err
 }
@@ -224,7 +197,7 @@ func (t *Tree) summarize(ctx context.Context, pages []*Page) error {
 func (p *Page) setSummary(now summary) (stale bool) {
 	old := p.summary
 	p.summary, old.LastTurn = now, now.LastTurn
-	if p.related || now.Agent != old.Agent || now.Facts != old.Facts || now.Title != old.Title || now.TitleRank != old.TitleRank || now.Problem != old.Problem {
+	if p.related || now.Sidecar != nil || now.Agent != old.Agent || now.Facts != old.Facts || now.Title != old.Title || now.TitleRank != old.TitleRank || now.Problem != old.Problem {
 		return true
 	}
 	if c := p.conversation(); c != nil {
@@ -243,10 +216,11 @@ func (t *Tree) recheck(ctx context.Context, p *Page) (*Conversation, error) {
 	c := p.conversation()
 	stamp, err := c.source.stat(c.source)
 	if err != nil { // moved or removed
-		unnamed := c.source
-		unnamed.state = 0
-		return c.withSource(unnamed), nil
-	} else if stamp == c.source.stamp && c.source.state != 0 {
+		gone := c.source
+		gone.state = 0
+		return c.withSource(gone), nil
+	}
+	if stamp == c.source.stamp && c.source.state != 0 {
 		return c, nil
 	}
 	if err := t.mu.Acquire(ctx); err != nil {

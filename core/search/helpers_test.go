@@ -68,7 +68,7 @@ func (f *fixture) restart() {
 	if f.tree != nil {
 		f.tree.Close()
 	}
-	f.tree = history.Open(history.Options{Store: f.repo.Store, Sessions: f.repo.Sessions, Files: f.repo.Files, CacheDir: f.cacheDir})
+	f.tree = history.Open(f.repo, history.Options{CacheDir: f.cacheDir})
 }
 
 // put writes a file in files/.

@@ -48,7 +48,7 @@ func newTree(cfg Config) (*tree, error) {
 		return nil, err
 	}
 	t.outputs = artifacts.NewOutputIndex(t.Store, t.Sessions)
-	t.history = history.Open(history.Options{Store: t.Store, Sessions: t.Sessions, CacheDir: cfg.CacheDir, Serving: true, Files: t.Files})
+	t.history = history.Open(t.Repo, history.Options{CacheDir: cfg.CacheDir, Serving: true})
 	return t, nil
 }
 
