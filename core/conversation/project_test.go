@@ -1,11 +1,12 @@
 package conversation
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"agentfs/core/store"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,7 +61,8 @@ func TestRepositories(t *testing.T) {
 	for name, target := range map[string]string{"alias": "shop", "into": top + "/mount/w", "loop": "loop"} {
 		require.NoError(t, os.Symlink(target, filepath.Join(top, name)))
 	}
-	r := Repositories{Mountpoints: func() ([]string, error) { return []string{top + "/mount"}, nil }}
+	defer store.AvoidMount(top + "/mount")()
+	var r Repositories
 	for dir, want := range map[string]string{
 		"linked": "shop", "linked/pkg": "shop", "relative": "shop", "ofbare": "shop", "alias": "shop",
 		"shop/pkg": "shop/pkg", "shop/sub": "shop/sub", "fifo": "fifo",
@@ -70,6 +72,4 @@ func TestRepositories(t *testing.T) {
 	for _, dir := range []string{"gone", "mount/w", "into", "loop"} {
 		assert.Empty(t, r.Find(top+"/"+dir), dir)
 	}
-	blind := Repositories{Mountpoints: func() ([]string, error) { return nil, errors.New("no mount table") }}
-	assert.Empty(t, blind.Find(top+"/linked"))
 }

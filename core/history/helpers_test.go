@@ -127,7 +127,6 @@ func (f *fixture) restart() {
 		f.tree.Close()
 	}
 	f.tree = Open(f.repo, Options{CacheDir: f.cacheDir})
-	f.tree.mountpoints = func() ([]string, error) { return nil, nil }
 }
 
 // put writes a file in files/, with os.O_TRUNC or os.O_APPEND.

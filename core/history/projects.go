@@ -20,15 +20,15 @@ type location struct{ Cwd, Repository string }
 
 // findProjects sets the directory of each conversation's project.
 func (t *Tree) findProjects(all []*Conversation) {
-	repositories := conversation.Repositories{Mountpoints: t.mountpoints}
+	var repositories conversation.Repositories
 	onDisk := map[string]string{}
 	for _, c := range all {
 		saved := &c.Page.summary.Location
-		if saved.Cwd != c.Cwd && t.mountpoints != nil {
+		if saved.Cwd != c.Cwd {
 			*saved = location{c.Cwd, repositories.Find(c.Cwd)}
 			t.saveSoon(c.Page.key)
 		}
-		if saved.Cwd == c.Cwd && saved.Repository != "" {
+		if saved.Repository != "" {
 			onDisk[c.Cwd] = saved.Repository
 		}
 	}

@@ -41,11 +41,10 @@ func CacheDir(storeDir string) string { return cache.Dir(storeDir) }
 // Tree is history/: a store's conversations by project and name. It is safe for
 // concurrent use.
 type Tree struct {
-	repo        *repo.Repo // nil for a page of a file outside any store
-	cache       *cache.Cache
-	log         *slog.Logger
-	serving     bool
-	mountpoints func() ([]string, error)
+	repo    *repo.Repo // nil for a page of a file outside any store
+	cache   *cache.Cache
+	log     *slog.Logger
+	serving bool
 	// workers is how many transcripts one call works on at once, and rendering counts those of all calls.
 	workers   int
 	rendering atomic.Int32
