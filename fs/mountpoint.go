@@ -26,34 +26,29 @@ func Resolve(path string) (string, error) {
 // CheckPaths resolves a mountpoint and a store, and refuses them if one holds
 // the other, or if the mountpoint is neither empty nor an agentfs mount. It
 // changes nothing.
-func CheckPaths(mountpoint, store string) (resolvedMountpoint, resolvedStore string, err error) {
+func CheckPaths(mountpoint, storeDir string) (resolvedMountpoint, resolvedStore string, err error) {
 	if mountpoint, err = Resolve(mountpoint); err != nil {
 		return "", "", fmt.Errorf("mountpoint: %w", err)
 	}
-	if store, err = Resolve(store); err != nil {
+	if storeDir, err = Resolve(storeDir); err != nil {
 		return "", "", fmt.Errorf("store: %w", err)
 	}
 	// A mount that reads its own tree would deadlock. These may be links.
 	for _, part := range []string{".", "blobs", "sessions", "agent", "files"} {
-		dir, err := Resolve(filepath.Join(store, part))
+		dir, err := Resolve(filepath.Join(storeDir, part))
 		switch {
 		case err != nil:
 			return "", "", fmt.Errorf("store: %w", err)
-		case contains(dir, mountpoint):
+		case store.Within(mountpoint, dir):
 			return "", "", fmt.Errorf("the mountpoint %s is inside the store (%s): keep them apart", mountpoint, dir)
-		case contains(mountpoint, dir):
+		case store.Within(dir, mountpoint):
 			return "", "", fmt.Errorf("the store (%s) is inside the mountpoint %s: keep them apart", dir, mountpoint)
 		}
 	}
 	if _, err = find(mountpoint); errors.Is(err, ErrNotMounted) {
-		err = checkEmpty(mountpoint, store)
+		err = checkEmpty(mountpoint, storeDir)
 	}
-	return mountpoint, store, err
-}
-
-func contains(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
+	return mountpoint, storeDir, err
 }
 
 // checkEmpty accepts what agentfs itself leaves in a main mountpoint.

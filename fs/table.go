@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"agentfs/core/store"
 )
 
 // ErrNotMounted is returned for a path that is not the mountpoint of an agentfs.
@@ -68,10 +70,10 @@ func Mounts(store string) ([]Info, error) {
 }
 
 // Shows reports whether path, which need not exist, is in any mount of the store.
-func Shows(store, path string) bool {
-	mounts, _ := mountsOf(store)
+func Shows(storeDir, path string) bool {
+	mounts, _ := mountsOf(storeDir)
 	path, err := Resolve(path)
-	return err == nil && slices.ContainsFunc(mounts, func(m Info) bool { return strings.HasPrefix(path+"/", m.Mountpoint+"/") })
+	return err == nil && slices.ContainsFunc(mounts, func(m Info) bool { return store.Within(path, m.Mountpoint) })
 }
 
 // OnlyMount returns the main mount of a store that has exactly one. If it has

@@ -1,6 +1,7 @@
 package artifacts
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"agentfs/core/jsontree"
 	"agentfs/core/store"
@@ -86,32 +87,21 @@ type documentKey struct {
 	name string
 }
 
+// cachedDocument is the outcome of a parse.
 type cachedDocument struct {
 	stamp store.Stamp
-	load  func() (Document, error)
-
-	// Guarded by the cache's mu. Until load has run, parsed is of an earlier stamp.
-	bytes  int
-	parsed *parsed
-}
-
-// parsed is the outcome of a parse, with a hash of its input.
-type parsed struct {
-	sum   uint64
-	value jsontree.Value
+	sum   uint64 // of the content
+	doc   Document
 	err   error
 }
 
 var contentSeed = maphash.MakeSeed()
 
 type documentCache struct {
+	recent *lru.Cache[documentKey, cachedDocument]
 	// parsing lets one parse run at a time, which bounds their memory.
 	parsing sync.Mutex
 	parses  atomic.Int64
-
-	mu     sync.Mutex // guards the rest
-	recent *simplelru.LRU[documentKey, *cachedDocument]
-	bytes  int
 }
 
 func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
@@ -123,77 +113,69 @@ func (c *documentCache) get(dir *store.Dir, name string) (Document, error) {
 		return Document{}, err
 	}
 	key := documentKey{dir, name}
-	c.mu.Lock()
-	if c.recent == nil {
-		c.recent, _ = simplelru.NewLRU(cachedDocuments, func(_ documentKey, d *cachedDocument) { c.bytes -= d.bytes })
+	if cached, _ := c.recent.Get(key); cached.stamp == stamp {
+		return cached.doc, cached.err
 	}
-	entry, ok := c.recent.Get(key)
-	if !ok || entry.stamp != stamp {
-		var earlier *parsed
-		if ok {
-			earlier = entry.parsed
-		}
-		c.recent.Remove(key)
-		entry = &cachedDocument{stamp: stamp.IfSettled(), parsed: earlier}
-		entry.load = sync.OnceValues(func() (Document, error) { return c.load(key, entry) })
-		c.recent.Add(key, entry)
-	}
-	c.mu.Unlock()
-	return entry.load()
+	return c.load(key, stamp)
 }
 
 // load reads the file, and parses it unless only its stamp has changed.
-func (c *documentCache) load(key documentKey, entry *cachedDocument) (Document, error) {
+func (c *documentCache) load(key documentKey, stamp store.Stamp) (Document, error) {
 	c.parsing.Lock()
 	defer c.parsing.Unlock()
-	data, modified, err := readDocument(key.dir, key.name)
-	p := entry.parsed
-	if sum := maphash.Bytes(contentSeed, data); err == nil && (p == nil || p.sum != sum) {
-		p = &parsed{sum: sum}
-		p.value, p.err = jsontree.Parse(data)
-		c.parses.Add(1)
+	cached, known := c.recent.Get(key)
+	if cached.stamp == stamp { // another call has just loaded it
+		return cached.doc, cached.err
 	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now, _ := c.recent.Peek(key)
+	cached.stamp = stamp.IfSettled()
+	data, err := readDocument(key.dir, key.name, stamp.Size)
 	if err != nil {
-		if now == entry {
-			c.recent.Remove(key) // it may work the next time
-		}
 		return Document{}, err
 	}
-	entry.parsed = p
-	if p.err != nil {
-		return Document{}, fmt.Errorf("%s: %w", path.Base(key.name), p.err)
-	}
-	if now == entry {
-		entry.bytes = p.value.Footprint()
-		c.bytes += entry.bytes
-		for c.recent.Get(key); c.bytes > cachedBytes && c.recent.Len() > 1; {
-			c.recent.RemoveOldest()
+	cached.doc.Modified = time.Unix(0, stamp.Modified)
+	if sum := maphash.Bytes(contentSeed, data); !known || cached.sum != sum {
+		c.parses.Add(1)
+		cached.sum = sum
+		cached.doc.Value, cached.err = jsontree.Parse(data)
+		if cached.err != nil {
+			cached.err = fmt.Errorf("%s: %w", path.Base(key.name), cached.err)
 		}
 	}
-	return Document{p.value, modified}, nil
+	c.recent.Add(key, cached)
+	c.evict()
+	return cached.doc, cached.err
 }
 
-func readDocument(dir *store.Dir, name string) (data []byte, modified time.Time, err error) {
+// evict removes the oldest documents until the rest fit in cachedBytes, or one is left.
+func (c *documentCache) evict() {
+	size := 0
+	for _, cached := range c.recent.Values() {
+		size += cached.size()
+	}
+	for size > cachedBytes && c.recent.Len() > 1 {
+		_, oldest, _ := c.recent.RemoveOldest()
+		size -= oldest.size()
+	}
+}
+
+func (d cachedDocument) size() int {
+	if d.err != nil {
+		return 0
+	}
+	return d.doc.Footprint()
+}
+
+func readDocument(dir *store.Dir, name string, size int64) ([]byte, error) {
+	if size > jsontree.MaxSize {
+		return nil, store.Errorf(syscall.EFBIG, "%s is over the limit of %d MiB for JSON extraction", path.Base(name), jsontree.MaxSize>>20)
+	}
 	f, err := dir.Open(name)
 	if err != nil {
-		return nil, modified, err
+		return nil, err
 	}
 	defer f.Close()
-	stamp, err := f.Stamp()
-	if err != nil {
-		return nil, modified, err
-	}
-	if stamp.Size > jsontree.MaxSize {
-		return nil, modified, store.Errorf(syscall.EFBIG, "%s is over the limit of %d MiB for JSON extraction", path.Base(name), jsontree.MaxSize>>20)
-	}
-	data = make([]byte, stamp.Size)
-	n, err := f.ReadAt(data, 0)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return data[:n], time.Unix(0, stamp.Modified), err
+	// If it has been replaced since its stamp was taken, all of the new one must be read.
+	content := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err = content.ReadFrom(io.LimitReader(f, jsontree.MaxSize+1))
+	return content.Bytes(), err
 }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 )
@@ -38,7 +40,8 @@ type listedOutputs struct {
 
 // NewOutputIndex returns the index of a store. It reads nothing until it is asked.
 func NewOutputIndex(st *store.Store, catalog *sessions.Catalog) *OutputIndex {
-	return &OutputIndex{store: st, catalog: catalog}
+	recent, _ := lru.New[documentKey, cachedDocument](cachedDocuments) // fails only for a size below 1
+	return &OutputIndex{store: st, catalog: catalog, documents: documentCache{recent: recent}}
 }
 
 // Changed tells the index that this process has added, renamed or removed an

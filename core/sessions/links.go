@@ -41,6 +41,9 @@ func hidesSessions(dir *store.Dir, name string, kind fs.FileMode) bool {
 	if _, err := dir.Stat(name); err == nil { // it stays within sessions/
 		return false
 	}
+	if store.InOwnMount(dir.Path(name)) { // a stat there would wait for the catalog's lock
+		return true
+	}
 	target, err := os.Stat(dir.Path(name))
 	return strings.HasSuffix(name, fileSuffix) || path.Dir(name) == "." && (err != nil || target.IsDir())
 }

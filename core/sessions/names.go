@@ -95,13 +95,12 @@ func encodeCwd(cwd string) string {
 
 // below returns cwd relative to dir, as dir is given or with its links resolved.
 func below(dir, cwd string) (string, bool) {
-	resolved, _ := filepath.EvalSymlinks(dir)
-	for _, base := range []string{dir, resolved} {
-		if rel, err := filepath.Rel(base, cwd); err == nil && filepath.IsLocal(rel) {
-			if rel == "." {
-				rel = ""
-			}
-			return rel, true
+	if dir == "" {
+		return "", false
+	}
+	for _, base := range []string{filepath.Clean(dir), store.RealPath(dir)} {
+		if filepath.IsAbs(base) && store.Within(cwd, base) {
+			return strings.TrimPrefix(cwd[len(base):], "/"), true
 		}
 	}
 	return "", false

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
-	"strings"
 
 	"gopkg.in/natefinch/lumberjack.v2"
 
+	"agentfs/core/store"
 	"agentfs/fs"
 )
 
@@ -19,7 +19,7 @@ func (s *Spec) logTo(path string) (err error) {
 	if s.Log, err = fs.Resolve(path); err != nil {
 		return fmt.Errorf("log: %w", err)
 	}
-	if strings.HasPrefix(s.Log+"/", s.Mountpoint+"/") {
+	if store.Within(s.Log, s.Mountpoint) {
 		return fmt.Errorf("the log %s is inside the mountpoint: name another with --log", s.Log)
 	}
 	// Rotation renames the file, which must not happen to a device.
