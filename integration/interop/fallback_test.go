@@ -78,7 +78,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	var modules string
-	for _, d := range []driver{codex, claude, pi} {
+	for _, d := range []driver{codex, claude, pi, ohMyPi} {
 		modules += install(t, d.agent).Modules + "\n"
 	}
 	m := harness.New(t, harness.Options{Timeout: 15 * time.Minute, Env: []string{

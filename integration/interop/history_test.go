@@ -15,13 +15,7 @@ import (
 )
 
 func TestAConversationIsFoundAndResumed(t *testing.T) {
-	// The printed commands open a terminal interface. These make the same ones headless.
-	headless := map[string]string{
-		"codex":  `exec --skip-git-repo-check "$@"`,
-		"claude": `"$@" -p`,
-		"pi":     `--model mock/m "$@" -p`,
-	}
-	for _, d := range []driver{codex, claude, pi} {
+	for _, d := range []driver{codex, claude, pi, copilot} {
 		t.Run(d.name, func(t *testing.T) {
 			m, u := newUser(t, d)
 			image := screenshot(t, 1, 200)
@@ -47,10 +41,7 @@ func TestAConversationIsFoundAndResumed(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, hash(image), hash(linked))
 
-			shell := *u
-			shell.program = "/bin/sh"
-			script := d.name + `() { "$0" ` + headless[d.name] + ` user-says-again; }; cd /; ` + found[0].Resume
-			shell.continues(&chat, "user-says-again", args("-c", script, u.program))
+			u.resumes(m, &chat, "user-says-again", found[0].Resume)
 			m.CLI("import", d.name)
 			assert.Contains(t, m.Sh(`cat `+found[0].Page), "\nuser-says-again\n")
 		})

@@ -24,8 +24,8 @@ type request struct {
 	Failed bool
 }
 
-// A mock is a model that speaks just enough of Anthropic's Messages and
-// OpenAI's Responses to end a turn.
+// A mock is a model that speaks just enough of Anthropic's Messages,
+// OpenAI's Responses and Gemini's API to end a turn.
 type mock struct {
 	job job
 	// asked is called for each request that has a prompt, before its answer.
@@ -95,21 +95,46 @@ func (m *mock) handler() http.Handler {
 	mux := http.NewServeMux()
 	for path, answer := range map[string]func(body []byte) []event{"/v1/messages": m.message, "/v1/responses": m.response} {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
-			body, err := io.ReadAll(r.Body)
-			if err == nil {
-				err = m.record(body)
-			}
-			if err != nil {
-				http.Error(w, err.Error(), http.StatusBadRequest)
+			body, ok := m.read(w, r)
+			if !ok {
 				return
 			}
 			w.Header().Set("Content-Type", "text/event-stream")
+			w.Header().Set("Request-Id", "req_"+hash(body)[:24]) // without it, ccusage counts a fork's copies again
 			for _, e := range answer(body) {
 				fmt.Fprintf(w, "event: %s\ndata: {\"type\":%q%s}\n\n", e.kind, e.kind, e.members)
 			}
 		})
 	}
+	mux.HandleFunc("POST /v1beta/models/{call}", m.generateContent)
 	return mux
+}
+
+// generateContent is Gemini's API, whose events have no type.
+func (m *mock) generateContent(w http.ResponseWriter, r *http.Request) {
+	body, ok := m.read(w, r)
+	if !ok {
+		return
+	}
+	answer := `{"candidates":[{"content":{"role":"model","parts":[{"text":"` + reply(body) + `"}]},"finishReason":"STOP"}],` +
+		`"usageMetadata":{"promptTokenCount":100,"cachedContentTokenCount":30,"candidatesTokenCount":7,"thoughtsTokenCount":2,"totalTokenCount":109}}`
+	if strings.HasSuffix(r.PathValue("call"), ":streamGenerateContent") {
+		w.Header().Set("Content-Type", "text/event-stream")
+		answer = "data: " + answer + "\n\n"
+	}
+	fmt.Fprint(w, answer)
+}
+
+// read records a request and returns its body, or answers with an error.
+func (m *mock) read(w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
+	body, err := io.ReadAll(r.Body)
+	if err == nil {
+		err = m.record(body)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	}
+	return body, err == nil
 }
 
 // toolCall returns the tool that the model uses next and its input, or "".
@@ -137,12 +162,13 @@ func (m *mock) message(body []byte) []event {
 		stop = "tool_use"
 	}
 	return []event{
-		{"message_start", `,"message":{"id":"msg_` + id + `","type":"message","role":"assistant","model":"m","content":[],` +
-			`"usage":{"input_tokens":1,"output_tokens":1}}`},
+		{"message_start", `,"message":{"id":"msg_` + id + `","type":"message","role":"assistant","model":"claude-sonnet-4-6","content":[],` +
+			`"usage":{"input_tokens":100,"output_tokens":1,"cache_read_input_tokens":300,"cache_creation_input_tokens":50,` +
+			`"cache_creation":{"ephemeral_5m_input_tokens":10,"ephemeral_1h_input_tokens":40}}}`},
 		{"content_block_start", `,"index":0,"content_block":` + block},
 		{"content_block_delta", `,"index":0,"delta":` + delta},
 		{"content_block_stop", `,"index":0`},
-		{"message_delta", `,"delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}`},
+		{"message_delta", `,"delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":7}`},
 		{"message_stop", ""},
 	}
 }
@@ -154,9 +180,12 @@ func (m *mock) response(body []byte) []event {
 	if m.job.Signal != 0 && len(m.received()) < 3 {
 		item = `{"type":"function_call","call_id":"call_` + id + `","name":"no_such_tool","arguments":"{}"}`
 	}
+	// The counts differ between responses, or ccusage takes a fork's first one for a copy.
+	usage := fmt.Sprintf(`{"input_tokens":%d,"input_tokens_details":{"cached_tokens":30},`+
+		`"output_tokens":7,"output_tokens_details":{"reasoning_tokens":2},"total_tokens":%d}`, len(body), len(body)+7)
 	return []event{
 		{"response.created", `,"response":{"id":"resp_` + id + `"}`},
 		{"response.output_item.done", `,"item":` + item},
-		{"response.completed", `,"response":{"id":"resp_` + id + `","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}`},
+		{"response.completed", `,"response":{"id":"resp_` + id + `","usage":` + usage + `}`},
 	}
 }

@@ -29,9 +29,13 @@ var platform = runtime.GOOS + "-" + strings.Replace(runtime.GOARCH, "amd64", "x6
 var (
 	OhMyPi = Agent{"oh-my-pi", []string{"@oh-my-pi/pi-coding-agent@18.2.3", "bun@1.5.0"},
 		"@oven/bun-" + strings.Replace(platform, "arm64", "aarch64", 1) + "/bin/bun"}
-	Codex  = Agent{"codex", []string{"@openai/codex@0.177.3"}, ".bin/codex"}
-	Claude = Agent{"claude", []string{"@anthropic-ai/claude-code@2.1.358"}, "@anthropic-ai/claude-code-" + platform + "/claude"}
-	Pi     = Agent{"pi", []string{"@mariozechner/pi-coding-agent@0.73.1"}, ".bin/pi"}
+	Codex   = Agent{"codex", []string{"@openai/codex@0.177.3"}, ".bin/codex"}
+	Claude  = Agent{"claude", []string{"@anthropic-ai/claude-code@2.1.358"}, "@anthropic-ai/claude-code-" + platform + "/claude"}
+	Pi      = Agent{"pi", []string{"@earendil-works/pi-coding-agent@1.11.0"}, ".bin/pi"}
+	Gemini  = Agent{"gemini", []string{"@google/gemini-cli@0.72.0"}, ".bin/gemini"}
+	Copilot = Agent{"copilot", []string{"@github/copilot@1.0.102"}, "@github/copilot-" + platform + "/copilot"}
+	// Ccusage is no agent, but reads their transcripts and counts their tokens.
+	Ccusage = Agent{"ccusage", []string{"ccusage@20.0.24"}, ".bin/ccusage"}
 )
 
 func (a Agent) String() string { return strings.Join(a.packages, " and ") }
