@@ -80,7 +80,7 @@ func (r *Root) Close() error {
 func (r *Root) StoreReplaced() bool { return r.tree.Store.Replaced() }
 
 // topNames are the names that are listed at the top of a mount. See Root.lookup.
-var topNames = []string{"agent", "blobs", chatName, "files", historyName, "search", "sessions"}
+var topNames = []string{"agent", "blobs", chatName, "files", historyName, "search", "sessions", "usage"}
 
 // TopNames returns the names at the top of a mount, unlisted ones included.
 func TopNames() []string { return append([]string{".status", ".trash"}, topNames...) }
@@ -109,6 +109,8 @@ func (r *Root) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*go
 		return r.attachItem(ctx, name, item{dir: historyDir{t, name}, cacheable: true}, out)
 	case "search":
 		return r.attachItem(ctx, name, item{dir: searchDir{unlistedDir{t}}, cacheable: true}, out)
+	case "usage":
+		return r.attachItem(ctx, name, item{dir: &usageDir{unlistedDir: unlistedDir{t}}}, out)
 	case "agent":
 		dir = &allOutputsDir{dirNode: t.keepingFinderFiles(nil, name)}
 	case "blobs":
