@@ -23,7 +23,7 @@ func TestTheGuidesCommands(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(contentOf(t, filepath.Join(harness.Checkout(t), "docs", "guide.md")), -1) {
 		printed += m.Sh(prelude + block[1])
 	}
-	for _, want := range []string{"claude --resume 11111111-", "into files/laptop: 1 new", "Put back files/claude-projects/-srv-shop", "\nleak\n", "\n1\n2\n3\nretry\n"} {
+	for _, want := range []string{"agentfs resume 11111111-", "into files/laptop: 1 new", "Put back files/claude-projects/-srv-shop", "\nleak\n", "\n1\n2\n3\nretry\n"} {
 		assert.Contains(t, printed, want)
 	}
 	assert.Equal(t, "1\n", m.Sh(`grep -c 'hidden? My key is xx-xxxxxx-xxx' ~/.claude/projects/-srv-shop/*.jsonl`))

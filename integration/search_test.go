@@ -100,7 +100,7 @@ func TestSearchCommand(t *testing.T) {
 	assert.Equal(t, "Empty cart · claude · 2026-03-04\n"+
 		"  user:      "+line+": Also «check» the «tax»\n"+
 		"  page:      "+cartPage+"\n"+
-		"  resume:    cd /w/shop && claude --resume 11111111-1111-4111-8111-1111c1a0de01\n", m.CLI("search", "TAX", "check"))
+		"  resume:    agentfs resume 11111111-1111-4111-8111-1111c1a0de01\n", m.CLI("search", "TAX", "check"))
 	for args, want := range map[string]int{
 		`'check the tax'`: 1, `'"check the tax"'`: 1, `-- -j2`: 1, `the --limit 0`: 8, `the --limit 2`: 2, `the --agent gemini`: 2,
 		`rule --role tool`: 1, `the --project it-s-here`: 1, `the --project /w/shop/`: 7, `tax --since 2026-03-04`: 1, `tax --since 9999w`: 1,

@@ -29,7 +29,7 @@ func Example() {
 	fmt.Println(found.Path)
 	var text strings.Builder
 	_ = found.Page.Print(context.Background(), &text, history.Full, 0)
-	for line := range strings.Lines(text.String()) {
+	for line := range strings.Lines(strings.ReplaceAll(text.String(), r.Store.Path(), "STORE")) {
 		fmt.Println(strings.TrimSpace(line)) // the top is padded
 	}
 	// Output:
@@ -41,7 +41,7 @@ func Example() {
 	// - Directory: /srv/shop
 	// - Started: 2026-03-04 09:30:00 UTC
 	// - Transcript: [session.jsonl](../../sessions/demo/session.jsonl)
-	// - Resume: `cd /srv/shop && omp --resume demo`
+	// - Resume: `agentfs resume demo --store STORE`
 	// - Models: m
 	//
 	// ## User

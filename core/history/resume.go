@@ -1,10 +1,46 @@
 package history
 
-import "strings"
+import (
+	"path"
+	"strings"
+
+	"agentfs/core/agents"
+	"agentfs/core/store"
+)
 
 // Resumable reports whether the conversation's agent can resume it. An id from a
 // transcript must not act as an option, or as a path.
 func (c *Conversation) Resumable() bool {
 	id := c.ResumeID
 	return id != "" && id[0] != '-' && id[0] != '.' && !strings.Contains(id, "/") && onePlainLine(id)
+}
+
+// Resume returns the shell command that continues the conversation or, for a subagent,
+// its parent. It is "" if there is none.
+func (c *Conversation) Resume() string {
+	c = c.Main()
+	r := c.Page.tree.repo
+	switch {
+	case !c.Resumable() || c.ID[0] == '-' || !onePlainLine(c.ID):
+		return ""
+	case r == nil: // a file outside any store
+		command := agents.ShellCommand(c.setting.format.ResumeCommand(c.ResumeID)...)
+		if path.IsAbs(c.Cwd) && onePlainLine(c.Cwd) {
+			return agents.ShellCommand("cd", c.Cwd) + " && " + command
+		}
+		return command
+	case isDefaultStore(r.Store) || !onePlainLine(r.Store.Path()):
+		return agents.ShellCommand("agentfs", "resume", c.ID)
+	}
+	return agents.ShellCommand("agentfs", "resume", c.ID, "--store", r.Store.Path())
+}
+
+func isDefaultStore(st *store.Store) bool {
+	dir, err := store.DefaultDir()
+	return err == nil && (dir == st.Path() || store.RealPath(dir) == store.RealPath(st.Path()))
+}
+
+// onePlainLine reports whether a page and a terminal show text as it is.
+func onePlainLine(text string) bool {
+	return clean(text) == text && !strings.ContainsAny(text, "\n\t") && longestTicks(text) <= maxSpanTicks
 }

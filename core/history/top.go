@@ -48,7 +48,11 @@ func top(c *Conversation, body *layout, view View) string {
 		}
 		fact(name, c.setting.link(path.Base(file.Path), file.Path))
 	}
-	fact("Resume", literal(c.Resume()))
+	if command := c.Resume(); literal(command) == command && command != "" {
+		fact("Resume", "`"+command+"`")
+	} else {
+		fact("Resume", literal(command))
+	}
 	for _, child := range c.Subagents {
 		fact("Subagent", c.pageLink(child))
 	}
@@ -80,37 +84,6 @@ func (c *Conversation) pageLink(to *Conversation) string {
 		dir, up = path.Dir(dir), up+"../"
 	}
 	return linkTo(cmp.Or(oneLine(to.Title, columns), to.ID), up+to.Path[len(dir)+1:])
-}
-
-// Resume returns the shell command that goes on with the conversation or, for a
-// subagent, with its parent. It is "" if no safe one is known.
-func (c *Conversation) Resume() string {
-	if c.setting.depth > 0 {
-		return c.parent.Resume()
-	}
-	id := c.ResumeID
-	if id == "" || id[0] == '-' || !onePlainLine(id) {
-		return ""
-	}
-	command := strings.Join(c.setting.format.ResumeCommand(shellWord(id)), " ")
-	if path.IsAbs(c.Cwd) && onePlainLine(c.Cwd) {
-		return "cd " + shellWord(c.Cwd) + " && " + command
-	}
-	return command
-}
-
-// onePlainLine reports whether a page and a terminal show text as it is.
-func onePlainLine(text string) bool {
-	return clean(text) == text && !strings.ContainsAny(text, "\n\t") && longestTicks(text) <= maxSpanTicks
-}
-
-// shellWord quotes text for sh, bash, zsh and fish. Fish takes a backslash within
-// single quotes for an escape.
-func shellWord(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-") == "" {
-		return text
-	}
-	return "'" + strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`).Replace(text) + "'"
 }
 
 func (t *totals) addModel(name string) {
