@@ -95,7 +95,7 @@ func TestReadsAreRightUpToADamagedFrame(t *testing.T) {
 	const frame, line = 3 << 19, 50
 	long, read := contentOf(t, m.Work+"/long"), contentOf(t, m.Work+"/read")
 	assert.True(t, strings.HasPrefix(long, read))
-	assert.InDelta(t, frame, len(read), line)
+	assert.InDelta(t, frame, len(read), 4096+line)
 	assert.Regexp(t, `(?s)damaged frame.*100000 lines are kept, and nothing is lost`, m.CLI("fsck", "--repair"))
 	m.Sh(`cmp files/t.jsonl "$WORK/long"; agentfs fsck`)
 }

@@ -209,6 +209,9 @@ func TestStatAndTailReadNoOtherBlob(t *testing.T) {
 	var stored string
 	for i := range 1024 {
 		hash := hexSum(fmt.Sprint(i))
+		if i >= 1022 { // only the blobs that tail reaches need to match their names
+			hash = hexSum(string(make([]byte, 768<<10)))
+		}
 		require.NoError(t, os.WriteFile(m.StorePath("blobs", hash), nil, 0o600))
 		require.NoError(t, os.Truncate(m.StorePath("blobs", hash), 768<<10))
 		stored += `{"content":[{"type":"image","data":"blob:sha256:` + hash + `"}]}` + "\n"
@@ -224,5 +227,5 @@ func TestStatAndTailReadNoOtherBlob(t *testing.T) {
 	assert.Equal(t, fmt.Sprintln(len(stored)+1024*(1<<20-76)), m.Sh(`stat -c %s sessions/big/session.jsonl`))
 	assert.Less(t, bytesRead()-before, 768<<10)
 	assert.Equal(t, fmt.Sprintln(len(stored)/1024+1<<20-76), m.Sh(`tail -n 1 sessions/big/session.jsonl | wc -c`))
-	assert.Less(t, bytesRead()-before, 4*768<<10) // tail goes over its line twice
+	assert.Less(t, bytesRead()-before, 5*768<<10) // the blob is checked, and tail goes over its line twice
 }

@@ -2,12 +2,14 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
@@ -16,7 +18,11 @@ import (
 )
 
 // This file removes text from stored files so that no form of it stays on the disk, for gc
-// and redact. No old version goes to the trash, and a file keeps its size, mtime and inode.
+// and redact. No old version goes to the trash, and a file keeps its size and its inode.
+
+// EditTick is how far an edit moves a file's mtime: too little to reorder an agent's
+// sessions, and enough for import to see that the file is no longer its source's copy.
+const EditTick = time.Microsecond
 
 // Edit replaces bytes with as many others.
 type Edit = journal.Edit
@@ -85,7 +91,15 @@ func (f *File) Scrub(ctx context.Context, edits []Edit, blobs map[blobstore.Hash
 		if err := CheckEdits(transcript.ReaderAt(ctx, read), edits); err != nil {
 			return err
 		}
-		err := keepingTimes(f.stored, func() error { return j.Rewrite(f.stored, f.tree.store, edits, blobs) })
+		info, err := fstat(f.stored)
+		if err != nil {
+			return err
+		}
+		mtime := cmp.Or(j.Summary().Mtime, info.Mtime)
+		if len(edits)+len(blobs) > 0 {
+			mtime = mtime.Add(EditTick)
+		}
+		err = errors.Join(j.Rewrite(f.stored, f.tree.store, edits, blobs, mtime), f.stored.SetTimes(info.Atime, mtime))
 		if err == nil && j.Hides() {
 			return errors.New("there was no room to finish")
 		}
@@ -98,15 +112,16 @@ func EditInPlace(f *store.File, edits []Edit) error {
 	if err := CheckEdits(f, edits); err != nil {
 		return err
 	}
-	err := keepingTimes(f, func() error {
-		for _, e := range edits {
-			if err := f.WriteAllAt(e.New, e.Off); err != nil {
-				return err
-			}
+	info, err := fstat(f)
+	if err != nil {
+		return err
+	}
+	for _, e := range edits {
+		if err := f.WriteAllAt(e.New, e.Off); err != nil {
+			return err
 		}
-		return nil
-	})
-	return errors.Join(err, f.Sync())
+	}
+	return errors.Join(f.SetTimes(info.Atime, info.Mtime.Add(EditTick)), f.Sync())
 }
 
 // Condition is what a stored file has besides the bytes that a reader is shown.

@@ -83,7 +83,7 @@ func replaceArchive(f file, c content, format *archiveFormat, edits []files.Edit
 		return err
 	}
 	_ = temp.Chown(int(c.info.UID), int(c.info.GID)) // only root may
-	if err := errors.Join(temp.Chmod(fs.FileMode(c.info.Mode).Perm()), temp.SetTimes(c.info.Atime, c.info.Mtime), temp.Sync()); err != nil {
+	if err := errors.Join(temp.Chmod(fs.FileMode(c.info.Mode).Perm()), temp.SetTimes(c.info.Atime, c.info.Mtime.Add(files.EditTick)), temp.Sync()); err != nil {
 		return err
 	}
 	if now, err := f.dir.Stamp(f.name); err != nil || now.Inode != c.info.Inode || now.Changed != c.info.Ctime.UnixNano() {

@@ -5,13 +5,17 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/files"
+	"agentfs/core/internal/wait"
+	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
@@ -54,16 +58,15 @@ func (x *redactor) redactFile(f file) (count int, err error) {
 		return len(edits), err
 	}
 	return len(edits), f.whileWritable(func() error {
-		unlock, err := f.dir.Lock(x.ctx, f.name) // a session's writers take this lock
-		if err != nil {
-			return err
-		}
-		defer unlock()
 		writable, err := f.dir.OpenFile(f.name, os.O_RDWR)
 		if err != nil {
 			return err
 		}
 		defer writable.Close()
+		// This keeps a session's writers out. The readers of a removed one share it for good.
+		if err := wait.Until(x.ctx, func() (bool, error) { return writable.TryLock(store.Shared) }); err != nil {
+			return err
+		}
 		return files.EditInPlace(writable, edits)
 	})
 }
@@ -140,12 +143,9 @@ func (x *redactor) redactTranscript(f file) (count int, _ error) {
 	if err != nil && !damaged {
 		return len(edits), err
 	}
-	count = len(edits)
-	for hash := range condition.Blobs {
-		if _, replaced := x.blobs[hash]; replaced {
-			count = max(count, 1)
-		}
-	}
+	replaced := maps.Clone(x.blobs)
+	maps.DeleteFunc(replaced, func(old, _ blobstore.Hash) bool { return condition.Blobs[old] == 0 })
+	count = max(len(edits), len(replaced))
 	if count == 0 && (damaged || condition.Hidden) {
 		if count, err = x.countUnshown(open); err != nil {
 			return count, err
@@ -164,7 +164,7 @@ func (x *redactor) redactTranscript(f file) (count int, _ error) {
 			return err
 		}
 		defer writable.Close()
-		return writable.Scrub(x.ctx, edits, x.blobs)
+		return writable.Scrub(x.ctx, edits, replaced)
 	})
 }
 

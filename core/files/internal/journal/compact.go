@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"syscall"
+	"time"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/store"
@@ -60,14 +61,17 @@ func ApplyEdits(p []byte, off int64, edits []Edit) {
 }
 
 // Compact drops the hidden bytes. A compressed file stays so, if that takes fewer blocks.
-func (j *Journal) Compact(f *store.File, st *store.Store) error { return j.Rewrite(f, st, nil, nil) }
+func (j *Journal) Compact(f *store.File, st *store.Store) error {
+	return j.Rewrite(f, st, nil, nil, time.Time{})
+}
 
 // Rewrite applies edits, replaces the blobs that are keys of blobs with others of the same
 // size, and then is Compact. If it is interrupted, the old bytes may be left hidden.
-func (j *Journal) Rewrite(f *store.File, st *store.Store, edits []Edit, blobs map[blobstore.Hash]blobstore.Hash) error {
+// If the header holds the mtime, it gets newMtime unless that is zero.
+func (j *Journal) Rewrite(f *store.File, st *store.Store, edits []Edit, blobs map[blobstore.Hash]blobstore.Hash, newMtime time.Time) error {
 	var mtime int64
 	if j.head.Flags&headKeepsTime != 0 {
-		mtime = j.head.Hint
+		mtime = cmp.Or(newMtime, j.Summary().Mtime).UnixNano()
 	}
 	if len(edits) > 0 {
 		d, err := j.draft(f)
