@@ -58,7 +58,8 @@ func (d *Decoder) codexRecord(r object) {
 		return
 	}
 	if d.Codex.Copied {
-		if d.codexEndOfCopy(p); d.Codex.Copied && d.SkipCopied {
+		d.codexEndOfCopy(p)
+		if d.Codex.Copied && d.SkipCopied {
 			return
 		}
 	}
@@ -163,7 +164,8 @@ func (d *Decoder) codexEvent(p object) {
 
 // codexPrompt reports whether the prompt had begun with its images.
 func (d *Decoder) codexPrompt(text string) (open bool) {
-	if open, d.Codex.PromptOpen = d.Codex.PromptOpen, false; !open {
+	open, d.Codex.PromptOpen = d.Codex.PromptOpen, false
+	if !open {
 		d.codexStartPrompt()
 	}
 	// The desktop app and the editors' extensions put their context first. Any other text

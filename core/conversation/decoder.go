@@ -176,7 +176,8 @@ func (d *Decoder) failure(what, cause string) {
 
 // unknown notes the first record of a type that is not known, unless it is one of silent.
 func (d *Decoder) unknown(kind string, silent ...string) {
-	if kind = cmp.Or(kind, "no type"); !slices.Contains(silent, kind) && d.first("type "+kind) {
+	kind = cmp.Or(kind, "no type")
+	if !slices.Contains(silent, kind) && d.first("type "+kind) {
 		d.event("Entry", kind)
 	}
 }
@@ -194,7 +195,8 @@ func (d *Decoder) image(b object) {
 	}
 	e := Event{Kind: Image, Name: b.str("mimeType", "media_type")}
 	for _, key := range []string{"data", "result", "image_url", "url"} {
-		if e.Value = b.get(key); e.Value.Str != "" {
+		e.Value = b.get(key)
+		if e.Value.Str != "" {
 			break
 		}
 	}
@@ -208,7 +210,8 @@ func (d *Decoder) spill(text, dir, from string) {
 	if end := strings.IndexAny(rest, " \n\r\"'<>()"); end >= 0 {
 		rest = rest[:end]
 	}
-	if rest = strings.TrimRight(rest, ".,"); found && rest != "" && !strings.Contains(rest, "..") && len(rest) < 512 {
+	rest = strings.TrimRight(rest, ".,")
+	if found && rest != "" && !strings.Contains(rest, "..") && len(rest) < 512 {
 		d.Emit(Event{Kind: Spill, Text: path.Join(from, dir, rest)})
 	}
 }

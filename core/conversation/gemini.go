@@ -123,7 +123,8 @@ func (d *Decoder) geminiRecord(r object) {
 		learn(&d.ID, r.str("sessionId"))
 		learn(&d.CwdHash, r.str("projectHash"))
 		if dir := path.Base(path.Dir(d.Path)); r.str("kind") == "subagent" || r.str("sessionId") != "" && isUUID(dir) {
-			if d.Subagent = true; dir != "chats" {
+			d.Subagent = true
+			if dir != "chats" {
 				learn(&d.Parent, dir)
 			}
 		}
@@ -159,7 +160,8 @@ func (d *Decoder) geminiUser(m object) {
 				first, _, _ := strings.Cut(directories, "\n")
 				learn(&d.Cwd, first)
 			}
-			if text = withoutTags(text, "session_context", "hook_context"); shown == "" && strings.TrimSpace(text) != "" {
+			text = withoutTags(text, "session_context", "hook_context")
+			if shown == "" && strings.TrimSpace(text) != "" {
 				start()
 				d.typed(text)
 			}

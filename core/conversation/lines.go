@@ -116,10 +116,12 @@ func (s *shortener) write(p []byte) {
 			return
 		}
 		dropped := s.dropping
-		if s.step(c); dropped && !s.dropping {
+		s.step(c)
+		if dropped && !s.dropping {
 			s.cuts = append(s.cuts, cut{len(s.out), s.read - int64(len(s.out))})
 		}
-		if s.read++; !s.dropping {
+		s.read++
+		if !s.dropping {
 			s.out = append(s.out, c)
 		}
 	}
@@ -138,7 +140,8 @@ func (s *shortener) step(c byte) {
 		if !s.dropping && len(s.out) >= verbatim && (s.length > longString || s.run > longRun) && utf8.RuneStart(c) {
 			s.out, s.dropping = append(s.out, CutNotice...), true
 		}
-		if s.run++; !InBase64[c] {
+		s.run++
+		if !InBase64[c] {
 			s.run = 0
 		}
 		if c == '\\' {
@@ -181,7 +184,8 @@ func lastRecord(text []byte) []byte {
 		if before := bytes.TrimRight(text[:at], " "); len(before) > 0 && bytes.IndexByte([]byte(":,["), before[len(before)-1]) >= 0 {
 			continue // a value within a record
 		}
-		if tries++; persist.IsObject(text[at:]) {
+		tries++
+		if persist.IsObject(text[at:]) {
 			return text[at:]
 		}
 	}

@@ -63,7 +63,8 @@ func (d *Decoder) command(name, words string) {
 	words = strings.TrimSpace(words)
 	text := strings.TrimSpace(name + " " + words)
 	d.Emit(Event{Kind: Typed, Text: text})
-	if d.CommandWords = ""; isSettingsCommand(text) {
+	d.CommandWords = ""
+	if isSettingsCommand(text) {
 		return
 	}
 	d.countTurn()
@@ -95,7 +96,8 @@ func withoutWrappers(text string) string {
 			break
 		}
 		_, rest, closed := strings.Cut(text, "</"+tag[1]+">")
-		if rest = strings.TrimSpace(rest); !closed {
+		rest = strings.TrimSpace(rest)
+		if !closed {
 			break
 		}
 		if rest == "" && tag[1] != "file" { // the element is all there is

@@ -76,7 +76,8 @@ func (s *Summary) Read(f *Format, path string, text io.ReaderAt, size int64) err
 // offerTitle keeps the title that counts, by the rules at Rank.
 func (s *Summary) offerTitle(rank Rank, text string) {
 	replacesEqual := rank > FirstPrompt && rank < Fixed
-	if text = strings.TrimSpace(text); text != "" && (rank > s.TitleRank || rank == s.TitleRank && replacesEqual) {
+	text = strings.TrimSpace(text)
+	if text != "" && (rank > s.TitleRank || rank == s.TitleRank && replacesEqual) {
 		s.Title, s.TitleRank = "", rank
 		learn(&s.Title, text)
 	}

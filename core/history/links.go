@@ -15,8 +15,8 @@ import (
 const maxLinks = 100
 
 var (
-	artifactURL = regexp.MustCompile(`^artifact://(\d{1,18})\b`)
-	outputURL   = regexp.MustCompile(`^agent://([\pL\pN_-](?:[\pL\pN_.-]{0,200}[\pL\pN_-])?)`)
+	artifactURL = regexp.MustCompile(`artifact://(\d{1,18})\b`)
+	outputURL   = regexp.MustCompile(`agent://([\pL\pN_-](?:[\pL\pN_.-]{0,200}[\pL\pN_-])?)`)
 	// reference may have lost its b to the backslash of an escape before it.
 	reference = regexp.MustCompile(`\x08?b?lob:sha256:[0-9a-f]{64}`)
 )
@@ -74,21 +74,14 @@ func (s setting) withoutReferences(text string) string {
 // after the record, since nothing in a fence can be a link.
 func (r *renderer) findLinks(text string) {
 	session := sessionDir(r.transcript)
-	for at := 0; session != ""; at += len("://") {
-		next := strings.Index(text[at:], "://")
-		if next < 0 {
-			return
-		}
-		at += next
-		if before, ok := strings.CutSuffix(text[:at], "artifact"); ok {
-			if m := artifactURL.FindStringSubmatch(text[len(before):]); m != nil {
-				r.addLink(m[0], session+"artifacts/"+m[1])
-			}
-		} else if before, ok := strings.CutSuffix(text[:at], "agent"); ok {
-			if m := outputURL.FindStringSubmatch(text[len(before):]); m != nil {
-				r.addLink(m[0], session+"agent/"+strings.TrimSuffix(m[1], ".md")+".md")
-			}
-		}
+	if session == "" {
+		return
+	}
+	for _, m := range artifactURL.FindAllStringSubmatch(text, -1) {
+		r.addLink(m[0], session+"artifacts/"+m[1])
+	}
+	for _, m := range outputURL.FindAllStringSubmatch(text, -1) {
+		r.addLink(m[0], session+"agent/"+strings.TrimSuffix(m[1], ".md")+".md")
 	}
 }
 

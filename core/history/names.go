@@ -58,7 +58,8 @@ func fileStem(started time.Time, title, id string) string {
 // unique returns the first of stem, stem~2, stem~3... that next has not given
 // out. No slug has a tilde.
 func unique(next map[string]int, stem string) string {
-	if next[stem]++; next[stem] > 1 {
+	next[stem]++
+	if next[stem] > 1 {
 		return stem + "~" + strconv.Itoa(next[stem])
 	}
 	return stem
