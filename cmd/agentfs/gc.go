@@ -87,6 +87,7 @@ func collectGarbage(c *cli.Context) (err error) {
 		fmt.Fprintf(w, "Spared %s that went to the trash in the last %s (--%s).\n", amount(recent.Files, recent.Stored), c.String(trashFlag), trashFlag)
 	}
 	listOtherCopies(w, r, sweep)
+	printKeptDirs(w, r)
 	return err
 }
 

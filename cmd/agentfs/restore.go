@@ -47,11 +47,15 @@ func restoreDirs(c *cli.Context) error {
 		}
 		fmt.Fprintf(c.App.Writer, "Restored %s: %s.\n", printable(dir.Path), amount(result.Files, result.Bytes))
 		printDiverged(c.App.Writer, result.Diverged)
+		if result.Kept != "" {
+			fmt.Fprintf(c.App.Writer, "  What the agent's cleanup removed is only in the store, in %s. Copy it out of a mount before you delete the store.\n",
+				printable(result.Kept))
+		}
 		if result.SharedWith != "" {
 			fmt.Fprintf(c.App.Writer, "  %s is still adopted as files/%s.\n", printable(result.SharedWith), printable(result.Name))
 			continue
 		}
-		fmt.Fprintf(c.App.Writer, "  The store keeps its copy. To free it, remove files/%s in the mount and run 'agentfs gc --apply'.\n",
+		fmt.Fprintf(c.App.Writer, "  The store keeps its copy. To free it, remove files/%s in the mount and run 'agentfs gc --apply --min-age 0'.\n",
 			printable(result.Name))
 	}
 	return incomplete

@@ -23,7 +23,8 @@ const shownWarnings = 5
 // beside the embedded Status, and gets a row in printStatus.
 type statusReport struct {
 	service.Status
-	Trash trash.Size `json:"trash"`
+	Trash trash.Size      `json:"trash"`
+	Kept  []trash.KeptDir `json:"kept,omitempty"`
 	// Links are the projects and sessions that are not shown, below the store's sessions/.
 	Links []string `json:"links,omitempty"`
 }
@@ -48,7 +49,7 @@ func statusCommand() *cli.Command {
 				return err
 			}
 			batches, err := r.Trash.List()
-			report.Trash = trash.SizeOf(batches...)
+			report.Trash, report.Kept = trash.SizeOf(batches...), r.Trash.KeptDirs()
 			if err != nil {
 				st.Log().Warn("the trash may not be counted in full", "error", err)
 			}
@@ -73,6 +74,9 @@ func printStatus(w io.Writer, s statusReport) error {
 	row := func(label, text string) { fmt.Fprintf(table, "%s\t%s\n", label, printable(text)) }
 	row("Store", s.Store)
 	row("Trash", amount(s.Trash.Files, s.Trash.Stored))
+	for _, dir := range s.Kept {
+		row("Kept", dir.Path+": "+amount(dir.Files, dir.Stored)+" that an agent's cleanup removed")
+	}
 	for _, link := range s.Links {
 		row("Warning", "sessions/"+link+": "+sessions.LinkAdvice)
 	}

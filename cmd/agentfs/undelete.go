@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -63,7 +64,18 @@ func undelete(c *cli.Context) (err error) {
 	if c.Bool("json") {
 		return cmp.Or(err, printJSON(c.App.Writer, batches))
 	}
+	defer printKeptDirs(c.App.Writer, r)
 	return cmp.Or(err, listTrash(c.App.Writer, batches))
+}
+
+func printKeptDirs(w io.Writer, r *repo.Repo) {
+	for _, dir := range r.Trash.KeptDirs() {
+		fmt.Fprintln(w, printable(describeKept(dir)))
+	}
+}
+
+func describeKept(dir trash.KeptDir) string {
+	return fmt.Sprintf("%s keeps %s that an agent's cleanup removed. gc leaves them; to delete them, rm them there.", dir.Path, amount(dir.Files, dir.Stored))
 }
 
 func listTrash(w io.Writer, batches []trash.Batch) error {
@@ -100,7 +112,7 @@ func putBack(c *cli.Context, r *repo.Repo, at time.Time) error {
 		} else if err != nil {
 			return fmt.Errorf("%w; what has not come back is still in the trash", err)
 		}
-		fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), printable(b.Name))
+		fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), printable(strings.Join(b.Sources(), " and ")))
 		if more := r.Trash.StillRemoved(target.Path); more > 0 {
 			fmt.Fprintf(c.App.Writer, "The trash has %s more from other removals. Run this again to put back the next.\n", english.Plural(more, "file", ""))
 		}

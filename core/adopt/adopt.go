@@ -56,6 +56,9 @@ type Result struct {
 	InPlace bool
 	// SharedWith is a directory that Restore has left adopted under the same Name, or "".
 	SharedWith string
+	// Kept is the directory, such as files/x.kept, that Restore has left with the files
+	// which the agent's cleanup removed, or "".
+	Kept string
 	// Diverged are the paths of versions that were kept beside another.
 	Diverged []string
 	// Incomplete are the files that Restore has written without some of their images.

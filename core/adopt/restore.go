@@ -15,6 +15,7 @@ import (
 	"agentfs/core/adopt/internal/merge"
 	"agentfs/core/internal/staging"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // restoration is the copy of one directory out of its store.
@@ -273,6 +274,9 @@ func (r *restoration) finish(ctx context.Context) (Result, error) {
 	}
 	defer plain.Close()
 	result := Result{Name: r.Name}
+	if kept := trash.KeptPath("files/" + r.Name); exists(filepath.Join(r.storeDir, ".agentfs", kept)) {
+		result.Kept = kept
+	}
 	if r.Dirs != nil { // an adopt --delete had not finished
 		result.Diverged, err = r.emptyAside(ctx, func(all *merge.Listing) *merge.Job { return merge.NewJob(all, plain) })
 		if err != nil {

@@ -174,14 +174,6 @@ func (n *Node) Rmdir(ctx context.Context, name string, removal *trash.Removal) e
 	})
 }
 
-// Unlink removes a name, to the trash if that takes the file. Open files keep their content, blobs included.
-func (n *Node) Unlink(ctx context.Context, name string, removal *trash.Removal) error {
-	return n.changeName(ctx, name, func(l *store.Location) error {
-		full := path.Join(n.Path(), name)
-		return n.tree.discard(l, full, removal, n.tree.isHistory(full))
-	})
-}
-
 // changeName runs change on a name in the directory, under the store's shared lock and the lock on names.
 func (n *Node) changeName(ctx context.Context, name string, change func(*store.Location) error) error {
 	return n.tree.pinned(ctx, func() error {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"agentfs/core/agents"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
 	"agentfs/core/trash"
@@ -24,8 +25,10 @@ func topOf(name string) string {
 	return top
 }
 
-// isHistory reports whether a path is in an adopted or imported directory.
-func (t *Tree) isHistory(name string) bool { return t.store.HasOrigin(topOf(name)) }
+// isHistory reports whether a path is in an adopted, imported or kept directory.
+func (t *Tree) isHistory(name string) bool {
+	return t.store.HasOrigin(topOf(name)) || strings.HasSuffix(topOf(name), agents.KeptSuffix)
+}
 
 // worthKeeping reports whether a name is the last of a file that the trash takes.
 // That is a transcript or, with anyFile, any file or link.

@@ -93,9 +93,12 @@ func (t *Trash) Choose(target Target) (Batch, error) {
 		return Batch{}, err
 	}
 	b := newest(batches, target)
+	if InFiles(target.Path) && target.At.IsZero() {
+		b, err = t.withKept(b, target.Path)
+	}
 	switch {
-	case len(b.Files) > 0:
-		return b, nil
+	case len(b.Files) > 0 || err != nil:
+		return b, err
 	case target.At.IsZero():
 		return b, store.Errorf(syscall.ENOENT, "the trash has nothing of %s", target.Path)
 	}

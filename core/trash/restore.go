@@ -43,9 +43,12 @@ func (t *Trash) Restore(ctx context.Context, b Batch, name string, overwrite boo
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.Path, err)
 		}
+		t.pruneKept(f.Source)
 	}
 	return nil
 }
+
+func isDir(stamp store.Stamp) bool { return stamp.Mode&syscall.S_IFMT == syscall.S_IFDIR }
 
 func (t *Trash) checkNames(files []File, overwrite bool) error {
 	var taken []string
@@ -59,7 +62,7 @@ func (t *Trash) checkNames(files []File, overwrite bool) error {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return fmt.Errorf("%s: %w", f.Path, err)
-		case now.Mode&syscall.S_IFMT == syscall.S_IFDIR:
+		case isDir(now):
 			return store.Errorf(syscall.EISDIR, "%s is a directory now: move it away first", f.Path)
 		case !overwrite:
 			taken = append(taken, f.Path)

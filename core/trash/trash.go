@@ -11,7 +11,7 @@
 //	.agentfs/trash/<time>/sessions/<id>/.agentfs-origin    a link whose text is the session's stored name
 //
 // A "path" in this package is one in a mount, such as sessions/demo/session.jsonl.
-// The package may import store, blobstore and transcript. The engines import it.
+// The package may import store, blobstore, transcript, timestamp and agents. The engines import it.
 package trash
 
 import (
