@@ -4,14 +4,11 @@ import (
 	"context"
 	"io"
 	"maps"
-	"os"
 	"path"
-	"syscall"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
-	"agentfs/core/transcript"
 )
 
 // Usage returns the disk that the files below a directory of the tree take,
@@ -33,26 +30,27 @@ func Usage(st *store.Store, dir string) (int64, error) {
 	return disk, err
 }
 
-// CompressionSaving returns by how many bytes compression has made a transcript
-// of the tree smaller.
-func CompressionSaving(ctx context.Context, t transcript.Transcript) (saving int64, err error) {
-	if file, ok := t.(fileTranscript); ok {
-		err = file.inspect(ctx, func(_ *File, j *journal.Journal) error {
-			saving = j.CompressionSaving()
-			return nil
-		})
+// CompressionSaving returns by how many bytes compression has made a file smaller.
+// name is in the state directory.
+func (t *Tree) CompressionSaving(ctx context.Context, name string) (saving int64, _ error) {
+	f, err := t.OpenStoredFile(ctx, name)
+	if err != nil {
+		return 0, err
 	}
+	defer f.Close()
+	err = f.with(ctx, store.Shared, func(j *journal.Journal) error {
+		if j != nil {
+			saving = j.CompressionSaving()
+		}
+		return nil
+	})
 	return saving, err
 }
 
-// StoredText reads the text of a transcript of the tree as it is now, whatever its
-// mode, without its blobs and its holes. It passes over what is damaged.
-func StoredText(ctx context.Context, t transcript.Transcript) (io.ReadCloser, error) {
-	file, ok := t.(fileTranscript)
-	if !ok {
-		return nil, store.Errorf(syscall.EINVAL, "it is not a file of the tree")
-	}
-	f, err := file.node.openNamed(ctx, os.O_RDONLY)
+// StoredText reads the text of a file as it is now, whatever its mode, without its blobs
+// and its holes. It passes over what is damaged. name is in the state directory.
+func (t *Tree) StoredText(ctx context.Context, name string) (io.ReadCloser, error) {
+	f, err := t.OpenStoredFile(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -56,14 +56,6 @@ func blobsDirOf(e transcript.Entry) string {
 	return repo.FileBlobsDir
 }
 
-func walkFiles(ctx context.Context, r *repo.Repo, visit func(transcript.Entry) error) error {
-	tree, err := r.Files()
-	if err != nil {
-		return err
-	}
-	return tree.Walk(ctx, visit)
-}
-
 // walkTrash visits the regular files of some batches. An Entry's Path is the one that it had.
 func walkTrash(ctx context.Context, r *repo.Repo, batches []trash.Batch, visit func(transcript.Entry) error) error {
 	for _, b := range batches {

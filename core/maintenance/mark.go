@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/files"
 	"agentfs/core/repo"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
@@ -48,7 +47,11 @@ func (m *marker) mark(ctx context.Context, r *repo.Repo) error {
 		return err
 	}
 	visit := func(e transcript.Entry) error { return stopAt(r.Store, e.StoredPath, m.markFileBlobs(ctx, e)) }
-	if err := walkFiles(ctx, r, visit); err != nil {
+	tree, err := r.Files()
+	if err != nil {
+		return err
+	}
+	if err := tree.Walk(ctx, visit); err != nil {
 		return err
 	}
 	batches, err := r.Trash.List()
@@ -90,15 +93,16 @@ func (m *marker) markFileBlobs(ctx context.Context, e transcript.Entry) error {
 // markCopies looks in files/ for sessions that were saved there in their stored
 // form. That tree is any program's to fill, with unreadable files and half
 // written archives too, so here those are no reason to stop.
-func (m *marker) markCopies(ctx context.Context, r *repo.Repo) {
-	_ = walkFiles(ctx, r, func(e transcript.Entry) error {
-		if text, err := files.StoredText(ctx, e.Transcript); err == nil {
+func (m *marker) markCopies(ctx context.Context, r *repo.Repo) error {
+	tree, err := r.Files()
+	if err != nil {
+		return err
+	}
+	return tree.Walk(ctx, func(e transcript.Entry) error {
+		if text, err := tree.StoredText(ctx, strings.TrimPrefix(e.StoredPath, stateDir+"/")); err == nil {
 			defer text.Close()
-			if m.search(text) == nil {
-				return nil
-			}
+			_ = m.search(text)
 		}
-		_ = m.searchFile(r.Store, e.StoredPath)
 		return nil
 	})
 }
@@ -172,7 +176,7 @@ func (m *marker) searchFile(st *store.Store, stored string) error {
 	settled := stamp.IfSettled()
 	// Up to that size only: a fast writer must not keep the search going.
 	err = m.search(io.NewSectionReader(f, 0, stamp.Size))
-	if err == nil && !store.Within(stored, filesDir) && !store.Within(stored, unlinkedDir) { // markFileBlobs has those
+	if err == nil {
 		m.read[stored] = settled
 	}
 	return err

@@ -2,6 +2,7 @@ package maintenance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -73,10 +74,9 @@ func PlanSweep(ctx context.Context, r *repo.Repo, blobAge, trashAge time.Duratio
 			s.marker.doomed[path.Join(trashDir, b.Name)] = true
 		}
 	}
-	if err := s.marker.mark(ctx, r); err != nil {
+	if err := errors.Join(s.marker.mark(ctx, r), s.marker.markCopies(ctx, r)); err != nil {
 		return nil, err
 	}
-	s.marker.markCopies(ctx, r)
 	s.Aside = slices.Sorted(maps.Keys(s.marker.aside))
 	for _, blob := range blobs {
 		if !s.marker.referenced[blob.Path] {

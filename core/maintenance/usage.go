@@ -111,9 +111,13 @@ func Measure(ctx context.Context, r *repo.Repo) (Usage, error) {
 	if err != nil {
 		return u, err
 	}
+	tree, err := r.Files()
+	if err != nil {
+		return u, err
+	}
 	engines, sessions, directories := tallies{}, tallies{}, tallies{} // engines is by the directory of blobs
 	add := func(e transcript.Entry, part *tally) {
-		file, err := measureFile(ctx, e)
+		file, err := measureFile(ctx, tree, e)
 		if isGone(err) {
 			return
 		} else if err != nil {
@@ -130,7 +134,7 @@ func Measure(ctx context.Context, r *repo.Repo) (Usage, error) {
 		return u, err
 	}
 	seen := map[uint64]bool{} // a file with several names counts once
-	err = walkFiles(ctx, r, func(e transcript.Entry) error {
+	err = tree.Walk(ctx, func(e transcript.Entry) error {
 		top, _, isBelow := strings.Cut(strings.TrimPrefix(e.Path, "files/"), "/")
 		if !isBelow {
 			top = "."
@@ -167,12 +171,14 @@ func Measure(ctx context.Context, r *repo.Repo) (Usage, error) {
 	return u, err
 }
 
-func measureFile(ctx context.Context, e transcript.Entry) (tally, error) {
+func measureFile(ctx context.Context, tree *files.Tree, e transcript.Entry) (tally, error) {
 	file := tally{presented: e.Stamp.Size, stored: e.Stamp.Size}
 	if e.Transcript == nil || e.Err != nil {
 		return file, e.Err
 	}
-	file.compression, _ = files.CompressionSaving(ctx, e.Transcript) // Blobs meets the same error
+	if trash.InFiles(e.Path) {
+		file.compression, _ = tree.CompressionSaving(ctx, e.Path) // Blobs meets the same error
+	}
 	presented, err := e.Transcript.Describe(ctx)
 	file.presented = presented.Size
 	if err == nil {
