@@ -12,6 +12,7 @@ import (
 func TestDamageDoesNotReachTheBackup(t *testing.T) {
 	for name, damage := range map[string]string{
 		"a flipped byte":   `printf '\001' | dd of=$f bs=1 seek=$(($(stat -c %s $f) / 2)) conv=notrunc status=none`,
+		"a flipped bit":    `python3 -c 'import sys; f = open(sys.argv[1], "r+b"); f.seek(f.read().index(b":500}") + 1); f.write(b"7")' $f`,
 		"a zeroed start":   `dd if=/dev/zero of=$f bs=512 count=1 conv=notrunc status=none`,
 		"an emptied file":  `: > $f`,
 		"a shortened file": `truncate -s -1001 $f`,

@@ -45,7 +45,7 @@ func backupCommand() *cli.Command {
 			if errors.Is(err, backup.ErrInUse) {
 				return fmt.Errorf("%w; to overwrite it, add --force", err)
 			} else if errors.Is(err, backup.ErrLoss) {
-				return fmt.Errorf("%w; nothing was changed. If you removed them on purpose, add --force", err)
+				return fmt.Errorf("%w; nothing was copied. If you removed them on purpose, add --force", err)
 			} else if err != nil {
 				return err
 			}

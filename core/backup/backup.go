@@ -27,7 +27,7 @@ import (
 
 // Options adjust Run.
 type Options struct {
-	// Force overrides ErrInUse and ErrLoss.
+	// Force overrides ErrInUse and ErrLoss, and accepts changes that may be damage or edits.
 	Force bool
 	// Progress, if set, is told how many bytes of how many are done.
 	Progress func(done, total int64)
@@ -84,9 +84,6 @@ func Run(ctx context.Context, from *repo.Repo, dir string, opts Options) (Report
 }
 
 func (r *run) update() error {
-	if err := r.checkLoss(); err != nil {
-		return err
-	}
 	if err := r.followMoves(); err != nil {
 		return err
 	}
@@ -98,22 +95,28 @@ func (r *run) update() error {
 	for _, f := range old {
 		r.old[f.StoredPath] = f
 	}
+	files, err := list(r.ctx, r.from, r.places)
+	if err != nil {
+		return err
+	}
+	if err := r.checkLoss(old, files); err != nil {
+		return err
+	}
 	if err := r.copyBlobs(); err != nil {
 		return err
 	}
 	// A rename can take a file past one listing, or from its name before it is copied.
 	seen := map[string]bool{}
 	for pass := 1; pass <= maxPasses; pass++ {
-		files, err := list(r.ctx, r.from, r.places)
-		if err != nil {
-			return err
-		}
 		vanished, err := r.copyUnseen(files, seen)
 		if err != nil {
 			return err
 		}
 		if pass > 1 && !vanished {
 			return errors.Join(r.trashMissing(old, seen), r.copyDirAttrs(files))
+		}
+		if files, err = list(r.ctx, r.from, r.places); err != nil {
+			return err
 		}
 	}
 	return nil // nothing counts as removed until the next run

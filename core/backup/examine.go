@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -118,13 +119,40 @@ func (r *run) checkText(f file, staged, old io.ReaderAt) error {
 	if now := damagedLines(staged); path.Ext(f.Path) == ".jsonl" && len(now) > len(damagedLines(old)) {
 		return fmt.Errorf("line %d is damaged: %s", now[0].Line, now[0].Detail)
 	}
-	if !r.Force && trash.StartsWith(old, staged) {
-		return errors.New("it has lost its end, and the store's trash does not have that (--force accepts this)")
+	switch changed := changedBytes(staged, old, f.isSession()); {
+	case r.Force || changed > 1:
+		return nil
+	case changed == 1:
+		return errors.New("one byte has changed, as by a failing disk (--force accepts this)")
 	}
-	return nil
+	return errors.New("it has lost its end (--force accepts this)")
 }
 
+// changedBytes counts, up to 2, the offsets at which both texts have a byte and differ.
+// Any change in a session's title or header counts as 2, since a move rewrites those.
+func changedBytes(a, b io.ReaderAt, isSession bool) (changed int) {
+	readerA, readerB := bufio.NewReader(whole(a)), bufio.NewReader(whole(b))
+	for line := 1; changed < 2; {
+		x, errA := readerA.ReadByte()
+		y, errB := readerB.ReadByte()
+		if errors.Is(errA, io.EOF) || errors.Is(errB, io.EOF) {
+			break
+		}
+		if errA != nil || errB != nil || x != y && isSession && line <= 2 {
+			return 2
+		}
+		if x != y {
+			changed++
+		} else if x == '\n' {
+			line++
+		}
+	}
+	return changed
+}
+
+func whole(text io.ReaderAt) io.Reader { return io.NewSectionReader(text, 0, math.MaxInt64) }
+
 func damagedLines(text io.ReaderAt) []transcript.Fault {
-	faults, _ := sessions.CheckLines(io.NewSectionReader(text, 0, math.MaxInt64), noBlobLacks)
+	faults, _ := sessions.CheckLines(whole(text), noBlobLacks)
 	return slices.DeleteFunc(faults, func(f transcript.Fault) bool { return f.Kind != transcript.DamagedLine })
 }

@@ -96,21 +96,13 @@ var ErrLoss = errors.New("they are not in its trash either")
 
 // checkLoss refuses a run that would move most of the backup's conversations to its
 // trash. It does not count those that were moved, renamed or removed through a mount.
-func (r *run) checkLoss() error {
+func (r *run) checkLoss(before, now []file) error {
 	batches, _ := r.from.Trash.List() // what it cannot read explains nothing
 	r.trashedAt = map[string]time.Time{}
 	for _, b := range batches {
 		for _, f := range b.Files {
 			r.trashedAt[f.Path] = b.Time
 		}
-	}
-	if r.Force {
-		return nil
-	}
-	now, err := list(r.ctx, r.from, places{})
-	before, beforeErr := list(r.ctx, r.to, places{})
-	if err := errors.Join(err, beforeErr); err != nil {
-		return err
 	}
 	type content struct{ size, modified int64 }
 	names, contents := map[string]int{}, map[content]bool{}
@@ -131,7 +123,7 @@ func (r *run) checkLoss() error {
 			lost++
 		}
 	}
-	if 2*lost > total {
+	if 2*lost > total && !r.Force {
 		return fmt.Errorf("the store has lost %d of the backup's %d conversations, and %w", lost, total, ErrLoss)
 	}
 	return nil
