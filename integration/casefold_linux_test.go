@@ -120,7 +120,7 @@ func TestNamesThatDifferOnlyInCase(t *testing.T) {
 		start := "cd " + dir + "; "
 		m.Sh(start + `echo 1 > Plan.md; echo 2 > Plan.jsonl; echo 3 > other.md`)
 		for _, write := range []string{`echo x > plan.md`, `echo x >> PLAN.jsonl`, `mv other.md plan.md`, `cp other.md plan.jsonl`} {
-			assert.Contains(t, m.ShFails(start+write), "File exists")
+			assert.Contains(t, m.ShFails(start+write), "Operation not permitted")
 		}
 		assert.Contains(t, m.ShFails(start+`cat plan.md`), "No such file")
 		assert.Contains(t, m.ShFails(start+`rm plan.md`), "No such file")

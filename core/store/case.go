@@ -53,11 +53,11 @@ func (d *Dir) sortedNames(dir string) []string {
 	return listed.names
 }
 
-// CheckCase fails with EEXIST if writing to name would overwrite a file whose name
-// differs only in case.
+// CheckCase fails with EPERM if writing to name would overwrite a file whose name
+// differs only in case. EEXIST would mislead mv, since a lookup finds no such name.
 func (d *Dir) CheckCase(name string) error {
 	if stored := d.Spelling(name); stored != name {
-		return Errorf(syscall.EEXIST, "the store's disk ignores case, so it cannot hold %q beside %q", path.Base(name), path.Base(stored))
+		return Errorf(syscall.EPERM, "the store's disk ignores case, so it cannot hold %q beside %q", path.Base(name), path.Base(stored))
 	}
 	return nil
 }
