@@ -91,13 +91,11 @@ func renderProgress() (_ history.Progress, end func()) {
 	}, meter.end
 }
 
-// warnIncomplete names the conversations that could not be read whole, and reports whether there are any.
-func warnIncomplete(c *cli.Context, conversations ...*history.Conversation) (some bool) {
+// warnIncomplete names the conversations that could not be read whole.
+func warnIncomplete(c *cli.Context, conversations ...*history.Conversation) {
 	for _, conversation := range conversations {
 		if cause := conversation.Incomplete(); cause != "" {
 			fmt.Fprintf(c.App.ErrWriter, "agentfs: cannot read all of %s: %s\n", printable(conversation.Transcript), printable(cause))
-			some = true
 		}
 	}
-	return some
 }

@@ -60,9 +60,7 @@ func show(c *cli.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot show %s: %w", printable(found.Transcript), err)
 	}
-	if warnIncomplete(c, found) {
-		return errReported
-	}
+	warnIncomplete(c, found)
 	return nil
 }
 

@@ -3,14 +3,13 @@ package history
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"path"
 	"strings"
+	"unicode/utf8"
 
 	"agentfs/core/files"
-	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
@@ -19,8 +18,8 @@ import (
 // reads it from the store, so the cache has no copy.
 type attachment struct {
 	path, storedPath string // as in transcript.Entry
-	stamp            store.Stamp
-	settled          bool
+	size             int64
+	state            uint64 // as in source
 }
 
 // chunkOverlap is how far a chunk of an attachment reaches into the next, so that a
@@ -33,7 +32,7 @@ func (t *Tree) noteAttachment(e transcript.Entry) {
 	if e.Err != nil || files.IsTranscriptName(name) || strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".meta.json") {
 		return
 	}
-	t.attachments = append(t.attachments, attachment{e.Path, e.StoredPath, e.Stamp, e.Stamp.Settled()})
+	t.attachments = append(t.attachments, attachment{e.Path, e.StoredPath, e.Stamp.Size, source{}.withStamp(e.Stamp).state})
 }
 
 // ownDir returns the directory in which a transcript's agent keeps its other files.
@@ -65,7 +64,7 @@ func attach(texts []*Text, attachments []attachment) {
 		for dir := path.Dir(a.path); owner == nil && dir != "."; dir = path.Dir(dir) {
 			owner = owners[dir]
 		}
-		for index := 0; owner != nil && int64(index)*chunkSize < a.stamp.Size; index++ {
+		for index := 0; owner != nil && int64(index)*chunkSize < a.size; index++ {
 			owner.Chunks = append(owner.Chunks, a.chunk(index))
 		}
 	}
@@ -73,14 +72,14 @@ func attach(texts []*Text, attachments []attachment) {
 
 func (a *attachment) chunk(index int) Chunk {
 	c := Chunk{index: index, attachment: a}
-	c.Size[Full] = int(min(a.stamp.Size-int64(index)*chunkSize, chunkSize+chunkOverlap))
-	if a.settled {
-		c.ID = keyOf(fmt.Sprint(a.path, a.stamp, index))
+	c.Size[Full] = int(min(a.size-int64(index)*chunkSize, chunkSize+chunkOverlap))
+	if a.state != 0 {
+		c.ID = a.state + uint64(index)
 	}
 	return c
 }
 
-// read returns no text for a chunk that cannot be read, or is binary: one with a NUL, as for grep.
+// read returns no text for a binary chunk, such as one of an image.
 func (a *attachment) read(t *Tree, index int) Content {
 	text := make([]byte, a.chunk(index).Size[Full])
 	f, err := t.repo.Store.Root().Open(a.storedPath)
@@ -92,10 +91,11 @@ func (a *attachment) read(t *Tree, index int) Content {
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) {
 		t.log.Warn("cannot search all of a file", "path", a.path, "cause", err)
 	}
-	if bytes.IndexByte(text[:n], 0) >= 0 {
-		return Content{}
+	text = text[:n]
+	if bytes.IndexByte(text, 0) >= 0 && !utf8.Valid(text) {
+		text = nil
 	}
 	var out output
 	out.write(ToolRole, "", "")
-	return Content{Text: text[:n], runs: out.runs}
+	return Content{Text: text, Short: err != nil, runs: out.runs}
 }

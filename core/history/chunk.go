@@ -133,7 +133,7 @@ const maxAttempts = 8
 
 func (p *Page) facts(ctx context.Context) (chunkFacts, error) {
 	for range maxAttempts {
-		body, err := p.update(ctx, p.conversation(), nil)
+		body, err := p.update(ctx, p.Conversation(), nil)
 		if err != nil {
 			return chunkFacts{}, err
 		}

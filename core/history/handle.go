@@ -35,7 +35,7 @@ type Handle struct {
 
 // Open opens a view of the page.
 func (p *Page) Open(ctx context.Context, view View) (*Handle, error) {
-	f, err := p.conversation().source.open(ctx)
+	f, err := p.Conversation().source.open(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ type names struct {
 func lastTurn(entries []Entry) time.Time {
 	last := time.Unix(0, 0)
 	for _, e := range entries {
-		if c := e.Page.conversation(); c != nil && c.LastTurn.After(last) {
+		if c := e.Page.Conversation(); c != nil && c.LastTurn.After(last) {
 			last = c.LastTurn
 		}
 	}
@@ -69,7 +69,7 @@ func (t *Tree) Find(ctx context.Context, name string) (Entry, error) {
 		}
 		if e.Page != nil {
 			c, err := t.recheck(ctx, e.Page)
-			if err != nil || c.Path == name && (exact || c == e.Page.conversation()) {
+			if err != nil || c.Path == name && (exact || c == e.Page.Conversation()) {
 				return e, err
 			}
 		}
@@ -81,7 +81,7 @@ func (t *Tree) Find(ctx context.Context, name string) (Entry, error) {
 func (t *Tree) Conversations(ctx context.Context) (all []*Conversation, err error) {
 	err = t.withNames(ctx, true, func() {
 		for _, p := range t.names.pages {
-			all = append(all, p.conversation())
+			all = append(all, p.Conversation())
 		}
 	})
 	slices.SortFunc(all, func(a, b *Conversation) int {
@@ -177,7 +177,7 @@ func lonePage(ctx context.Context, src source) (_ *Page, err error) {
 	}
 	t.pages = map[uint64]*Page{p.key: p}
 	t.arrangeIfStale(ctx)
-	if p.conversation() == nil {
+	if p.Conversation() == nil {
 		return nil, fmt.Errorf("%s is no conversation of %s", src.path, strings.Join(agents.Names(), ", "))
 	}
 	return p, nil

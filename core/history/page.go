@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -123,19 +122,14 @@ func (s snapshot) info() Info {
 	return info
 }
 
-// conversation returns nil if there is no page, or the file is no conversation.
-func (p *Page) conversation() *Conversation {
+// Conversation returns what the page shows, as of the tree's last listing. It returns nil
+// if the page is nil, or its file is no conversation.
+func (p *Page) Conversation() *Conversation {
 	if p == nil {
 		return nil
 	}
 	return p.placed.Load()
 }
-
-// Conversation returns what the page shows, as of the tree's last listing. For a nil page it returns nil.
-func (p *Page) Conversation() *Conversation { return p.conversation() }
-
-// Transcript returns the path in a mount of the page's transcript. It outlasts a new title.
-func (p *Page) Transcript() string { return p.conversation().Transcript }
 
 // Stat describes a view. It renders what was added since the last call.
 func (p *Page) Stat(ctx context.Context, view View) (Info, error) {
@@ -151,7 +145,7 @@ func (p *Page) Stat(ctx context.Context, view View) (Info, error) {
 
 // CachedStat is Stat as of the tree's last listing, if that needs no rendering. It reads nothing.
 func (p *Page) CachedStat(view View) (_ Info, ok bool) {
-	c, body := p.conversation(), p.body.Load()
+	c, body := p.Conversation(), p.body.Load()
 	if !body.describes(c) {
 		return Info{}, false
 	}
@@ -212,9 +206,6 @@ func (p *Page) update(ctx context.Context, c *Conversation, held *openSource) (*
 	return body, err
 }
 
-// outputs are renderers' buffers, which would otherwise grow anew for each page.
-var outputs = sync.Pool{New: func() any { return new([]byte) }}
-
 // render goes on from old if it can. If it is interrupted, it returns what it has with the error.
 func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *layout, keepIn *cache.Cache) (*layout, error) {
 	if old == nil || old.Setting != c.setting.hash() {
@@ -254,14 +245,7 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 	if grew && size-old.Origin.Version.TextSize < smallChunkSize && c.setting.format.Normalize == nil && !old.Partial {
 		limit = smallChunkSize
 	}
-	r, out := newRenderer(c.setting, from), outputs.Get().(*[]byte)
-	r.out[Full].text = (*out)[:0]
-	defer func() {
-		*out = r.out[Full].text
-		if cap(*out) <= 2*chunkSize {
-			outputs.Put(out)
-		}
-	}()
+	r := newRenderer(c.setting, from)
 	err = c.renderParts(ctx, r, text, size, func(text io.ReaderAt, size int64) error {
 		return body.extend(ctx, r, text, size, limit, func(parts ...[]byte) cache.Blob { return keepIn.Put(p.key, parts...) })
 	})

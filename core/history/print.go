@@ -22,7 +22,7 @@ func (p *Page) Print(ctx context.Context, w io.Writer, view View, lastPrompts in
 	text := io.NewSectionReader(transcript.ReaderAt(ctx, h.Pread), 0, math.MaxInt64)
 	if lastPrompts > 0 {
 		heading := "## User"
-		if p.conversation().setting.subagent {
+		if p.Conversation().setting.subagent {
 			heading = "## Task"
 		}
 		prompts, err := linesStartingWith(io.NewSectionReader(text, 0, math.MaxInt64), heading)

@@ -82,19 +82,17 @@ func (t *Tree) takeUnsaved() (keys map[uint64]bool) {
 	return keys
 }
 
+// save writes the records that have changed.
 func (t *Tree) save() {
 	t.unsaved.saving.Lock()
 	defer t.unsaved.saving.Unlock()
-	if keys := t.takeUnsaved(); len(keys) > 0 {
-		t.mu.Lock()
-		records := t.records(keys)
-		t.mu.Unlock()
-		t.cache.Save(records)
-	}
+	t.cache.Save(t.records(t.takeUnsaved()))
 }
 
-// records has nil for a page that has gone. The caller holds mu.
+// records has nil for a page that has gone.
 func (t *Tree) records(keys map[uint64]bool) map[uint64][]byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	records := map[uint64][]byte{}
 	for key := range keys {
 		if p := t.pages[key]; p == nil {
@@ -122,29 +120,13 @@ func encode[T record | position | chunkFacts](value T) []byte {
 	return out.Bytes()
 }
 
-// sweep deletes text that a killed process has left in the cache without a record. Text
-// that is less than an hour old may be a running process's.
-func (t *Tree) sweep(ctx context.Context) {
-	live := map[uint64]bool{}
-	err := t.withNames(ctx, false, func() {
-		for _, p := range t.pages {
-			for b := range p.body.Load().blobs {
-				live[b.ID] = true
-			}
-		}
-	})
-	if err == nil {
-		_ = t.cache.Sweep(func(id uint64) bool { return live[id] }, time.Now().Add(-time.Hour)) // the next sweep tries again
-	}
-}
-
 // Close writes what the cache still lacks.
 func (t *Tree) Close() { t.save() }
 
 // ClearCache deletes all that is cached of a store, by any version of agentfs. A running
 // mount renders again what it needs.
 func ClearCache(storeDir string) error {
-	return cache.New(CacheDir(storeDir), storeDir, cacheVersion).Purge(nil, func(uint64) bool { return false })
+	return cache.New(CacheDir(storeDir), storeDir, cacheVersion).Purge(nil, nil)
 }
 
 // Purge removes from the cache's files all text that is no longer in a transcript. It
@@ -154,12 +136,13 @@ func (t *Tree) Purge(ctx context.Context) error {
 	defer t.unsaved.saving.Unlock()
 	records, live := map[uint64][]byte{}, map[uint64]bool{}
 	if !t.cache.Exists() {
-		return t.cache.Purge(nil, func(uint64) bool { return false })
+		return t.cache.Purge(nil, nil)
 	}
 	// If the transcripts cannot be listed, nothing stays.
 	_ = t.withNames(ctx, true, func() {
 		for key, p := range t.pages {
-			if body := p.body.Load(); body != nil && (p.conversation() == nil || !body.describes(p.conversation()) || !body.Origin.current(p.source)) {
+			c, body := p.Conversation(), p.body.Load()
+			if c == nil || !body.describes(c) || !body.Origin.current(p.source) {
 				p.body.Store(nil)
 			}
 			if p.summary.Origin.current(p.source) {
@@ -171,5 +154,5 @@ func (t *Tree) Purge(ctx context.Context) error {
 		}
 	})
 	t.takeUnsaved()
-	return t.cache.Purge(records, func(id uint64) bool { return live[id] })
+	return t.cache.Purge(records, live)
 }

@@ -45,9 +45,6 @@ func (t *Tree) Parallel(ctx context.Context, n int, do func(i int) error) error 
 // Progress is told how many bytes of transcripts have been read, and how many will be.
 type Progress func(done, total int64)
 
-// sweepAfter is how many bytes of transcripts make a rendering large enough to tidy the cache after it.
-const sweepAfter = 64 << 20
-
 // Render brings the conversations' pages up to date. It fails only if it is interrupted:
 // see Conversation.Incomplete for one that cannot be read. progress may be nil.
 func (t *Tree) Render(ctx context.Context, all []*Conversation, progress Progress) error {
@@ -60,9 +57,6 @@ func (t *Tree) Render(ctx context.Context, all []*Conversation, progress Progres
 	}
 	// The largest go first, so that the workers end together.
 	slices.SortFunc(stale, func(a, b *Conversation) int { return cmp.Compare(b.Size, a.Size) })
-	if total > sweepAfter {
-		defer t.sweep(ctx)
-	}
 	var mu sync.Mutex
 	return t.Parallel(ctx, len(stale), func(i int) error {
 		err := stale[i].render(ctx)
@@ -156,6 +150,9 @@ func (x *Text) Reload(ctx context.Context) error {
 // Content is one view of a Chunk.
 type Content struct {
 	Text []byte
+	// Short says that an attachment could not be read to the chunk's end.
+	Short bool
+
 	runs []byte
 }
 
@@ -166,7 +163,7 @@ func (x *Text) Read(c Chunk, view View, buf *cache.Buffer) (_ Content, ok bool) 
 		return c.attachment.read(x.Page.tree, c.index), true
 	}
 	text, runs, ok := x.body.Chunks[c.index].read(x.Page.tree.cache, view, buf)
-	return Content{text, runs}, ok
+	return Content{Text: text, runs: runs}, ok
 }
 
 // Run is a stretch of a Content's Text that has one role.

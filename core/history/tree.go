@@ -155,7 +155,7 @@ func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
 // setSource reports whether the summary must be looked at again.
 func (p *Page) setSource(src source) bool {
 	if src.stamp != p.source.stamp || src.state != p.source.state || src.storedPath != p.source.storedPath {
-		if c := p.conversation(); c != nil {
+		if c := p.Conversation(); c != nil {
 			p.placed.Store(c.withSource(src))
 		}
 		p.tree.stale = p.tree.stale || p.related
@@ -199,7 +199,7 @@ func (p *Page) setSummary(now summary) (stale bool) {
 	if p.related || now.Sidecar != nil || now.Agent != old.Agent || now.Facts != old.Facts || now.Title != old.Title || now.TitleRank != old.TitleRank || now.Problem != old.Problem {
 		return true
 	}
-	if c := p.conversation(); c != nil {
+	if c := p.Conversation(); c != nil {
 		if last := cmp.Or(now.LastTurn, c.Modified).UTC(); !last.Equal(c.LastTurn) {
 			later := *c
 			later.LastTurn = last
@@ -212,7 +212,7 @@ func (p *Page) setSummary(now summary) (stale bool) {
 // recheck returns a page's conversation after a look at its own file only, so that
 // ls -l does not look at every file for each.
 func (t *Tree) recheck(ctx context.Context, p *Page) (*Conversation, error) {
-	c := p.conversation()
+	c := p.Conversation()
 	stamp, err := c.source.stat(c.source)
 	if err != nil { // moved or removed
 		gone := c.source
@@ -230,5 +230,5 @@ func (t *Tree) recheck(ctx context.Context, p *Page) (*Conversation, error) {
 		err = t.summarize(ctx, []*Page{p})
 	}
 	t.arrangeIfStale(ctx)
-	return p.conversation(), err
+	return p.Conversation(), err
 }

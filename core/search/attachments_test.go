@@ -14,7 +14,8 @@ func TestExcerptsGiveTheirLineInAnyChunk(t *testing.T) {
 	f.add("s", said("user", "alpha")+said("toolResult", filler)+said("assistant", "x\nbravo"))
 	log := filler[:len(filler)-3] + "charlie\n" + filler + "\x1b[1mdelta\xff\n"
 	f.put("s/tool-results/a.txt", log)
-	f.put("s/image.png", "echo\x00")
+	f.put("s/image.png", "\x89echo\x00")
+	f.put("s/print0.log", "foxtrot\x00golf\x00")
 	f.put("other/a.txt", "echo")
 	for word, text := range map[string]string{"alpha": f.page("s"), "bravo": f.page("s"), "charlie": log, "delta": log} {
 		matches := f.results(words(word)).Matches
@@ -25,7 +26,7 @@ func TestExcerptsGiveTheirLineInAnyChunk(t *testing.T) {
 		assert.Equal(t, word, e.Text[e.Marks[0][0]:e.Marks[0][1]])
 		assert.Equal(t, text == log, e.File == "files/s/tool-results/a.txt", e.File)
 	}
-	assert.Equal(t, []string{"s"}, f.search(words("alpha", "delta")))
+	assert.Equal(t, []string{"s"}, f.search(words("alpha", "delta", "golf")))
 	assert.Empty(t, f.search(words("echo")), "a binary file, and one of no conversation")
 	assert.Empty(t, f.search(Query{Words: []string{"delta"}, Role: "user"}))
 }

@@ -84,7 +84,7 @@ func buildFilter(columns []column) *cache.Filter {
 	defer scratches.Put(s)
 	for n, chunks := range columns {
 		for _, c := range chunks {
-			if content, ok := c.text.Read(c.Chunk, history.Full, &s.buf); ok {
+			if content, ok := c.text.Read(c.Chunk, history.Full, &s.buf); ok && !content.Short {
 				filter.Add(n, c.ID, s.fold(content.Text))
 			}
 		}

@@ -47,7 +47,7 @@ func (d historyDir) inHistory() string {
 
 // pageIno is derived from the transcript, so that it outlasts a new title or a move.
 func (d historyDir) pageIno(page *history.Page) uint64 {
-	return deriveIno(deriveIno(0, historyName, uint64(d.view())), page.Transcript(), 1)
+	return deriveIno(deriveIno(0, historyName, uint64(d.view())), page.Conversation().Transcript, 1)
 }
 
 func (d historyDir) modified(ctx context.Context) (time.Time, error) {

@@ -21,7 +21,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
@@ -166,34 +165,23 @@ func (c *Cache) readAt(id uint64, p []byte, offset int) error {
 // Remove deletes a blob.
 func (c *Cache) Remove(b Blob) {
 	if c != nil {
-		_ = os.Remove(c.file(b.ID)) // Sweep tries again
+		_ = os.Remove(c.file(b.ID)) // Purge tries again
 	}
-}
-
-// Sweep deletes the files of text that are not live, and were written before a time.
-func (c *Cache) Sweep(live func(id uint64) bool, before time.Time) error {
-	if c == nil {
-		return nil
-	}
-	return removeIn(c.textDir(), func(e fs.DirEntry) bool {
-		if id, err := strconv.ParseUint(e.Name(), 16, 64); err == nil && live(id) {
-			return false
-		}
-		info, err := e.Info()
-		return err != nil || info.ModTime().Before(before)
-	})
 }
 
 // Purge leaves nothing on the disk but the given records and the live text. It also
 // removes other versions' caches, and those of stores that have moved or gone.
-func (c *Cache) Purge(records map[uint64][]byte, live func(id uint64) bool) error {
+func (c *Cache) Purge(records map[uint64][]byte, live map[uint64]bool) error {
 	if c == nil {
 		return nil
 	}
 	own := filepath.Dir(c.dir)
 	err := errors.Join(
 		removeIn(c.dir, func(e fs.DirEntry) bool { return e.Name() != "text" }),
-		c.Sweep(live, time.Now().Add(24*time.Hour)),
+		removeIn(c.textDir(), func(e fs.DirEntry) bool {
+			id, err := strconv.ParseUint(e.Name(), 16, 64)
+			return err != nil || !live[id]
+		}),
 		removeIn(own, func(e fs.DirEntry) bool { return e.IsDir() && e.Name() != filepath.Base(c.dir) }),
 		removeIn(filepath.Dir(own), func(e fs.DirEntry) bool {
 			storeDir, _ := os.ReadFile(filepath.Join(own, "..", e.Name(), "store"))
