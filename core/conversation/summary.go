@@ -13,7 +13,7 @@ const (
 	// headLimit is how far every line is decoded in search of a first prompt.
 	headLimit = 16 << 20
 	// tailWindow is how much of a transcript's end is decoded first, in search of its last turn.
-	tailWindow = 16 << 10
+	tailWindow = 4 << 10
 	maxLeaves  = 64
 )
 
