@@ -5,9 +5,11 @@ package nodes
 
 import (
 	"context"
+	_ "embed"
 	"encoding/json"
 	"log/slog"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -79,11 +81,21 @@ func (r *Root) Close() error {
 // StoreReplaced reports whether the store's directory has been moved or removed.
 func (r *Root) StoreReplaced() bool { return r.tree.Store.Replaced() }
 
-// topNames are the names that are listed at the top of a mount. See Root.lookup.
+//go:embed mount_readme.md
+var readme []byte
+
+const readmeName = "README.md"
+
+func (t *tree) readme(context.Context) ([]byte, time.Time, error) {
+	modified, err := t.dirTime(t.Store.Root(), ".")
+	return readme, modified, err
+}
+
+// topNames are the directories that are listed at the top of a mount. See Root.lookup.
 var topNames = []string{"agent", "blobs", chatName, "files", historyName, "search", "sessions", "usage"}
 
 // TopNames returns the names at the top of a mount, unlisted ones included.
-func TopNames() []string { return append([]string{".status", ".trash"}, topNames...) }
+func TopNames() []string { return append([]string{".status", ".trash", readmeName}, topNames...) }
 
 // Getattr implements gofs.NodeGetattrer.
 func (r *Root) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
@@ -91,6 +103,7 @@ func (r *Root) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) 
 }
 
 func (*Root) list(_ context.Context, l *listing) error {
+	l.add(readmeName, fuse.S_IFREG)
 	for _, name := range topNames {
 		l.add(name, fuse.S_IFDIR)
 	}
@@ -101,6 +114,8 @@ func (r *Root) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*go
 	t := r.tree
 	var dir child
 	switch name {
+	case readmeName:
+		return r.attachItem(ctx, name, item{file: generated(t.readme), cacheable: true}, out)
 	case ".status":
 		return r.attachItem(ctx, name, item{file: generated(t.status)}, out)
 	case ".trash":
