@@ -156,13 +156,17 @@ func TestAWriterThatWaitsForALockCanBeKilled(t *testing.T) {
 	harness.UseRaceDetector(t)
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(makeParents)
-	for i, pattern := range []string{"sessions/*/*_s.jsonl", "sessions/*/*_s/a.jsonl", ".agentfs/files/s/a.jsonl"} {
+	patterns := []string{"sessions/*/*_s.jsonl", "sessions/*/*_s/a.jsonl", ".agentfs/files/s/a.jsonl"}
+	for round := range 2 * len(patterns) {
+		i, count := round/2, 1+round%2
+		pattern := patterns[i]
 		path := m.Path(transcriptPaths[i])
 		writePath(t, path, "{}\n")
-		// Two at once, since the second may wait for the first.
+		// Alone, and two at once. Those are killed together: the kernel has the second wait
+		// for the inode's lock, which in Linux 6.1 and 6.12 the first's close needs too (fuse_flush).
 		var writers []*os.Process
 		var starts []func()
-		for range 2 {
+		for range count {
 			writer := m.Command("bash", "-c", `exec 3>> "$0"; echo; read; echo '{"lost":1}' >&3`, path)
 			in, err := writer.StdinPipe()
 			require.NoError(t, err)
@@ -185,6 +189,8 @@ func TestAWriterThatWaitsForALockCanBeKilled(t *testing.T) {
 		}
 		for _, writer := range writers {
 			require.NoError(t, writer.Kill())
+		}
+		for _, writer := range writers {
 			harness.Eventually(t, "it has died", func() bool {
 				return strings.Contains(contentOf(t, fmt.Sprintf("/proc/%d/status", writer.Pid)), "zombie")
 			})

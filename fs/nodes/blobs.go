@@ -155,8 +155,8 @@ func (f *blobFile) Open(_ context.Context, flags uint32) (gofs.FileHandle, uint3
 		return nil, 0, f.errno("open", "", err)
 	}
 	if stamp, err := file.Stamp(); err != nil || stamp.Inode != f.stored {
-		_ = file.Close()
-		return nil, 0, syscall.ESTALE // the kernel looks the name up again
+		// It has been repaired since the lookup, so the node's pages and size are wrong.
+		return &blobHandle{&f.node, file}, fuse.FOPEN_DIRECT_IO, 0
 	}
 	return &blobHandle{&f.node, file}, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 }

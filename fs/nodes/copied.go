@@ -3,6 +3,7 @@ package nodes
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,8 +20,6 @@ import (
 // creation fail. So this is only for a thread that acts as a copier does: it has
 // looked for the name before opening it.
 const (
-	// lookupsOfAnOpen is the most that the kernel sends for one creation.
-	lookupsOfAnOpen = 2
 	// copiedFor is how long after its file's last change a name can be used.
 	copiedFor  = 5 * time.Second
 	keptCopies = 1024
@@ -45,8 +44,12 @@ func (n *node) copyKey(ctx context.Context, name string) copyKey {
 
 // copyState is what the thread has done with the name.
 type copyState struct {
+	// misses counts the times that it was told that the name does not exist.
 	misses int
-	made   copiedTarget // or nil
+	// revalidated says that the kernel had a node under the name at one of them. It
+	// may then ask twice for one system call.
+	revalidated bool
+	made        copiedTarget // or nil
 	// temporary says that the name is to be renamed, and shows until then.
 	temporary bool
 }
@@ -76,13 +79,19 @@ func (c *copies) set(key copyKey, state copyState) {
 }
 
 // missed notes that the thread was told that the name does not exist.
-func (c *copies) missed(key copyKey) { c.set(key, copyState{misses: c.get(key).misses + 1}) }
+func (c *copies) missed(key copyKey) {
+	state := c.get(key)
+	c.set(key, copyState{misses: state.misses + 1, revalidated: state.revalidated || key.dir.GetChild(key.name) != nil})
+}
+
+// lookedFirst reports whether the thread asked for the name more often than creating it takes.
+func (s copyState) lookedFirst() bool { return s.misses > 2 || s.misses == 2 && !s.revalidated }
 
 func (c *copies) forget(key copyKey) { c.set(key, copyState{}) }
 
 // made follows the creation of a name that is gone at once.
 func (c *copies) made(key copyKey, file copiedTarget, temporary bool) {
-	if temporary || c.get(key).misses > lookupsOfAnOpen {
+	if temporary || c.get(key).lookedFirst() {
 		c.set(key, copyState{made: file, temporary: temporary})
 	} else {
 		c.forget(key)
@@ -95,7 +104,7 @@ func (n *node) lookupCopied(ctx context.Context, name string, out *fuse.EntryOut
 	if c := n.tree.copies.get(key); c.made != nil {
 		var attr fuse.AttrOut
 		if err := c.made.describeCopied(n, &attr); err == nil && time.Since(attr.ChangeTime()) < copiedFor {
-			f := &copiedFile{node{tree: n.tree}, c, key}
+			f := &copiedFile{node: node{tree: n.tree}, copyState: c, key: key}
 			out.Attr = attr.Attr
 			return n.NewInode(ctx, f, gofs.StableAttr{Mode: fuse.S_IFREG, Ino: n.ino(name, 0), Gen: n.tree.generation.Add(1)}), 0
 		}
@@ -109,6 +118,8 @@ type copiedFile struct {
 	node
 	copyState
 	key copyKey
+	// next is the new file, once the name has been opened for writing again.
+	next atomic.Pointer[gofs.Inode]
 }
 
 var (
@@ -116,7 +127,10 @@ var (
 	_ gofs.NodeSetattrer = (*copiedFile)(nil)
 )
 
-func (f *copiedFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+func (f *copiedFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	if next := f.next.Load(); next != nil {
+		return next.Operations().(child).Getattr(ctx, fh, out)
+	}
 	if f.temporary {
 		return f.errno("stat", "", f.made.describeCopied(&f.node, out))
 	}
@@ -124,7 +138,10 @@ func (f *copiedFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.Att
 	return syscall.ENOENT
 }
 
-func (f *copiedFile) Setattr(_ context.Context, _ gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+func (f *copiedFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	if next := f.next.Load(); next != nil {
+		return next.Operations().(gofs.NodeSetattrer).Setattr(ctx, fh, in, out)
+	}
 	if _, resize := in.GetSize(); resize {
 		return syscall.ENOENT
 	}
@@ -137,11 +154,16 @@ func (f *copiedFile) Setattr(_ context.Context, _ gofs.FileHandle, in *fuse.SetA
 	return f.errno("setattr", "", f.made.describeCopied(&f.node, out))
 }
 
-// Open makes the kernel look the name up again, and then create it or find nothing.
-func (f *copiedFile) Open(_ context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
+// Open for writing creates the next file, as it would had the lookup found nothing.
+func (f *copiedFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
 	if h, ok := f.made.(*uploadHandle); ok && f.temporary && !isWriting(flags) { // rsync sets the mode through a descriptor
 		return h.openStored(&f.node)
 	}
 	f.tree.copies.forget(f.key)
-	return nil, 0, syscall.ESTALE
+	if !isWriting(flags) {
+		return nil, 0, syscall.ENOENT
+	}
+	next, h, fuseFlags, errno := f.key.dir.Operations().(names).create(ctx, f.key.name, flags, new(fuse.EntryOut))
+	f.next.Store(next)
+	return h, fuseFlags, errno
 }

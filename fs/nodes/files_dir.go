@@ -160,7 +160,7 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 		return nil, nil, 0, n.errno("create", name, err)
 	}
 	c := n.childNode(ctx, name, f.Node(), info)
-	_ = n.tree.retries.ask(ctx) // the name has just been resolved, and the file is open
+	n.tree.retries.exempt(ctx) // the name has just been resolved, and the file is open
 	h, fuseFlags, errno := c.openWith(ctx, flags, func() (transcript.Handle, error) { return f, nil })
 	if errno != 0 {
 		return nil, nil, 0, errno

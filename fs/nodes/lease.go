@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -99,12 +100,19 @@ func (f *fileNode) errnoOrRetry(ctx context.Context, op string, err error) sysca
 }
 
 // retries has the threads that got ESTALE. Their next request must not get it again.
-type retries struct{ threads sync.Map }
+type retries struct {
+	threads sync.Map
+	count   atomic.Int64
+}
 
 func (r *retries) ask(ctx context.Context) syscall.Errno {
-	r.threads.Store(callerOf(ctx), nil)
+	r.count.Add(1)
+	r.exempt(ctx)
 	return syscall.ESTALE
 }
+
+// exempt makes the caller's next request count as a retry.
+func (r *retries) exempt(ctx context.Context) { r.threads.Store(callerOf(ctx), nil) }
 
 // take reports whether the request is a retry. A lookup that fails calls it too,
 // since that ends the retry.

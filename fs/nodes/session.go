@@ -165,7 +165,7 @@ func (d *sessionDir) rename(ctx context.Context, name string, to *dirNode, newNa
 	case name == transcriptName && !isSessionsOwn(newName):
 		err = d.temps().RenameAway(ctx, newName)
 		if f, ok := existing[*transcriptFile](&d.node, name); ok && err == nil {
-			f.renamed.Store(true)
+			f.renamed.Store(!d.tree.cfg.Portable)
 		}
 	}
 	return err

@@ -58,6 +58,7 @@ type statusCounters struct {
 	UnfinishedBytes int64 `json:"unfinishedLineBytes"`
 	JSONParses      int64 `json:"jsonParses"`
 	Refusals        int64 `json:"refusals"`
+	Retries         int64 `json:"retries"`
 	Goroutines      int   `json:"goroutines"`
 }
 
@@ -68,7 +69,7 @@ func (t *tree) status(context.Context) ([]byte, time.Time, error) {
 		Version: t.cfg.Version, Store: t.Store.Path(), Format: store.FormatVersion, ReadOnly: t.cfg.ReadOnly, Socket: socket,
 		Counters: statusCounters{
 			BytesRead: t.bytesRead.Load(), BytesWritten: t.bytesWritten.Load(), UnfinishedBytes: t.Sessions.Unfinished(),
-			JSONParses: t.outputs.Parses(), Refusals: t.refusals.Load(), Goroutines: runtime.NumGoroutine(),
+			JSONParses: t.outputs.Parses(), Refusals: t.refusals.Load(), Retries: t.retries.count.Load(), Goroutines: runtime.NumGoroutine(),
 		},
 		Warnings: t.warnings.list(),
 	}, "", "  ")

@@ -23,7 +23,7 @@ type transcriptFile struct {
 	transcript         *sessions.Transcript
 	readOnly, asStored bool
 	// renamed is set once the kernel has this node under the name of a copy. ESTALE
-	// makes it look that name up again.
+	// makes Linux look that name up again. With the portable settings no name is cached.
 	renamed atomic.Bool
 }
 
@@ -73,7 +73,7 @@ func (f *transcriptFile) stat(ctx context.Context, t *sessions.Transcript) (info
 func (f *transcriptFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	h, isOpen := fh.(*transcriptHandle)
 	if !isOpen && f.renamed.Load() {
-		return syscall.ESTALE
+		return f.tree.retries.ask(ctx)
 	}
 	shown := func() *sessions.Transcript {
 		if isOpen {
@@ -104,7 +104,7 @@ func (f *transcriptFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *f
 
 func (f *transcriptFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
 	if f.renamed.Load() && fh == nil {
-		return syscall.ESTALE
+		return f.tree.retries.ask(ctx)
 	}
 	return f.setattr(ctx, fh, in, out, func() (err error) {
 		h, _ := fh.(*transcriptHandle)
