@@ -23,8 +23,13 @@ import (
 // each lookup gets a node of its own unless a writer holds one, so a reader's pages
 // are private. Direct I/O for readers would break mmap on macOS.
 
-// idleAfter is how long a file must be unchanged to count as idle.
-const idleAfter = time.Second
+const (
+	// idleAfter is how long a file must be unchanged to count as idle.
+	idleAfter = time.Second
+	// A file above largeFile is cached only from its second open. Filling the page
+	// cache takes about three times the processor time of direct I/O.
+	largeFile = 16 << 20
+)
 
 // cachePolicy says which handles of a file use the page cache.
 type cachePolicy uint8
@@ -66,6 +71,7 @@ type fileNode struct {
 	handles []*openFile
 	// lastWriter is when a writer last opened or closed the file.
 	lastWriter time.Time
+	lastOpened fileInfo
 	lease      lease
 	// kept is the state to which all cached pages belong, or zero.
 	kept  fileInfo
@@ -193,7 +199,9 @@ func (f *fileNode) chooseFlags(h *openFile, info fileInfo) (flags uint32) {
 	defer f.mu.Unlock()
 	// A reader that was opened earlier may have kept the content of that time.
 	differs := func(other *openFile) bool { return other != h && other.cached && other.decided && other.opened != info }
-	if !h.writes && f.isIdle(info) && (f.policy == cacheAlways || f.anyHandle(differs) == nil) {
+	worthCaching := info.Size <= largeFile || f.lastOpened == info
+	f.lastOpened = info
+	if !h.writes && f.isIdle(info) && (f.policy == cacheAlways || worthCaching && f.anyHandle(differs) == nil) {
 		h.opened = info
 		if f.kept == info {
 			flags |= fuse.FOPEN_KEEP_CACHE

@@ -102,7 +102,7 @@ func (n *node) attach(ctx context.Context, c child, e entry, out *fuse.EntryOut)
 // fixed attaches a child whose name always means the same thing.
 func (n *node) fixed(ctx context.Context, name string, mode uint32, build func() child, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	c, ok := existing[child](n, name)
-	if live, isLive := c.(interface{ reusable() bool }); !ok || isLive && !live.reusable() {
+	if f, isFile := c.(*transcriptFile); !ok || isFile && !f.reusable() {
 		c = build()
 	}
 	return n.attach(ctx, c, entry{mode, n.ino(name, 0), store.RecheckAfter}, out)
