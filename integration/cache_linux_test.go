@@ -61,7 +61,7 @@ func TestTailFollowsAnIdleFileThatGrows(t *testing.T) {
 	second := m.Second()
 	time.Sleep(becomesIdle)
 	for _, path := range paths {
-		next := tailLines(t, m, path)
+		next := tailLines(t, m, m.Path(path))
 		assert.Equal(t, "1", strings.TrimSpace(next()), path)
 		for _, writer := range []*harness.FS{m, second} {
 			writer.Sh(`echo 2 >> ` + path)
