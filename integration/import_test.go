@@ -111,7 +111,7 @@ func TestImportAndAdoptStoreCompressed(t *testing.T) {
 	for range 2 {
 		m.Sh(`f=a.jsonl; ` + addText + `agentfs import "$WORK/logs"` + isSmall)
 	}
-	m.Sh(`f=a.jsonl; echo rewritten > "$WORK/logs/$f"; ` + addText + `agentfs import "$WORK/logs"` + isSmall)
+	m.Sh(`f=a.jsonl; sed -i 2d "$WORK/logs/$f"; ` + addText + `agentfs import "$WORK/logs"` + isSmall)
 	m.Sh(`f=b.jsonl; ` + addText + `agentfs adopt "$WORK/logs"` + isSmall)
 	assert.Equal(t, "a.jsonl\nb.jsonl\n", m.Sh(`ls files/work-logs`))
 }
@@ -137,7 +137,7 @@ func TestAnUnfinishedCopyIsNotOverlooked(t *testing.T) {
 
 func TestWhatImportReplacesGoesToTheTrash(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
-	assert.Equal(t, "new\nold\nold\n", m.Sh(`mkdir "$WORK/logs"
-		for text in old new; do echo $text | tee "$WORK"/logs/{s.jsonl,notes.md} >/dev/null; agentfs import "$WORK/logs" >&2; done
+	assert.Equal(t, "head\nnew\nhead\nold\nhead\nold\n", m.Sh(`mkdir "$WORK/logs"
+		for text in old new; do printf 'head\n%s\n' $text | tee "$WORK"/logs/{s.jsonl,notes.md} >/dev/null; agentfs import "$WORK/logs" >&2; done
 		cat files/work-logs/s.jsonl; find .trash -type f -exec cat {} +`))
 }

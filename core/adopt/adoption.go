@@ -194,13 +194,13 @@ func (a *Adoption) begin(ctx context.Context) error {
 }
 
 // copyIn merges the directory into the store: all of it or, if it is to be moved,
-// only its subdirectories.
+// only its subdirectories and the files of which the agent would see another version.
 func (a *Adoption) copyIn(ctx context.Context, all *merge.Listing) error {
 	e := a.entry()
 	*a.AdoptionState = AdoptionState{path: a.path, Store: a.storeDir, Name: e.Name}
-	next, suffix, pending := copying, originalSuffix, all.Files
+	next, suffix := copying, originalSuffix
 	if a.opts.Delete {
-		next, suffix, pending = moving, movingSuffix, nil
+		next, suffix = moving, movingSuffix
 		a.noteDirs(all)
 	}
 	a.Aside = filepath.Base(freeName(a.path+suffix, exists))
@@ -209,6 +209,10 @@ func (a *Adoption) copyIn(ctx context.Context, all *merge.Listing) error {
 	}
 	job := a.newJob(e, all)
 	job.TakeNames = true
+	pending := all.Files
+	if a.opts.Delete {
+		pending = job.Colliding()
+	}
 	err := a.st.runJob(ctx, e, job, pending)
 	a.diverged = job.Tally.Diverged
 	return err

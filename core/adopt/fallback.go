@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"agentfs/core/adopt/internal/merge"
@@ -31,6 +33,8 @@ type Fallback struct {
 	dir   *merge.Plain
 
 	mu sync.Mutex // held during a merge, and while directories are mirrored
+	// diskFull says that the last merge ran out of room.
+	diskFull atomic.Bool
 }
 
 // OpenFallback returns a source's fallback, and gives it the adopted subdirectories.
@@ -89,9 +93,10 @@ func (f *Fallback) Merge(ctx context.Context) error {
 	return err
 }
 
-func (f *Fallback) merge(ctx context.Context, watch func(dir string)) (remainder, error) {
+func (f *Fallback) merge(ctx context.Context, watch func(dir string)) (_ remainder, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	defer func() { f.diskFull.Store(merge.IsDiskFull(err) || ctx.Err() != nil && f.diskFull.Load()) }()
 	found, scanErr := scanFallback(f.dir, ".", watch)
 	mirrored := f.mirrored()
 	newDirs := slices.DeleteFunc(found.Dirs, func(dir *merge.Item) bool { return dir.Name() == "." || mirrored[dir.Name()] })
@@ -110,6 +115,19 @@ func (f *Fallback) merge(ctx context.Context, watch func(dir string)) (remainder
 	dirsErr := f.mergeDirs(s.merger, newDirs, mirrored)
 	left, err := s.merge(ctx, found.Files, watch)
 	return left, errors.Join(scanErr, dirsErr, err)
+}
+
+// BeforeWrite comes before a file of the source is opened for writing in the mount. If a
+// full disk has left lines of it waiting, it merges them or fails, so that none is overtaken.
+func (f *Fallback) BeforeWrite(ctx context.Context, name string) error {
+	if !f.diskFull.Load() || !merge.IsLines(name) {
+		return nil
+	}
+	err := f.Merge(context.WithoutCancel(ctx))
+	if merge.IsDiskFull(err) && (spool{dir: f.dir}).holds(name) {
+		return syscall.ENOSPC
+	}
+	return nil
 }
 
 const (

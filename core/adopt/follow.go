@@ -79,6 +79,9 @@ func (s openStore) catchUp(ctx context.Context, log *slog.Logger) error {
 		for _, path := range result.Diverged {
 			log.Warn("a followed file has diverged from the store's, so both are kept", "path", path)
 		}
+		for _, path := range result.Emptied {
+			log.Warn(path + emptiedNote)
+		}
 		if importErr != nil {
 			err = errors.Join(err, fmt.Errorf("following %s: %w", e.Path, importErr))
 		}

@@ -28,6 +28,8 @@ type ImportOptions struct {
 	Follow bool
 }
 
+const emptiedNote = " is now empty or all NULs, so the store keeps its earlier version"
+
 // Tally counts what an import did with a directory's files.
 type Tally = merge.Tally
 
@@ -152,7 +154,7 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 			job.History.ForgetSource()
 		}
 		pending := job.Pending()
-		forgot := complete && job.History.KeepOnly(all)
+		forgot := complete && job.History.NoteRemovals(all)
 		switch {
 		case len(pending)+len(job.NewDirs()) == 0 && !forgot:
 			job.Tally.Unchanged = len(all.Files)
@@ -168,6 +170,9 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 			err = s.runJob(ctx, e, job, pending)
 		}
 		result.Tally = job.Tally
+		for _, path := range result.Emptied {
+			opts.Warn(path + emptiedNote)
+		}
 		return err
 	})
 	return result, err

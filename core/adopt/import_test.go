@@ -40,7 +40,7 @@ func TestImportFollowsOneSourceThroughItsChanges(t *testing.T) {
 	assert.Equal(t, Tally{}, m.importClaude())
 	m.write(projects+"p/s.jsonl", "z\n")
 	m.importClaude()
-	assert.Equal(t, map[string]string{"p/s.jsonl": "a\ny\n", "p/s.conflict-1.jsonl": "z\n"}, m.stored("claude-projects"))
+	assert.Equal(t, map[string]string{"p/s.jsonl": "a\ny\nz\n"}, m.stored("claude-projects"))
 }
 
 func TestTwoMachinesKeepBothVersions(t *testing.T) {
@@ -57,10 +57,10 @@ func TestTwoMachinesKeepBothVersions(t *testing.T) {
 	assert.Equal(t, []string{"files/claude-projects/s.conflict-1.jsonl"}, b.importClaude().Diverged)
 
 	a.write(projects+"s.jsonl", "1\na\na\n")
-	b.write(projects+"s.jsonl", "rewritten\n")
+	b.write(projects+"s.jsonl", "1\nrewritten\n")
 	a.importClaude()
 	assert.Empty(t, b.importClaude().Diverged)
-	want := map[string]string{"s.jsonl": "1\na\na\n", "s.conflict-1.jsonl": "rewritten\n"}
+	want := map[string]string{"s.jsonl": "1\na\na\n", "s.conflict-1.jsonl": "1\nrewritten\n"}
 	assert.Equal(t, want, a.stored("claude-projects"))
 
 	require.NoError(t, os.RemoveAll(b.path(".local")))

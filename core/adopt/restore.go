@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -28,6 +29,8 @@ type restoration struct {
 	storeDir string
 	// incomplete are the names of the files that lack an image.
 	incomplete []string
+	// diverged are the copies with a conflict name, on a disk that ignores case.
+	diverged []string
 }
 
 // Restore puts plain files in the place of dir's link or mount. It reads the store
@@ -179,7 +182,7 @@ func (r *restoration) copyOut(ctx context.Context, all *merge.Listing) error {
 	job := merge.NewJob(all, to)
 	job.Progress = r.opts.Progress
 	err = job.Run(ctx, all.Files)
-	r.incomplete = job.Tally.Incomplete
+	r.incomplete, r.diverged = job.Tally.Incomplete, job.Tally.Diverged
 	if errors.Is(err, syscall.EIO) {
 		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s. 'agentfs fsck --repair' recovers what it can", err, r.path, r.copyPath())
 	}
@@ -277,11 +280,15 @@ func (r *restoration) finish(ctx context.Context) (Result, error) {
 	if kept := trash.KeptPath("files/" + r.Name); exists(filepath.Join(r.storeDir, ".agentfs", kept)) {
 		result.Kept = kept
 	}
+	for _, path := range r.diverged {
+		result.Diverged = append(result.Diverged, r.path+strings.TrimPrefix(path, r.copyPath()))
+	}
 	if r.Dirs != nil { // an adopt --delete had not finished
-		result.Diverged, err = r.emptyAside(ctx, func(all *merge.Listing) *merge.Job { return merge.NewJob(all, plain) })
+		diverged, err := r.emptyAside(ctx, func(all *merge.Listing) *merge.Job { return merge.NewJob(all, plain) })
 		if err != nil {
 			return Result{}, err
 		}
+		result.Diverged = append(result.Diverged, diverged...)
 	}
 	if err := r.remove(); err != nil {
 		return Result{}, err

@@ -104,6 +104,16 @@ func (s spool) backlog() (b Backlog, _ error) {
 	return b, err
 }
 
+// holds reports whether the fallback has a file of this name, in the spool or still outside it.
+func (s spool) holds(name string) bool {
+	spooled, _, _ := s.list()
+	_, err := s.dir.Stat(name)
+	return err == nil || slices.ContainsFunc(spooled, func(file string) bool {
+		t, _ := s.loadTicket(file)
+		return t.Name == name
+	})
+}
+
 // take moves files into the spool, and returns all that are in it.
 func (s spool) take(ctx context.Context, arrived []*merge.Item) ([]string, error) {
 	spooled, litter, err := s.list()

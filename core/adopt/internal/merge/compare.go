@@ -1,10 +1,14 @@
 package merge
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/sys/unix"
 
 	"agentfs/core/files"
@@ -14,50 +18,163 @@ import (
 type action int
 
 const (
-	keepBoth    action = iota // try the next conflict name
-	keepEqual                 // the stored file has the same content
-	keepStored                // the stored file has all of it, and more
-	appendRest                // the stored file is the start of it
-	replaceFile               // the stored file is an earlier version, which the source has rewritten
+	keepBoth     action = iota // try the next conflict name
+	keepEqual                  // the stored file has the same content
+	keepStored                 // the source has nothing new
+	refuseBlank                // the source has lost its content
+	appendRest                 // the stored file is the start of the source
+	appendNew                  // the two differ, and the source has new lines
+	replaceFile                // the stored file is an earlier version, or is damaged
+	restoreBlobs               // the stored file lacks blobs, which the source may have
 )
 
 // IsLines reports whether a file's writer normally only adds lines to it.
 func IsLines(name string) bool { return strings.HasSuffix(name, ".jsonl") }
 
-// compare chooses the action for a source's file and the stored file called name.
-func (m *Merger) compare(in Incoming, name string, stored files.Info, last Merged) (action, error) {
-	own := last.Own == StoredStampOf(stored) && stored.Type() != unix.S_IFDIR
-	related, err := m.sameStart(in, name, stored)
-	switch {
-	case errors.Is(err, unix.EIO): // the stored one is damaged, and the source may be all that is left
-		own = last.Own != StoredStamp{} && stored.Size <= in.Size
-	case err != nil:
-		return keepBoth, err
-	case related && stored.Size == in.Size:
-		return keepEqual, nil
-	case related && stored.Size < in.Size:
-		return appendRest, nil
-	case related && (!own || IsLines(in.Name())):
-		return keepStored, nil
-	}
-	if own {
-		return replaceFile, nil
-	}
-	return keepBoth, nil
+// comparison is a source's file beside a stored one.
+type comparison struct {
+	in     Incoming
+	last   Merged
+	stored File
+	size   int64 // the stored file's
+	// own says that the stored file is the source's earlier version, and untouched
+	// that nothing has written to it since the last merge.
+	own, untouched bool
+	takeNames      bool
 }
 
-func (m *Merger) sameStart(in Incoming, name string, stored files.Info) (bool, error) {
-	if stored.Type() != in.Type() {
-		return false, nil
-	}
-	if in.Type() == unix.S_IFLNK {
-		target, err := m.target.Readlink(name)
-		return target == in.Target, err
+// compare chooses the action for a source's file and the stored file called name. For
+// an append it also returns the offset in the source to start from.
+func (m *Merger) compare(in Incoming, name string, stored files.Info, last Merged) (_ action, from int64, _ error) {
+	stamp := StoredStampOf(stored)
+	own := last.Own == stamp && stored.Type() != unix.S_IFDIR
+	if in.Type() != unix.S_IFREG || stored.Type() != unix.S_IFREG {
+		if target, _ := m.target.Readlink(name); in.Type() == unix.S_IFLNK && target == in.Target {
+			return keepEqual, 0, nil
+		}
+		return replaceIf(own), 0, nil
 	}
 	f, err := m.target.Open(name, os.O_RDONLY)
-	if err != nil {
-		return false, err
+	var act action
+	if err == nil {
+		defer f.Close()
+		act, from, err = comparison{in, last, f, stored.Size, own, own || last.Appended == stamp, m.TakeNames}.decide()
 	}
-	defer f.Close()
-	return sameStart(in.Content, f, min(in.Size, stored.Size))
+	if errors.Is(err, unix.EIO) { // the stored one is damaged, and the source may be all that is left
+		return replaceIf(last.Own != StoredStamp{} && stored.Size <= in.Size), 0, nil
+	}
+	return act, from, err
+}
+
+func replaceIf(replace bool) action {
+	if replace {
+		return replaceFile
+	}
+	return keepBoth
+}
+
+func (c comparison) decide() (_ action, from int64, _ error) {
+	in := c.in
+	common, err := commonPrefix(in.Content, c.stored, min(in.Size, c.size))
+	// A transcript that has lost most of its lines does not replace its earlier version.
+	mayReplace := c.own && (!IsLines(in.Name()) || 2*in.Size >= c.size)
+	switch {
+	case err != nil:
+		return keepBoth, 0, err
+	case common == in.Size && common == c.size:
+		return keepEqual, 0, nil
+	case c.stored.LacksBlobs() && !in.blobsRestored && common < min(in.Size, c.size):
+		return restoreBlobs, 0, nil
+	case in.onlyGrew && common < c.last.Source.Size: // the stored file was edited, or has earlier lines
+		return c.newLines(c.last.Source.Size)
+	case common == c.size:
+		return appendRest, common, nil
+	case isBlank(in.Content, 0, in.Size) && c.takeNames:
+		return keepBoth, 0, nil
+	case isBlank(in.Content, 0, in.Size):
+		return refuseBlank, 0, nil
+	case common == in.Size && (c.takeNames || c.own && !IsLines(in.Name())):
+		return replaceIf(mayReplace), 0, nil
+	case common == in.Size:
+		return keepStored, 0, nil
+	case in.Size >= c.size && isBlank(c.stored, common, c.size): // a power cut during an append
+		return replaceFile, 0, nil
+	case !IsLines(in.Name()):
+		return replaceIf(mayReplace), 0, nil
+	case hasNUL(in.Content, common, in.Size): // the source is damaged
+		return keepBoth, 0, nil
+	case sameConversation(linesOf(c.stored, 0, c.size), linesOf(in.Content, 0, in.Size)):
+		return replaceIf(mayReplace), 0, nil
+	case !in.live:
+		return keepBoth, 0, nil
+	}
+	// The source was removed or emptied, and its agent has gone on under the same name.
+	// Unless this source is known to have had the name, it is another machine's file.
+	act, from, err := c.newLines(0)
+	if known := c.last.Source != (SourceStamp{}) || c.last.Own != (StoredStamp{}); !known && act == appendNew {
+		return keepBoth, 0, err
+	}
+	return act, from, err
+}
+
+// newLines decides on the source's bytes after those that were merged before. An
+// interrupted merge, or another machine's, may have appended some of them already.
+func (c comparison) newLines(merged int64) (_ action, from int64, err error) {
+	from = merged
+	if from < c.in.Size && (!c.untouched || from == 0) {
+		lineStart := WholeLines(c.in.Content, 0, merged)
+		var n int64
+		n, err = overlap(c.stored, c.size, tail(c.in.Content, lineStart), c.in.Size-lineStart)
+		from = max(merged, lineStart+n)
+	}
+	if from == c.in.Size {
+		return keepStored, 0, err
+	}
+	return appendNew, from, err
+}
+
+// overlap returns the length of the most lines at the end of a with which b starts.
+func overlap(a io.ReaderAt, aSize int64, b io.ReaderAt, bSize int64) (int64, error) {
+	first, err := linesOf(b, 0, bSize)()
+	at := WholeLines(a, 0, max(0, aSize-bSize))
+	for next := linesOf(a, at, aSize); err == nil && at < aSize; {
+		var line []byte
+		if line, err = next(); len(line) == 0 {
+			break
+		}
+		if rest := aSize - at; err == nil && rest <= bSize && bytes.HasPrefix(first, line) {
+			var common int64
+			if common, err = commonPrefix(tail(a, at), b, rest); common == rest {
+				return rest, nil
+			}
+		}
+		at += int64(len(line))
+	}
+	return 0, err
+}
+
+// sameConversation reports whether a transcript is a rewrite of the stored one, and
+// not only its continuation: whether it still has the first record that has an id or
+// a time. Agents repeat other records, so those count only in a file without ids.
+func sameConversation(stored, source lineReader) bool {
+	storedIDs, storedLines := opening(stored)
+	ids, lines := opening(source)
+	if len(storedIDs) > 0 {
+		return slices.Contains(ids, storedIDs[0])
+	}
+	return slices.ContainsFunc(lines, func(line string) bool { return slices.Contains(storedLines, line) })
+}
+
+// opening returns the ids in a transcript's first lines, and those lines that have none.
+func opening(next lineReader) (ids, others []string) {
+	for range 20 {
+		line, _ := next()
+		fields := gjson.GetManyBytes(line, "uuid", "id", "timestamp")
+		if i := slices.IndexFunc(fields, gjson.Result.Exists); i >= 0 {
+			ids = append(ids, fields[i].Raw)
+		} else if len(bytes.TrimSpace(line)) > 0 {
+			others = append(others, string(line))
+		}
+	}
+	return ids, others
 }

@@ -72,23 +72,55 @@ func copyContent(ctx context.Context, dst File, in Incoming) error {
 	return err
 }
 
-// sameStart reports whether the first size bytes of a and b are equal.
-func sameStart(a, b io.ReaderAt, size int64) (bool, error) {
+// commonPrefix returns how many of their first size bytes a and b share.
+func commonPrefix(a, b io.ReaderAt, size int64) (common int64, _ error) {
 	buf := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(buf)
 	err := eachChunk(a, size, func(chunk []byte, off int64) error {
 		if err := readFull(b, buf[:len(chunk)], off); err != nil {
 			return err
 		}
-		if !bytes.Equal(chunk, buf[:len(chunk)]) {
+		if bytes.Equal(chunk, buf[:len(chunk)]) {
+			common += int64(len(chunk))
+			return nil
+		}
+		for i := 0; chunk[i] == buf[i]; i++ {
+			common++
+		}
+		return errDiffers
+	})
+	if errors.Is(err, errDiffers) {
+		return common, nil
+	}
+	return common, err
+}
+
+// everyChunk reports whether a range of a file can be read, and all of it passes a test.
+func everyChunk(file io.ReaderAt, from, to int64, passes func([]byte) bool) bool {
+	return eachChunk(tail(file, from), to-from, func(chunk []byte, _ int64) error {
+		if !passes(chunk) {
 			return errDiffers
 		}
 		return nil
-	})
-	if errors.Is(err, errDiffers) {
-		return false, nil
+	}) == nil
+}
+
+// isBlank reports whether a range is empty or all NULs, as a power cut leaves a file.
+func isBlank(file io.ReaderAt, from, to int64) bool {
+	return everyChunk(file, from, to, func(chunk []byte) bool { return bytes.Equal(chunk, zeros[:len(chunk)]) })
+}
+
+func hasNUL(file io.ReaderAt, from, to int64) bool {
+	return !everyChunk(file, from, to, func(chunk []byte) bool { return bytes.IndexByte(chunk, 0) < 0 })
+}
+
+// startsLine reports whether an offset is 0 or follows an LF.
+func startsLine(file io.ReaderAt, at int64) bool {
+	before := []byte{'\n'}
+	if at > 0 {
+		_, _ = file.ReadAt(before, at-1) // the caller's next read reports a failure
 	}
-	return err == nil, err
+	return before[0] == '\n'
 }
 
 // tail returns a file from an offset on.

@@ -22,6 +22,8 @@ type Tally struct {
 	Copied int64
 	// Diverged are the paths, such as files/a/b.conflict-1.md, of versions that were kept beside another.
 	Diverged []string
+	// Emptied are the source's files that are empty or all NULs, so that their stored versions were kept.
+	Emptied []string
 	// Incomplete are the source's files that were copied without some of their images.
 	Incomplete []string
 }
@@ -66,6 +68,11 @@ func (j *Job) NewDirs() []*Item {
 	return slices.DeleteFunc(slices.Clone(j.From.Dirs), func(it *Item) bool { return j.History.Dirs[it.Name()] })
 }
 
+// Colliding returns the files whose names the target has already.
+func (j *Job) Colliding() []*Item {
+	return slices.DeleteFunc(slices.Clone(j.From.Files), func(it *Item) bool { return isAbsent(j.target, it.Name()) })
+}
+
 // IsDiskFull reports whether err means that there is no room.
 func IsDiskFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
@@ -103,6 +110,7 @@ func (j *Job) Run(ctx context.Context, pending []*Item) error {
 	}
 	err := errors.Join(group.Wait(), errors.Join(j.failures...))
 	slices.Sort(j.Tally.Diverged)
+	slices.Sort(j.Tally.Emptied)
 	slices.Sort(j.Tally.Incomplete)
 	if j.DryRun {
 		return err
@@ -169,7 +177,7 @@ func isAbsent(tree Tree, name string) bool {
 
 // mergeNames merges one file under each of its names.
 func (j *Job) mergeNames(ctx context.Context, it *Item, progress func(int64)) (err error) {
-	in := Incoming{Item: *it, progress: progress}
+	in := Incoming{Item: *it, progress: progress, live: j.Live}
 	var f File
 	if it.Type() == unix.S_IFREG {
 		if f, err = j.From.Tree.Open(it.Name(), os.O_RDONLY); err != nil {
@@ -181,11 +189,10 @@ func (j *Job) mergeNames(ctx context.Context, it *Item, progress func(int64)) (e
 	for i, name := range it.Names {
 		in.Names = it.Names[i:]
 		j.mu.Lock()
-		r := Result{Merged: j.History.Files[name]}
+		last := j.History.Files[name]
 		j.mu.Unlock()
-		if j.userRemovedCopy(in, r.Merged) {
-			r.Source = sourceStampOf(it.Info)
-		} else if r, err = j.File(ctx, in, r.Merged); err != nil {
+		r, err := j.mergeName(ctx, in, last)
+		if err != nil {
 			return err
 		}
 		if r.Own.Size == it.Size && r.Own.Modified != 0 {
@@ -194,6 +201,22 @@ func (j *Job) mergeNames(ctx context.Context, it *Item, progress func(int64)) (e
 		j.record(in, r, i == 0, f != nil && f.LacksBlobs())
 	}
 	return nil
+}
+
+func (j *Job) mergeName(ctx context.Context, in Incoming, last Merged) (r Result, err error) {
+	stamp := sourceStampOf(in.Info)
+	var sum uint64
+	if j.Live && in.Content != nil {
+		if sum, in.onlyGrew, err = checksum(in, last); err != nil {
+			return r, err
+		}
+	}
+	r.Merged = last
+	if !j.userRemovedCopy(in, last) {
+		r, err = j.File(ctx, in, last)
+	}
+	r.Source, r.Sum = stamp, sum
+	return r, err
 }
 
 // userRemovedCopy reports whether the stored file is gone while the source's content
@@ -218,6 +241,9 @@ func (j *Job) record(in Incoming, r Result, isFirstName, lacksBlobs bool) {
 		j.Tally.Incomplete = append(j.Tally.Incomplete, in.Name())
 	}
 	switch r.outcome {
+	case refused:
+		j.Tally.Emptied = append(j.Tally.Emptied, j.From.Tree.Path(in.Name()))
+		fallthrough
 	case unchanged:
 		j.Tally.Unchanged++
 		return

@@ -23,6 +23,11 @@ type Incoming struct {
 	// twin is the target's name for another name of the same file, or "".
 	twin     string
 	progress func(done int64)
+	// live says that an agent goes on writing the source, and onlyGrew that it starts
+	// with all that it held at the last merge.
+	live, onlyGrew bool
+	// blobsRestored says that its blobs have been stored again.
+	blobsRestored bool
 }
 
 type outcome int
@@ -31,6 +36,7 @@ const (
 	unchanged outcome = iota // the target had all of it
 	added
 	updated
+	refused // the source is blank, and the stored file is not
 )
 
 // Result is what became of one file.
@@ -108,7 +114,10 @@ func (m *Merger) mergeAt(ctx context.Context, in Incoming, r *Result) error {
 	} else if err != nil {
 		return err
 	}
-	action, err := m.compare(in, r.name, stored, r.Merged)
+	if m.differsInCase(r.name) {
+		return errDiffers
+	}
+	action, from, err := m.compare(in, r.name, stored, r.Merged)
 	if err != nil {
 		return err
 	}
@@ -123,12 +132,24 @@ func (m *Merger) mergeAt(ctx context.Context, in Incoming, r *Result) error {
 		return errors.Join(err, m.flush(ctx, r.name, stored))
 	case keepStored:
 		return m.flush(ctx, r.name, stored)
-	case appendRest:
-		r.outcome, r.from = updated, stored.Size
-		if err := m.extend(ctx, in, r, stored); !errors.Is(err, fs.ErrPermission) {
+	case refuseBlank:
+		r.outcome = refused
+		return m.flush(ctx, r.name, stored)
+	case restoreBlobs: // making a copy stores them again
+		if _, _, err := m.createTemp(ctx, in, r.name); err != nil {
 			return err
 		}
-		// A read-only file can still be replaced.
+		in.blobsRestored = true
+		return m.mergeAt(ctx, in, r)
+	case appendRest, appendNew:
+		r.outcome, r.from = updated, from
+		if err := m.extend(ctx, in, r, stored.Size, action == appendRest); !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+		if action == appendNew {
+			return errDiffers
+		}
+		// A read-only file that is the start of the source can still be replaced.
 	case replaceFile:
 	}
 	r.outcome, r.from = updated, 0
@@ -161,8 +182,9 @@ func (m *Merger) finish(in Incoming, name string) (StoredStamp, error) {
 	return StoredStampOf(info), nil
 }
 
-// extend appends the source from r.from on to the stored file.
-func (m *Merger) extend(ctx context.Context, in Incoming, r *Result, stored files.Info) error {
+// extend appends the source from r.from on to the stored file of the given size.
+// mirrors says that the two are then equal.
+func (m *Merger) extend(ctx context.Context, in Incoming, r *Result, size int64, mirrors bool) error {
 	if m.DryRun {
 		return nil
 	}
@@ -171,24 +193,34 @@ func (m *Merger) extend(ctx context.Context, in Incoming, r *Result, stored file
 		return err
 	}
 	defer f.Close()
+	if startsLine(in.Content, r.from) && !startsLine(f, size) {
+		if _, err := f.Append([]byte{'\n'}); err != nil {
+			return err
+		}
+		size++
+	}
 	if err := appendLines(f, in.Content, r.from, in.Size); err != nil {
 		return err
 	}
-	if err := verify(tail(in.Content, r.from), tail(f, stored.Size), in.Size-r.from); err != nil {
+	if err := verify(tail(in.Content, r.from), tail(f, size), in.Size-r.from); err != nil {
 		return err
 	}
 	if r.Own, err = m.finish(in, r.name); err != nil {
 		return err
+	}
+	if !mirrors {
+		after, _ := m.target.Stat(r.name) // without it the next merge compares more
+		r.Own, r.Appended = StoredStamp{}, StoredStampOf(after)
 	}
 	return errors.Join(f.Compress(ctx), f.Fsync(ctx))
 }
 
 // verify reads a copy back.
 func verify(original, copied io.ReaderAt, size int64) error {
-	same, err := sameStart(original, copied, size)
+	common, err := commonPrefix(original, copied, size)
 	if err != nil {
 		return fmt.Errorf("cannot read the copy back: %w", err)
-	} else if !same {
+	} else if common < size {
 		return ErrChanged
 	}
 	return nil
@@ -200,13 +232,11 @@ func (m *Merger) put(ctx context.Context, in Incoming, r *Result, old *files.Inf
 	if m.DryRun {
 		return nil
 	}
-	temp, err := m.target.TempName(ctx, r.name)
+	temp, stamp, err := m.createTemp(ctx, in, r.name)
 	if err != nil {
 		return err
 	}
-	if r.Own, err = m.create(ctx, in, temp); err != nil {
-		return err
-	}
+	r.Own = stamp
 	mode := store.NoReplace
 	if old != nil {
 		now, err := m.target.Stat(r.name)
@@ -217,6 +247,17 @@ func (m *Merger) put(ctx context.Context, in Incoming, r *Result, old *files.Inf
 	}
 	m.syncLater(r.name)
 	return m.target.Rename(ctx, temp, r.name, mode)
+}
+
+// createTemp makes an unfinished copy for name.
+func (m *Merger) createTemp(ctx context.Context, in Incoming, name string) (temp string, stamp StoredStamp, err error) {
+	if m.DryRun {
+		return "", stamp, nil
+	}
+	if temp, err = m.target.TempName(ctx, name); err == nil {
+		stamp, err = m.create(ctx, in, temp)
+	}
+	return temp, stamp, err
 }
 
 // create makes a copy under an unused name.

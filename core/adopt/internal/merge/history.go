@@ -1,7 +1,7 @@
 package merge
 
 import (
-	"maps"
+	"github.com/cespare/xxhash/v2"
 
 	"agentfs/core/files"
 	"agentfs/core/store"
@@ -20,11 +20,15 @@ type History struct {
 // Merged is what is remembered of one of a source's files.
 type Merged struct {
 	Source SourceStamp
+	// Sum is the xxHash of the source's content then, or 0 if it is not known.
+	Sum uint64
 	// Copy is the n of the conflictName that it is stored under.
 	Copy int
 	// Own is that stored file when it last held exactly the source's content. While
 	// it is still so, a difference is the source's own rewrite.
 	Own StoredStamp
+	// Appended is the stored file as an append left it, if it differs from the source.
+	Appended StoredStamp
 }
 
 // SourceStamp tells whether a source's file has changed.
@@ -60,16 +64,45 @@ func (h *History) ForgetSource() {
 	}
 }
 
-// KeepOnly forgets the files that the source no longer has, and reports whether
-// there were any. A new file under such a name is then no rewrite of the old one.
-func (h *History) KeepOnly(all *Listing) bool {
+// NoteRemovals forgets the files that the source no longer has, and reports whether there
+// were any. A new file under such a name is then no rewrite of the old one. A transcript's
+// name is kept, since its agent may still add lines under it.
+func (h *History) NoteRemovals(all *Listing) (found bool) {
 	present := make(map[string]bool, len(all.Files))
 	for _, it := range all.Files {
 		for _, name := range it.Names {
 			present[name] = true
 		}
 	}
-	before := len(h.Files)
-	maps.DeleteFunc(h.Files, func(name string, _ Merged) bool { return !present[name] })
-	return len(h.Files) < before
+	for name, m := range h.Files {
+		switch {
+		case present[name]:
+		case !IsLines(name):
+			delete(h.Files, name)
+			found = true
+		case m.Own != StoredStamp{}:
+			m.Own = StoredStamp{}
+			h.Files[name] = m
+			found = true
+		}
+	}
+	return found
+}
+
+// checksum returns the Sum of a source's file, and whether the file starts with all
+// that it held at the last merge.
+func checksum(in Incoming, last Merged) (sum uint64, onlyGrew bool, _ error) {
+	hash := xxhash.New()
+	add := func(chunk []byte, _ int64) error {
+		_, err := hash.Write(chunk)
+		return err
+	}
+	old := min(last.Source.Size, in.Size)
+	if err := eachChunk(in.Content, old, add); err != nil {
+		return 0, false, err
+	}
+	// An earlier release kept no sum. A rewrite would hardly leave a line's end in the same place.
+	sameStart := hash.Sum64() == last.Sum || last.Sum == 0 && IsLines(in.Name()) && startsLine(in.Content, old)
+	err := eachChunk(tail(in.Content, old), in.Size-old, add)
+	return hash.Sum64(), sameStart && old == last.Source.Size, err
 }

@@ -187,11 +187,7 @@ func copiedLines(stored, arrived lineReader) (n int64, err error) {
 // appendTail appends in from an offset on. If the daemon died in the middle of a
 // line, and the agent went on with a new one, that must not become part of the old.
 func appendTail(f File, size int64, in Incoming, from int64) error {
-	last := []byte{'\n'}
-	if size > 0 && from == 0 {
-		_, _ = f.ReadAt(last, size-1)
-	}
-	if last[0] != '\n' {
+	if from == 0 && !startsLine(f, size) {
 		if line, _ := linesOf(in.Content, 0, in.Size)(); bytes.HasPrefix(line, []byte("{")) && json.Valid(line) {
 			if _, err := f.Append([]byte{'\n'}); err != nil {
 				return err
