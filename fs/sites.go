@@ -153,7 +153,7 @@ func (s *Server) reload(list siteList) error {
 			err = errors.Join(err, fmt.Errorf("%s: %w", source.Path, failure))
 		}
 	}
-	if slices.ContainsFunc(list.sources, func(source adopt.Source) bool { return source.Kind == adopt.Followed }) {
+	if slices.ContainsFunc(list.sources, adopt.Source.NeedsFollower) {
 		err = errors.Join(err, s.startFollowing())
 	}
 	return err

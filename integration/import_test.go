@@ -15,7 +15,8 @@ import (
 	"agentfs/integration/harness"
 )
 
-var noAgentVariables = []string{"CLAUDE_CONFIG_DIR=", "CODEX_HOME=", "PI_CODING_AGENT_DIR=", "PI_CODING_AGENT_SESSION_DIR=", "GEMINI_CLI_HOME=", "COPILOT_HOME="}
+var noAgentVariables = []string{"CLAUDE_CONFIG_DIR=", "CODEX_HOME=", "PI_CODING_AGENT_DIR=", "PI_CODING_AGENT_SESSION_DIR=", "GEMINI_CLI_HOME=", "COPILOT_HOME=",
+	"PI_CONFIG_DIR=", "OMP_PROFILE=", "XDG_DATA_HOME="}
 
 func TestImportEveryAgent(t *testing.T) {
 	m := harness.New(t, harness.Options{Env: noAgentVariables})
@@ -52,7 +53,7 @@ func TestImportCopiesEveryKindAndChangesNothing(t *testing.T) {
 		`agentfs import absent`:            "no such file",
 		`agentfs import logs/hard`:         "not a directory",
 		`agentfs import ""`:                "empty",
-		`agentfs import omp`:               "--store ~/.omp/agent",
+		`agentfs adopt omp`:                "--store ~/.omp/agent",
 		`agentfs import logs --as ../x`:    "no slash",
 		`agentfs import logs logs --as x`:  "one SOURCE",
 		`agentfs import "$MNT/files"`:      "in the store already",

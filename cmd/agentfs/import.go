@@ -9,15 +9,16 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
+	"agentfs/core/agents"
 	"agentfs/fs"
 )
 
 func importCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "import",
-		Usage:     "copy agents' transcripts into files/, and change nothing of theirs",
+		Usage:     "copy agents' transcripts into the store, and change nothing of theirs",
 		ArgsUsage: "[SOURCE...]",
-		Description: describe("SOURCE is claude, codex, pi, gemini, copilot or a directory. With none, it takes every agent\n"+
+		Description: describe("SOURCE is claude, codex, pi, omp, gemini, copilot or a directory. With none, it takes every agent\n"+
 			"that it finds. It needs no mount, and is safe while the agents work. Running it again copies\n"+
 			"only what is new. It never deletes, and leaves out credentials.",
 			"agentfs import", "agentfs import --follow claude", "agentfs import --as laptop /backup/.claude"),
@@ -78,18 +79,23 @@ func importSources(c *cli.Context, storeDir string) error {
 }
 
 func printImport(c *cli.Context, source adopt.Dir, r adopt.Imported) {
-	out, path, name := c.App.Writer, printable(source.Path), printable(r.Name)
+	out, path, name := c.App.Writer, printable(source.Path), "files/"+printable(r.Name)
+	if source.Agent == agents.OhMyPi {
+		name = "sessions/"
+	}
 	counts := fmt.Sprintf("%d new, %d updated, %d unchanged", r.Added, r.Updated, r.Unchanged)
 	switch copied := humanize.Bytes(uint64(r.Copied)); {
+	case r.Adopted && source.Agent == agents.OhMyPi:
+		fmt.Fprintf(out, "%s is in the store already.\n", path)
 	case r.Adopted:
-		fmt.Fprintf(out, "%s is adopted, so it is in files/%s already.\n", path, name)
+		fmt.Fprintf(out, "%s is adopted, so it is in %s already.\n", path, name)
 	case r.Absent:
 		fmt.Fprintf(out, "%s does not exist yet.\n", path)
 	case c.Bool("dry-run"):
-		fmt.Fprintf(out, "Would import %s into files/%s: %s; %s to copy, which would take about %s.\n",
+		fmt.Fprintf(out, "Would import %s into %s: %s; %s to copy, which would take about %s.\n",
 			path, name, counts, copied, humanize.Bytes(uint64(r.Disk)))
 	default:
-		fmt.Fprintf(out, "Imported %s into files/%s: %s; %s copied.\n", path, name, counts, copied)
+		fmt.Fprintf(out, "Imported %s into %s: %s; %s copied.\n", path, name, counts, copied)
 	}
 	printDiverged(out, r.Diverged)
 }

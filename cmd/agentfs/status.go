@@ -127,6 +127,9 @@ func describeMount(m service.MountStatus) string {
 
 func describeDirectory(d service.DirectoryStatus) (label, text string) {
 	text = fmt.Sprintf("%s as files/%s: ", d.Path, d.Name)
+	if d.Name == "" {
+		text = d.Path + " into sessions/: "
+	}
 	switch {
 	case d.Kind == adopt.Followed && d.Served:
 		return "Followed", text + "kept current"

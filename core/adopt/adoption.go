@@ -93,7 +93,7 @@ func (a *Adoption) entry() agents.RegistryEntry {
 }
 
 func (a *Adoption) newJob(e agents.RegistryEntry, all *merge.Listing) *merge.Job {
-	job := a.st.newJob(e, all)
+	job := a.st.newJob(e, all, a.st.top(e.Name))
 	job.History.ForgetSource() // the original is about to go, so every byte is compared
 	job.Progress = a.opts.Progress
 	return job
@@ -124,6 +124,9 @@ func (a *Adoption) Run(ctx context.Context) (Result, error) {
 	}
 	if err := a.advance(ctx); err != nil {
 		return Result{}, err
+	}
+	if err := a.st.importIndex(ctx, a.entry(), false); err != nil {
+		a.opts.Warn("the conversations may lack their titles: " + err.Error())
 	}
 	if a.Aside != "" && exists(a.asidePath()) {
 		result.Original = a.asidePath()

@@ -20,12 +20,14 @@ type Dir struct {
 	Agent *agents.Agent
 	// name is what it is called in files/, unless that is taken.
 	name string
+	// home is its agent's.
+	home string
 	// optional says that its agent may not have created it yet.
 	optional bool
 }
 
-var errOhMyPi = errors.New("oh-my-pi needs no adopting or importing: its directory already is an agentfs store\n" +
-	"Use it where it is, with --store ~/.omp/agent, as in: agentfs mount --daemon --store ~/.omp/agent ~/omp")
+var errOhMyPi = errors.New("oh-my-pi needs no adopting: its directory already is an agentfs store\n" +
+	"Copy its sessions with 'agentfs import omp', or use them where they are, as in: agentfs mount --daemon --store ~/.omp/agent ~/omp")
 
 // Dirs returns the directories that an argument stands for: those of the agent of
 // that name, or else the path itself.
@@ -33,11 +35,13 @@ func Dirs(arg string) ([]Dir, error) {
 	if arg == "" { // an unset shell variable must not mean the working directory
 		return nil, errors.New("the directory's name is empty")
 	}
-	if a := agents.Named(arg); a != nil {
+	if a := agents.Named(arg); a == agents.OhMyPi {
+		return nil, errOhMyPi
+	} else if a != nil {
 		return agentDirs(a)
 	}
 	path, err := filepath.Abs(arg)
-	for _, dir := range allAgentDirs() {
+	for _, dir := range adoptableDirs() {
 		if dir.Path == path {
 			dir.optional = false
 			return []Dir{dir}, nil
@@ -54,30 +58,54 @@ func ImportDirs(args []string, warn func(message string)) (dirs []Dir, _ error) 
 		return dirsWithHistory(warn)
 	}
 	for _, arg := range args {
-		found, err := Dirs(arg)
+		found, err := importDirsOf(arg)
 		if err != nil {
 			return nil, err
-		}
-		switch path := found[0].Path; {
-		case found[0].Agent != nil:
-		case !strings.Contains(arg, "/") && !hasHistory(found[0]):
-			return nil, fmt.Errorf("%s is not %s, and as a directory: %w", arg, agentNames(), syscall.ENOENT)
-		case exists(path) && agents.AtHome(path) != nil:
-			found = dirsIn(agents.AtHome(path), path)
 		}
 		dirs = append(dirs, found...)
 	}
 	return dirs, nil
 }
 
+func importDirsOf(arg string) ([]Dir, error) {
+	if a := agents.Named(arg); a != nil {
+		return agentDirs(a)
+	}
+	found, err := Dirs(arg)
+	if err != nil {
+		return nil, err
+	}
+	path := found[0].Path
+	for _, home := range []string{path, filepath.Join(path, "agent"), strings.TrimSuffix(path, "/sessions")} {
+		if agents.IsOhMyPiHome(home) {
+			return dirsIn(agents.OhMyPi, home), nil
+		}
+	}
+	switch a := agents.AtHome(path); {
+	case found[0].Agent != nil:
+	case !strings.Contains(arg, "/") && !hasHistory(found[0]):
+		return nil, fmt.Errorf("%s is not %s, and as a directory: %w", arg, agentNames(), syscall.ENOENT)
+	case a != nil && exists(path):
+		return dirsIn(a, path), nil
+	}
+	return found, nil
+}
+
 func dirsWithHistory(warn func(message string)) (dirs []Dir, _ error) {
 	for _, a := range agents.All {
 		found, err := agentDirs(a)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errOhMyPi) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			warn(err.Error())
 		}
-		if slices.ContainsFunc(found, hasHistory) {
+		if !slices.ContainsFunc(found, hasHistory) {
+			continue
+		}
+		// pi and oh-my-pi share their variables, so both may name one directory.
+		shared := slices.IndexFunc(dirs, func(d Dir) bool { return d.Path == found[0].Path })
+		if shared < 0 {
 			dirs = append(dirs, found...)
+		} else if piHome := dirs[shared].home; agents.IsOhMyPiHome(piHome) || !exists(piHome) && exists(found[0].home) {
+			dirs[shared] = found[0]
 		}
 	}
 	if dirs == nil {
@@ -94,19 +122,19 @@ func agentNames() string {
 // hasHistory does not look at an adopted directory, whose mount may be stuck.
 func hasHistory(d Dir) bool { return mayBeAdopted(d.Path) || exists(d.Path) }
 
-func allAgentDirs() (dirs []Dir) {
+// adoptableDirs returns the directories of all agents that can be adopted.
+func adoptableDirs() (dirs []Dir) {
 	for _, a := range agents.All {
-		found, _ := agentDirs(a)
-		dirs = append(dirs, found...)
+		if a != agents.OhMyPi {
+			found, _ := agentDirs(a)
+			dirs = append(dirs, found...)
+		}
 	}
 	return dirs
 }
 
 // agentDirs returns an agent's directories on this machine.
 func agentDirs(a *agents.Agent) ([]Dir, error) {
-	if a == agents.OhMyPi {
-		return nil, errOhMyPi
-	}
 	home, err := a.Home()
 	if err != nil {
 		return nil, err
@@ -134,7 +162,7 @@ func agentDirs(a *agents.Agent) ([]Dir, error) {
 
 func dirsIn(a *agents.Agent, home string) (dirs []Dir) {
 	for _, base := range a.Dirs {
-		dirs = append(dirs, Dir{Path: filepath.Join(home, base), Agent: a, name: a.TopName(base), optional: true})
+		dirs = append(dirs, Dir{Path: filepath.Join(home, base), Agent: a, name: a.TopName(base), home: home, optional: true})
 	}
 	return dirs
 }

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func Unfollow(storeDir string, args []string) (paths []string, _ error) {
 				return e.Agent == a.Name
 			}
 			path := store.RealPath(arg)
-			return arg != "" && (e.Path == path || e.Agent != "" && filepath.Dir(e.Path) == path)
+			return arg != "" && (e.Path == path || e.Agent != "" && store.RealPath(cmp.Or(e.Home, filepath.Dir(e.Path))) == path)
 		}
 		if len(args) == 0 || slices.ContainsFunc(args, names) {
 			e.Followed = false
@@ -56,10 +57,22 @@ func followed(storeDir string) ([]agents.RegistryEntry, error) {
 	}), err
 }
 
-// CatchUp imports what is new in a store's followed sources. It opens the store
-// only if there are any.
+func adoptedWithNewIndex(storeDir string) []agents.RegistryEntry {
+	all, _ := agents.Registry() // followed reports the error
+	storeDir = store.RealPath(storeDir)
+	return slices.DeleteFunc(all, func(e agents.RegistryEntry) bool { return !e.Adopted || e.Store != storeDir || !hasNewIndex(e) })
+}
+
+// NeedsFollower reports whether a source has anything for a Follower to keep current.
+func (s Source) NeedsFollower() bool {
+	a := agents.Named(s.Agent)
+	return s.Kind == Followed || a != nil && a.Index != ""
+}
+
+// CatchUp imports what is new in a store's followed sources, and in the indexes of its
+// adopted ones. It opens the store only if there are any.
 func CatchUp(ctx context.Context, storeDir string, log *slog.Logger) error {
-	if all, err := followed(storeDir); len(all) == 0 {
+	if all, err := followed(storeDir); len(all)+len(adoptedWithNewIndex(storeDir)) == 0 {
 		return err
 	}
 	st, err := open(storeDir, false)
@@ -72,6 +85,9 @@ func CatchUp(ctx context.Context, storeDir string, log *slog.Logger) error {
 
 func (s openStore) catchUp(ctx context.Context, log *slog.Logger) error {
 	all, err := followed(s.Store.Path())
+	for _, e := range adoptedWithNewIndex(s.Store.Path()) {
+		err = errors.Join(err, s.importIndex(ctx, e, false))
+	}
 	// What is left out was said when the user asked to follow.
 	quiet := ImportOptions{Options: Options{Warn: func(string) {}}}
 	for _, e := range all {

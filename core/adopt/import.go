@@ -57,6 +57,9 @@ func Import(ctx context.Context, storeDir string, dir Dir, opts ImportOptions) (
 	if source, connected := state.source(""); connected && state.belongsTo(storeDir) {
 		return Imported{Name: source.Name, Adopted: true}, nil
 	}
+	if dir.Agent == agents.OhMyPi && store.Within(store.RealPath(dir.Path), store.RealPath(storeDir+"/sessions")) {
+		return Imported{Adopted: true}, nil // its home is the store
+	}
 	if err := opts.checkSource(dir, storeDir); err != nil {
 		return Imported{}, err
 	}
@@ -108,6 +111,8 @@ func (o ImportOptions) nameFor(dir Dir) (string, error) {
 	switch base := filepath.Base(dir.Path); {
 	case o.As == "":
 		return dir.name, nil
+	case dir.Agent == agents.OhMyPi:
+		return "", errors.New("oh-my-pi's sessions go into sessions/, so they take no name in files/")
 	case strings.HasPrefix(o.As, ".") || strings.ContainsAny(o.As, "/\x00") || len(o.As) > 200:
 		return "", fmt.Errorf("%q cannot be a name in files/: it must have no slash, no dot in front, and at most 200 bytes", o.As)
 	case dir.optional && len(dir.Agent.Dirs) > 1 && base != dir.Agent.Dirs[0]:
@@ -140,15 +145,28 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 	}
 	if !opts.DryRun {
 		// Serialize imports of one source, or they report false conflicts.
-		unlock, err := staging.Lock(ctx, s.Store, "source "+e.Key())
+		key := "source " + e.Key()
+		if isOhMyPi(e) { // sessions/ has no lock for each file
+			key = "source sessions"
+		}
+		unlock, err := staging.Lock(ctx, s.Store, key)
 		if err != nil {
 			return result, err
 		}
 		defer unlock()
 		staging.Clear(s.Store)
 	}
+	var target merge.Tree = s.top(e.Name)
+	if isOhMyPi(e) {
+		dir, err := merge.OpenPlain(s.Store.Sessions().Path("."))
+		if err != nil {
+			return result, err
+		}
+		defer dir.Close()
+		target = sessionsTree{dir, s.Sessions}
+	}
 	err := withImportable(e, opts.Warn, func(all *merge.Listing, complete bool) (err error) {
-		job := s.newJob(e, all)
+		job := s.newJob(e, all, target)
 		job.Live, job.DryRun = true, opts.DryRun
 		if opts.Again {
 			job.History.ForgetSource()
@@ -166,6 +184,11 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 			if err := merge.CheckRoom(e.Store, job.Missing(pending)); err != nil {
 				return err
 			}
+			if isOhMyPi(e) {
+				if job.Tally.Copied, err = s.importBlobs(e, all.Tree, pending, opts); err != nil {
+					return err
+				}
+			}
 			job.Progress = opts.Progress
 			err = s.runJob(ctx, e, job, pending)
 		}
@@ -175,6 +198,9 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 		}
 		return err
 	})
+	if !opts.DryRun {
+		err = errors.Join(err, s.importIndex(ctx, e, opts.Again))
+	}
 	return result, err
 }
 

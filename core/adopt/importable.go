@@ -70,7 +70,8 @@ func (f importFilter) choose(dir string, names []string) (chosen []string) {
 		case has("."+name+stateSuffix) && adoptionHasBegun(path):
 			f.warn("left out " + path + ": it is adopted")
 		case isState && has(stateOf), path == f.storeDir:
-		case homeOf != nil && dir != f.top && !slices.Contains(homeOf.Dirs, name):
+		case homeOf != nil && homeOf != agents.OhMyPi && dir != f.top && !slices.Contains(homeOf.Dirs, name) && name != homeOf.Index:
+		case f.agent == agents.OhMyPi && strings.HasPrefix(name, "."): // its locks and unfinished rewrites
 		case f.agent != nil && dir == f.top && slices.Contains(f.agent.NotHistory, name):
 		default:
 			chosen = append(chosen, name)

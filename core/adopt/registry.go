@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/gob"
@@ -102,7 +103,7 @@ func unregister(path string) (err error) {
 func (d Dir) entryAt(storeDir, path string) agents.RegistryEntry {
 	e := agents.RegistryEntry{Store: storeDir, Path: path, Name: d.name}
 	if d.Agent != nil {
-		e.Agent = d.Agent.Name
+		e.Agent, e.Home = d.Agent.Name, d.home
 	}
 	return e
 }
@@ -113,6 +114,9 @@ func (d Dir) entryAt(storeDir, path string) agents.RegistryEntry {
 // an adoption also takes over a name that the user chose.
 func chooseEntry(st *store.Store, dir Dir, path string, adopting bool) agents.RegistryEntry {
 	e := dir.entryAt(store.RealPath(st.Path()), path)
+	if isOhMyPi(e) { // it needs no name in files/
+		return savedOr(e)
+	}
 	all, _ := agents.Registry()
 	all = slices.DeleteFunc(all, func(other agents.RegistryEntry) bool { return other.Store != e.Store })
 	sources, _ := Sources(e.Store)
@@ -121,7 +125,8 @@ func chooseEntry(st *store.Store, dir Dir, path string, adopting bool) agents.Re
 	}
 	for _, renamed := range []bool{false, true} {
 		for _, old := range all {
-			if old.Path == path && old.Renamed == renamed && (adopting || !renamed) && !adoptedByAnother(old.Name) {
+			if old.Path == path && old.Renamed == renamed && (adopting || !renamed) && !isOhMyPi(old) && !adoptedByAnother(old.Name) {
+				old.Home = cmp.Or(e.Home, old.Home)
 				return old
 			}
 		}
@@ -152,9 +157,9 @@ func freeName(name string, taken func(string) bool) string {
 	return free
 }
 
-// newJob prepares the merge of a listed source into its directory in files/.
-func (s openStore) newJob(e agents.RegistryEntry, from *merge.Listing) *merge.Job {
-	job := merge.NewJob(from, s.top(e.Name))
+// newJob prepares the merge of a listed source with what is remembered of the last one.
+func (s openStore) newJob(e agents.RegistryEntry, from *merge.Listing, into merge.Tree) *merge.Job {
+	job := merge.NewJob(from, into)
 	saved := loadGob[merge.History](e, historySuffix)
 	job.History.Origin, job.History.Dirs = saved.Origin, saved.Dirs
 	maps.Copy(job.History.Files, saved.Files)

@@ -24,7 +24,8 @@ const (
 
 // Source is a directory of this machine that a store's daemon looks after.
 type Source struct {
-	// Path is absolute. Name is its name in files/. Agent is "" for any other directory.
+	// Path is absolute. Name is its name in files/, or "" for oh-my-pi's sessions.
+	// Agent is "" for any other directory.
 	Path, Name, Agent string
 	Kind              Kind
 	// Mountpoint is where the link leads, or the mount that it was adopted through.
@@ -77,7 +78,7 @@ func List(storeDir string) (sources []Source, lost []string, _ error) {
 	storeDir = store.RealPath(storeDir)
 	all, err := agents.Registry()
 	// The first release made no entries, and they may also have been lost.
-	for _, dir := range allAgentDirs() {
+	for _, dir := range adoptableDirs() {
 		if state, err := findState(dir.Path, func(string) Mount { return Mount{} }); err == nil {
 			all = append(all, dir.entryAt("", state.path))
 		}
@@ -93,6 +94,8 @@ func List(storeDir string) (sources []Source, lost []string, _ error) {
 		case ours && connected && !listed(e.Path):
 			sources = append(sources, source)
 		case ours && connected:
+		case e.Followed && e.Store == storeDir && isOhMyPi(e):
+			sources = append(sources, Source{Path: e.Path, Agent: e.Agent, Kind: Followed})
 		case e.Followed && e.Store == storeDir:
 			sources = append(sources, Source{Path: e.Path, Name: e.Name, Agent: e.Agent, Kind: Followed})
 		case ours && state.isLost():

@@ -156,7 +156,7 @@ func (s *AdoptionState) isCopy() bool {
 		return false
 	}
 	// An agent's own directory may have moved to another disk with its home.
-	isAgents := slices.ContainsFunc(allAgentDirs(), func(d Dir) bool { return resolveParent(d.Path) == s.path })
+	isAgents := slices.ContainsFunc(adoptableDirs(), func(d Dir) bool { return resolveParent(d.Path) == s.path })
 	return exists(stateFile(s.SavedPath)) || !isAgents
 }
 

@@ -59,6 +59,16 @@ func AtHome(path string) *Agent {
 	return nil
 }
 
+// IsOhMyPiHome reports whether a directory holds oh-my-pi's sessions. It goes by the
+// content, since that home can be anywhere, and pi's variables move it too.
+func IsOhMyPiHome(path string) bool {
+	if !isDir(filepath.Join(path, "sessions")) {
+		return false
+	}
+	_, err := os.Lstat(filepath.Join(path, "agent.db"))
+	return err == nil || isDir(filepath.Join(path, "blobs")) || strings.HasSuffix(path, "/"+OhMyPi.defaultHome)
+}
+
 // ohMyPiHome returns the directory with oh-my-pi's sessions/ and blobs/. A profile
 // overrides its variable, and $XDG_DATA_HOME counts only if its directory exists there.
 func ohMyPiHome() (string, error) {

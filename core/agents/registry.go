@@ -26,6 +26,8 @@ type RegistryEntry struct {
 	// Store and Path are absolute, with links resolved. Name is the top directory
 	// in files/, and Agent an agent's Name or "".
 	Store, Path, Name, Agent string
+	// Home is the agent's home, or "" if it is not known.
+	Home string
 	// Renamed says that the user chose Name.
 	Renamed bool
 	// Followed says that the daemon keeps the import current.
