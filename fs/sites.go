@@ -77,6 +77,19 @@ func (s *sites) DirChanged(dir string) {
 	}
 }
 
+// BeforeWrite keeps a new line from overtaking those that wait in a covered directory.
+func (s *sites) BeforeWrite(ctx context.Context, file string) (err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	name, below, _ := strings.Cut(file, "/")
+	for source, served := range s.served {
+		if source.Name == name {
+			err = errors.Join(err, served.fallback.BeforeWrite(ctx, below))
+		}
+	}
+	return err
+}
+
 func (s *sites) HistoryUsed(ctx context.Context) {
 	if f := s.following.Load(); f != nil {
 		ctx, cancel := context.WithTimeout(ctx, refreshLimit)

@@ -145,6 +145,9 @@ func (n *filesNode) Mknod(ctx context.Context, name string, mode, _ uint32, out 
 }
 
 func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
+	if err := n.beforeOpen(ctx, name, flags); err != nil {
+		return nil, nil, 0, n.errno("create", name, err)
+	}
 	var f *files.File
 	var info files.Info
 	err := n.with(func(dir *files.Node) (err error) {

@@ -30,6 +30,9 @@ func (n *filesNode) openToWrite(ctx context.Context) (transcript.Handle, error) 
 }
 
 func (n *filesNode) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
+	if err := n.beforeOpen(ctx, "", flags); err != nil {
+		return nil, 0, n.errno("open", "", err)
+	}
 	return n.openWith(ctx, flags, func() (transcript.Handle, error) { return n.stored.Open(ctx, int(flags)) })
 }
 

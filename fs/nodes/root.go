@@ -37,6 +37,8 @@ type Config struct {
 type Observer interface {
 	// DirChanged is given the path in files/ of a directory that was made, removed or renamed.
 	DirChanged(path string)
+	// BeforeWrite is given the path in files/ of a file that is about to be opened for writing, and may refuse that.
+	BeforeWrite(ctx context.Context, path string) error
 	// HistoryUsed is called for a request in history/ or search/.
 	HistoryUsed(context.Context)
 }

@@ -48,11 +48,22 @@ func subtreeTop(t *files.Tree, name string) (*files.Node, error) {
 // dirChanged ends a request that has made, removed or renamed the directory name in n.
 func (n *filesNode) dirChanged(name string, errno syscall.Errno) syscall.Errno {
 	if errno == 0 && n.tree.cfg.Observer != nil {
-		dir := n.subtree
-		if n.stored != nil {
-			dir = strings.TrimPrefix(n.stored.Path(), "files/")
-		}
-		n.tree.cfg.Observer.DirChanged(path.Join(dir, name))
+		n.tree.cfg.Observer.DirChanged(n.pathInFiles(name))
 	}
 	return errno
+}
+
+// beforeOpen lets the Observer refuse to have name in n, or with "" n itself, opened for writing.
+func (n *filesNode) beforeOpen(ctx context.Context, name string, flags uint32) error {
+	if flags&syscall.O_ACCMODE == syscall.O_RDONLY || n.tree.cfg.Observer == nil {
+		return nil
+	}
+	return n.tree.cfg.Observer.BeforeWrite(ctx, n.pathInFiles(name))
+}
+
+func (n *filesNode) pathInFiles(name string) string {
+	if n.stored == nil {
+		return path.Join(n.subtree, name)
+	}
+	return path.Join(strings.TrimPrefix(n.stored.Path(), "files/"), name)
 }
