@@ -94,7 +94,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
+// isDir takes a path whose parents are no links.
 func isDir(path string) bool {
+	if store.IsOwnMountpoint(path) {
+		return true
+	}
 	info, err := os.Lstat(path)
 	return err == nil && info.IsDir()
 }

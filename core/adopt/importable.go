@@ -53,8 +53,8 @@ type importFilter struct {
 func (f importFilter) choose(dir string, names []string) (chosen []string) {
 	homeOf := agents.AtHome(dir)
 	isCredential := func(name string) bool {
-		path := filepath.Join(dir, name)
-		return agents.IsCredential(name, true) || agents.IsCredential(name, false) && !(exists(path) && isDir(path))
+		// Only a suspicious name is worth a look at its type.
+		return agents.IsCredential(name, false) && agents.IsCredential(name, isDir(filepath.Join(dir, name)))
 	}
 	settingsHoldKeys := homeOf != nil || slices.ContainsFunc(names, isCredential)
 	has := func(name string) bool {
@@ -62,7 +62,7 @@ func (f importFilter) choose(dir string, names []string) (chosen []string) {
 		return found
 	}
 	for _, name := range names {
-		path := filepath.Join(dir, name)
+		path := strings.TrimSuffix(dir, "/") + "/" + name
 		stateOf, isState := strings.CutSuffix(strings.TrimPrefix(name, "."), stateSuffix)
 		switch {
 		case isCredential(name), settingsHoldKeys && agents.IsSettings(name):

@@ -72,10 +72,10 @@ var (
 	All = []*Agent{Claude, Codex, Pi, OhMyPi, Gemini, Copilot}
 )
 
-// Named returns the agent with this Name or Label, or nil.
+// Named returns the agent with this Name, or nil. oh-my-pi also goes by its Label.
 func Named(name string) *Agent {
 	for _, a := range All {
-		if a.Name == name || a.Label == name {
+		if a.Name == name || a == OhMyPi && a.Label == name {
 			return a
 		}
 	}

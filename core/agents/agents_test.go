@@ -79,8 +79,8 @@ func TestTopOf(t *testing.T) {
 		require.NoError(t, f.Close())
 	}
 	for name, want := range map[string]Top{
-		"laptop.kept":          {Name: "laptop", Kept: true, Agent: Claude, Dir: "projects", Source: "/u/.claude/projects", Adopted: true},
-		"old":                  {Name: "old", Agent: Codex, Dir: "archived_sessions", Source: "/u/.codex/archived_sessions"},
+		"laptop.kept":          {Name: "laptop", Kept: true, Agent: Claude, Dir: "projects", Adopted: true},
+		"old":                  {Name: "old", Agent: Codex, Dir: "archived_sessions"},
 		"gemini-tmp-2":         {Name: "gemini-tmp-2", Agent: Gemini, Dir: "tmp"},
 		"claude-work-projects": {Name: "claude-work-projects", Agent: Claude, Dir: "projects"},
 		"notes":                {Name: "notes"},

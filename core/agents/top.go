@@ -27,10 +27,7 @@ type Top struct {
 	// directory mirrors.
 	Agent *Agent
 	Dir   string
-	// Source is the directory of this machine that was imported or adopted, or "". It
-	// may be a copy of another machine's: the agent itself looks in its HistoryDirs.
-	Source string
-	// Adopted says that Source leads into the store.
+	// Adopted says that an agent of this machine works in it.
 	Adopted bool
 }
 
@@ -47,7 +44,7 @@ func TopOf(storeDir, name string) Top {
 		if e.Store != storeDir || e.Name != top.Name || top.Adopted {
 			continue
 		}
-		top.Source, top.Adopted = e.Path, e.Adopted
+		top.Adopted = e.Adopted
 		if a := Named(e.Agent); a != nil {
 			top.Agent, top.Dir = a, a.Dirs[0]
 			if last := a.Dirs[len(a.Dirs)-1]; filepath.Base(e.Path) == last {

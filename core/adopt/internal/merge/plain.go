@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,7 @@ type Plain struct {
 type openDir struct {
 	dir    *store.Dir
 	device uint64
+	prefix string // its path, with a slash at the end
 	// self is the directory's own descriptor. On macOS, opening "." in a covered
 	// directory would enter the mount (lookup_traverse_mountpoints in XNU).
 	self *os.File
@@ -48,7 +50,7 @@ func OpenPlain(path string) (*Plain, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	open := &openDir{dir: dir, device: deviceOf(&st), self: self}
+	open := &openDir{dir: dir, device: deviceOf(&st), prefix: strings.TrimSuffix(dir.Path("."), "/") + "/", self: self}
 	return &Plain{openDir: open, below: ".", TempDir: ".agentfs-tmp-copies"}, nil
 }
 
@@ -62,7 +64,12 @@ func (p *Plain) Sub(name string) *Plain {
 	return &Plain{openDir: p.openDir, below: p.at(name), TempDir: p.TempDir}
 }
 
-func (p *Plain) at(name string) string { return path.Join(p.below, name) }
+func (p *Plain) at(name string) string {
+	if p.below == "." {
+		return name
+	}
+	return path.Join(p.below, name)
+}
 
 // WithDir lends do a descriptor of a directory, positioned at its first entry.
 func (p *Plain) WithDir(name string, do func(*os.File) error) error {
@@ -105,7 +112,7 @@ func (p *Plain) Stat(name string) (_ files.Info, err error) {
 	switch {
 	case p.at(name) == ".":
 		err = unix.Fstat(int(p.self.Fd()), &st)
-	case store.IsOwnMountpoint(p.Path(name)):
+	case store.IsOwnMountpoint(p.prefix + p.at(name)):
 		return files.Info{}, UnfitError{p.Path(name), OtherFilesystem}
 	default:
 		err = unix.Fstatat(int(p.self.Fd()), p.at(name), &st, unix.AT_SYMLINK_NOFOLLOW)
