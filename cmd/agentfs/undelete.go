@@ -70,12 +70,9 @@ func undelete(c *cli.Context) (err error) {
 
 func printKeptDirs(w io.Writer, r *repo.Repo) {
 	for _, dir := range r.Trash.KeptDirs() {
-		fmt.Fprintln(w, printable(describeKept(dir)))
+		fmt.Fprintf(w, "%s keeps %s that an agent's cleanup removed. gc leaves them; to delete them, rm them there.\n",
+			printable(dir.Path), amount(dir.Files, dir.Stored))
 	}
-}
-
-func describeKept(dir trash.KeptDir) string {
-	return fmt.Sprintf("%s keeps %s that an agent's cleanup removed. gc leaves them; to delete them, rm them there.", dir.Path, amount(dir.Files, dir.Stored))
 }
 
 func listTrash(w io.Writer, batches []trash.Batch) error {

@@ -7,9 +7,9 @@ import (
 	"io"
 	"maps"
 	"math"
-	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"agentfs/core/blobstore"
@@ -98,11 +98,7 @@ func (r *run) openText(f file, stored string) (text io.ReaderAt, closeText func(
 		}
 		return plain, plain.Close, nil
 	}
-	t, err := r.toFiles.OpenStored(r.ctx, stored[len(stateDir):])
-	if err != nil {
-		return nil, nil, err
-	}
-	h, err := t.OpenHandle(r.ctx, os.O_RDONLY)
+	h, err := r.toFiles.OpenStoredFile(r.ctx, strings.TrimPrefix(stored, stateDir))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -31,7 +31,7 @@ var (
 type marker struct {
 	referenced map[string]bool
 	read       map[string]store.Stamp
-	// doomed are the directories that the sweep removes first, so their references do not count.
+	// doomed are the directories that gc removes first, so their references do not count.
 	doomed map[string]bool
 	// aside are the quarantines and the leftovers of crashes.
 	aside map[string]bool

@@ -31,7 +31,7 @@ type Garbage struct {
 type Sweep struct {
 	// Trash is what would go for good, and RecentTrash what is spared for its age.
 	Trash, RecentTrash []trash.Batch
-	// Aside are paths that no sweep removes, and that may hold text which is gone from
+	// Aside are paths that gc never removes, and that may hold text which is gone from
 	// the mount: quarantines, and what a crash has left.
 	Aside []string
 	// Unfinished are the names in files/ of the copies that a killed import or adopt has left.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"agentfs/core/blobstore"
@@ -60,6 +61,9 @@ func (c *Catalog) Discard(ctx context.Context, removal *trash.Removal, name stri
 	}
 	if p.artifact != "" {
 		return s.RemoveArtifact(ctx, p.artifact, removal)
+	}
+	if p.file != "" && p.file != ownName {
+		return store.Errorf(syscall.EINVAL, "it is neither a session nor one of its artifacts")
 	}
 	return s.Remove(ctx, removal)
 }

@@ -108,8 +108,9 @@ func (g *Guard) Settle(final bool, onlyGrew func(old string) bool) (dropped bool
 // Commit keeps the pending version for good.
 func (g *Guard) Commit() { g.pending.Swap(nil).commit() }
 
+// drop leaves a batch that is no longer marked as a version, as one is while undelete reads it.
 func (v *version) drop() {
-	if v != nil {
+	if v != nil && v.batch.isVersion(v.store) {
 		_ = v.store.State().RemoveAll(v.batch.dir()) // or gc does
 	}
 }
