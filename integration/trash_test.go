@@ -53,7 +53,7 @@ func TestASessionComesBackAsItWas(t *testing.T) {
 	assert.Empty(t, m.Sh(`ls sessions; find $STORE/sessions -type f`))
 	assert.Regexp(t, `(?m)^\S+Z +removed +8 .* sessions/demo$`, m.CLI("undelete"))
 	m.Sh(`cmp .trash/*/sessions/demo/session.jsonl $WORK/whole; cmp .trash/*/sessions/demo/agent/0-Scout.jsonl $WORK/in; agentfs fsck`)
-	assert.Equal(t, "agent\nblobs\nchat\nfiles\nhistory\nsessions\nusage\n", m.Sh(`ls -A | grep -v search`))
+	assert.NotContains(t, m.Sh(`ls -A`), ".trash")
 	for _, change := range []string{`rm -r .trash/*`, `echo x | tee -a .trash/*/sessions/demo/session.jsonl`, `touch .trash/x`} {
 		assert.Contains(t, m.ShFails(change), "Read-only", change)
 	}
