@@ -55,6 +55,29 @@ func (l *OutputIndex) Outputs() (map[string]Folder, error) {
 	return maps.Clone(owners), err
 }
 
+// List returns the file names in the top-level agent/, each with its folder: those of
+// own and, with allSessions, every session's outputs that those do not hide.
+func (l *OutputIndex) List(own Folder, allSessions bool) (map[string]Folder, error) {
+	holders := map[string]Folder{}
+	if allSessions {
+		owners, err := l.index()
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(holders, owners)
+	}
+	listed, err := own.List()
+	for _, name := range listed.Outputs {
+		holders[name] = own
+	}
+	for _, e := range listed.Others {
+		if own.Session() == nil && e.Type.IsRegular() && !IsArtifact(e.Name) { // no artifacts/ shows these
+			holders[e.Name] = own
+		}
+	}
+	return holders, err
+}
+
 // Find returns the folder with the file name: the shared one, else the newest
 // session's.
 func (l *OutputIndex) Find(name string) (Folder, bool, error) {

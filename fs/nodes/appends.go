@@ -145,15 +145,7 @@ func (m *appendMarker) Forget(node, lookups uint64) {
 	m.RawFileSystem.Forget(node, lookups)
 }
 
-func (m *appendMarker) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	return m.RawFileSystem.Write(cancel, m.marked(in, data), data)
-}
-
 func (m *appendMarker) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
-	return m.RawFileSystem.Writev(cancel, m.marked(in, data...), data)
-}
-
-func (m *appendMarker) marked(in *fuse.WriteIn, data ...[]byte) *fuse.WriteIn {
 	const largestPage = 64 << 10 // Linux splits at a page boundary of the caller's buffer
 	endsLine := len(data) > 0 && bytes.HasSuffix(data[len(data)-1], []byte("\n"))
 	if in.WriteFlags&fuse.WRITE_CACHE == 0 {
@@ -163,5 +155,5 @@ func (m *appendMarker) marked(in *fuse.WriteIn, data ...[]byte) *fuse.WriteIn {
 			}
 		})
 	}
-	return in
+	return m.RawFileSystem.Writev(cancel, in, data)
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -117,7 +118,7 @@ type blobFile struct {
 	blobs   *blobstore.Store
 	hash    blobstore.Hash
 	stored  uint64 // its inode on the disk
-	uploads set[*uploadHandle]
+	uploads atomic.Int32
 }
 
 func (f *blobFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
@@ -134,7 +135,7 @@ func (f *blobFile) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrO
 // just written it set its mode and times, and does none of that.
 func (f *blobFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
 	_, resize := in.GetSize()
-	if len(f.uploads.list()) == 0 && (resize || !f.tree.hasJustStored(ctx, f.hash)) {
+	if f.uploads.Load() == 0 && (resize || !f.tree.hasJustStored(ctx, f.hash)) {
 		return f.errno("setattr", "", errBlobFixed)
 	}
 	return f.Getattr(ctx, fh, out)
@@ -146,9 +147,8 @@ func (f *blobFile) Open(_ context.Context, flags uint32) (gofs.FileHandle, uint3
 		if err != nil {
 			return nil, 0, f.errno("open", "", err)
 		}
-		h := &uploadHandle{node: &f.node, blobs: f.blobs, upload: upload, among: &f.uploads}
-		f.uploads.add(h)
-		return h, fuse.FOPEN_DIRECT_IO, 0
+		f.uploads.Add(1)
+		return &uploadHandle{node: &f.node, blobs: f.blobs, upload: upload, rewrites: f}, fuse.FOPEN_DIRECT_IO, 0
 	}
 	file, err := f.blobs.Open(f.hash)
 	if err != nil {

@@ -163,7 +163,7 @@ func (f *copiedFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, u
 	if !isWriting(flags) {
 		return nil, 0, syscall.ENOENT
 	}
-	next, h, fuseFlags, errno := f.key.dir.Operations().(names).create(ctx, f.key.name, flags, new(fuse.EntryOut))
+	next, h, fuseFlags, errno := f.key.dir.Operations().(gofs.NodeCreater).Create(ctx, f.key.name, flags, 0, new(fuse.EntryOut))
 	f.next.Store(next)
 	return h, fuseFlags, errno
 }

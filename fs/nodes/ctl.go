@@ -2,18 +2,13 @@ package nodes
 
 import (
 	"context"
-	"strings"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/sessions"
-	"agentfs/core/store"
 )
-
-// maxCommand is above any path's length.
-const maxCommand = 8 << 10
 
 // ctlFile takes one command in each write, and reads as empty.
 type ctlFile struct {
@@ -49,25 +44,8 @@ func (*ctlFile) Read(context.Context, gofs.FileHandle, []byte, int64) (fuse.Read
 func (*ctlFile) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno { return 0 }
 
 func (f *ctlFile) Write(ctx context.Context, _ gofs.FileHandle, data []byte, _ int64) (uint32, syscall.Errno) {
-	if err := f.run(ctx, string(data)); err != nil {
+	if err := f.session.Run(ctx, string(data)); err != nil {
 		return 0, f.errno("command", "", err)
 	}
 	return uint32(len(data)), 0
-}
-
-func (f *ctlFile) run(ctx context.Context, command string) error {
-	command = strings.TrimSpace(strings.TrimPrefix(command, "\ufeff"))
-	if command == "" { // the LF of a command may come in a write of its own
-		return nil
-	}
-	if at := strings.IndexAny(command, " \t"); at > 0 && len(command) <= maxCommand && !strings.ContainsAny(command, "\r\n") {
-		switch arg := strings.TrimSpace(command[at:]); command[:at] {
-		case "fork":
-			_, err := f.session.Fork(ctx, arg)
-			return err
-		case "move":
-			return f.session.Move(ctx, arg)
-		}
-	}
-	return store.Errorf(syscall.EINVAL, `%.60q is not one line of "fork <new id>" or "move <cwd>"`, command)
 }

@@ -15,7 +15,8 @@ import (
 
 // dirNode is embedded in every directory outside files/. It refuses every change,
 // because in go-fuse a missing Unlink or Rmdir succeeds. Each kind of directory
-// overrides what it allows: the methods of names, and Mkdir and Rmdir.
+// overrides what it allows: the methods of nameEditor, and Mkdir and Rmdir. One that
+// is a folderOwner leaves the former to its folder.
 type dirNode struct {
 	node
 	readOnly bool
@@ -24,12 +25,15 @@ type dirNode struct {
 	finder *artifacts.Folder
 }
 
-// names is the operations on the names in a directory.
-type names interface {
-	lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno)
+// nameEditor changes the names in a directory.
+type nameEditor interface {
 	create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno)
 	unlink(ctx context.Context, name string) error
 	rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) error
+}
+
+type nameFinder interface {
+	lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno)
 }
 
 var (
@@ -53,16 +57,31 @@ func (t *tree) keepingFinderFiles(s *sessions.Session, name string) dirNode {
 	return dirNode{finder: &folder}
 }
 
-// namesFor returns what handles name: the directory itself, or its folder for Finder's files.
-func (d *dirNode) namesFor(name string) names {
-	if d.finder != nil && artifacts.IsFinders(name) {
-		return d.view(*d.finder, artifacts.Whole)
+// finderView returns the folder in which the directory keeps name, if that is one of Finder's files.
+func (d *dirNode) finderView(name string) (_ folderView, ok bool) {
+	if d.finder == nil || !artifacts.IsFinders(name) {
+		return folderView{}, false
 	}
-	return d.Operations().(names)
+	return d.view(*d.finder, artifacts.Whole), true
+}
+
+// editorFor returns what creates, removes and renames name.
+func (d *dirNode) editorFor(name string) (nameEditor, error) {
+	if v, ok := d.finderView(name); ok {
+		return v, nil
+	}
+	if owner, ok := d.Operations().(folderOwner); ok {
+		return owner.viewFor(name)
+	}
+	return d.Operations().(nameEditor), nil
 }
 
 func (d *dirNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	inode, errno := d.namesFor(name).lookup(ctx, name, out)
+	dir := d.Operations().(nameFinder)
+	if v, ok := d.finderView(name); ok {
+		dir = v
+	}
+	inode, errno := dir.lookup(ctx, name, out)
 	if errno != 0 {
 		d.tree.retries.take(ctx)
 		return nil, errno
@@ -81,11 +100,19 @@ func (d *dirNode) lookupListed(ctx context.Context, name string, out *fuse.Entry
 }
 
 func (d *dirNode) Create(ctx context.Context, name string, flags, _ uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	return d.namesFor(name).create(ctx, name, flags, out)
+	editor, err := d.editorFor(name)
+	if err != nil {
+		return nil, nil, 0, d.errno("create", name, err)
+	}
+	return editor.create(ctx, name, flags, out)
 }
 
 func (d *dirNode) Unlink(ctx context.Context, name string) syscall.Errno {
-	return d.errno("unlink", name, d.namesFor(name).unlink(ctx, name))
+	editor, err := d.editorFor(name)
+	if err == nil {
+		err = editor.unlink(ctx, name)
+	}
+	return d.errno("unlink", name, err)
 }
 
 func (d *dirNode) Rename(ctx context.Context, name string, newParent gofs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
@@ -93,7 +120,11 @@ func (d *dirNode) Rename(ctx context.Context, name string, newParent gofs.InodeE
 	if !ok {
 		return d.errno("rename", name, errOtherDir)
 	}
-	return d.errno("rename", name, d.namesFor(name).rename(ctx, name, to.directory(), newName, flags))
+	editor, err := d.editorFor(name)
+	if err == nil {
+		err = editor.rename(ctx, name, to.directory(), newName, flags)
+	}
+	return d.errno("rename", name, err)
 }
 
 func (d *dirNode) directory() *dirNode { return d }

@@ -152,7 +152,7 @@ func (v folderView) unlink(ctx context.Context, name string) error {
 	return v.folder.Remove(ctx, name, v.dir.tree.removal(ctx))
 }
 
-func (v folderView) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) (err error) {
+func (v folderView) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) error {
 	defer v.dir.tree.outputs.Changed()
 	switch {
 	case v.isAlias(name):
@@ -160,15 +160,15 @@ func (v folderView) rename(ctx context.Context, name string, to *dirNode, newNam
 	case flags&^renameNoReplace != 0:
 		return errExchange
 	}
-	owner, ok := to.namesFor(newName).(folderOwner)
-	if !ok {
+	editor, err := to.editorFor(newName)
+	target, isFolder := editor.(folderView)
+	switch {
+	case err != nil:
+		return err
+	case !isFolder:
 		return errOtherDir
 	}
-	target, err := owner.viewFor(newName)
-	if err == nil {
-		err = target.part.CheckFixed(newName)
-	}
-	if err != nil {
+	if err := target.part.CheckFixed(newName); err != nil {
 		return err
 	}
 	return v.folder.Rename(ctx, name, target.folder, newName, flags != 0)

@@ -59,10 +59,6 @@ func (d *folderDir) lookup(ctx context.Context, name string, out *fuse.EntryOut)
 	return d.attachItem(ctx, name, item{dir: jsonDir{document: document}}, out)
 }
 
-func (d *folderDir) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	return d.folderView.create(ctx, name, flags, out)
-}
-
 func (d *folderDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
 	if d.part == artifacts.OutputsPart {
 		return nil, d.errno("mkdir", name, errFixed)
@@ -82,14 +78,6 @@ func (d *folderDir) Rmdir(_ context.Context, name string) syscall.Errno {
 		return d.errno("rmdir", name, errFixed)
 	}
 	return d.errno("rmdir", name, d.folder.Rmdir(name))
-}
-
-func (d *folderDir) unlink(ctx context.Context, name string) error {
-	return d.folderView.unlink(ctx, name)
-}
-
-func (d *folderDir) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) error {
-	return d.folderView.rename(ctx, name, to, newName, flags)
 }
 
 func (d *folderDir) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {

@@ -119,22 +119,9 @@ func (h *handle) Flush(ctx context.Context) syscall.Errno {
 	if !isWriting(h.flags) {
 		return 0
 	}
-	ctx = &timed{Context: ctx, deadline: time.Now().Add(commitTimeout)}
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
 	return h.node.errno("close", "", h.each(func(file transcript.Handle) error { return file.Commit(ctx) }))
-}
-
-// timed is context.WithDeadline without the goroutine that it would start for
-// each request, which most never look at.
-type timed struct {
-	context.Context
-	deadline time.Time
-}
-
-func (t *timed) Err() error {
-	if time.Now().After(t.deadline) {
-		return context.DeadlineExceeded
-	}
-	return t.Context.Err()
 }
 
 func (h *handle) Fsync(ctx context.Context, _ uint32) syscall.Errno {

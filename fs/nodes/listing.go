@@ -77,17 +77,7 @@ func (l *listing) Seekdir(ctx context.Context, off uint64) syscall.Errno {
 
 // Lookup gives up on a file that another process keeps locked.
 func (l *listing) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	return l.dir.Operations().(lister).lookupListed(cancelled{ctx}, name, out)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	cancel() // a wait now lasts only its grace period
+	return l.dir.Operations().(lister).lookupListed(ctx, name, out)
 }
-
-// cancelled is a context that has ended. Waits then last only their grace period.
-type cancelled struct{ context.Context }
-
-var closed = func() chan struct{} {
-	c := make(chan struct{})
-	close(c)
-	return c
-}()
-
-func (cancelled) Done() <-chan struct{} { return closed }
-func (cancelled) Err() error            { return context.Canceled }

@@ -72,7 +72,13 @@ func (d *allOutputsDir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.
 }
 
 func (d *allOutputsDir) list(_ context.Context, l *listing) error {
-	holders, err := d.holders()
+	own, err := d.own()
+	if toErrno(err) == syscall.ENOENT { // the chosen session need not exist yet
+		return nil
+	} else if err != nil {
+		return err
+	}
+	holders, err := d.tree.outputs.List(own.folder, d.spansSessions())
 	for _, name := range slices.Sorted(maps.Keys(holders)) {
 		folder := holders[name]
 		d.view(folder, artifacts.OutputsPart).listName(l, name)
@@ -82,34 +88,6 @@ func (d *allOutputsDir) list(_ context.Context, l *listing) error {
 		}
 	}
 	return err
-}
-
-func (d *allOutputsDir) holders() (map[string]artifacts.Folder, error) {
-	holders := map[string]artifacts.Folder{}
-	own, err := d.own()
-	if toErrno(err) == syscall.ENOENT {
-		return holders, nil
-	} else if err != nil {
-		return nil, err
-	}
-	listed, err := own.folder.List()
-	if err == nil && d.spansSessions() {
-		holders, err = d.tree.outputs.Outputs()
-	}
-	if own.folder.Session() == nil {
-		for _, e := range listed.Others { // no artifacts/ shows these
-			if e.Type.IsRegular() && !artifacts.IsArtifact(e.Name) {
-				listed.Outputs = append(listed.Outputs, e.Name)
-			}
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range listed.Outputs {
-		holders[name] = own.folder
-	}
-	return holders, nil
 }
 
 func (d *allOutputsDir) lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
@@ -133,30 +111,6 @@ func (d *allOutputsDir) lookup(ctx context.Context, name string, out *fuse.Entry
 		return d.tree.outputs.Document(v.folder, name)
 	}
 	return d.attachItem(ctx, name, item{dir: jsonDir{document: document}}, out)
-}
-
-func (d *allOutputsDir) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	v, err := d.own()
-	if err != nil {
-		return nil, nil, 0, d.errno("create", name, err)
-	}
-	return v.create(ctx, name, flags, out)
-}
-
-func (d *allOutputsDir) unlink(ctx context.Context, name string) error {
-	v, err := d.viewFor(name)
-	if err != nil {
-		return err
-	}
-	return v.unlink(ctx, name)
-}
-
-func (d *allOutputsDir) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) error {
-	v, err := d.viewFor(name)
-	if err != nil {
-		return err
-	}
-	return v.rename(ctx, name, to, newName, flags)
 }
 
 func (d *allOutputsDir) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {

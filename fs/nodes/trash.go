@@ -61,10 +61,5 @@ func (e trashEntry) find(ctx context.Context, name string) (item, error) {
 
 func (e trashEntry) open(ctx context.Context) (reader, error) {
 	file, err := e.tree.Trash.OpenFile(ctx, e.name)
-	return trashReader{e, file}, err
-}
-
-type trashReader struct {
-	trashEntry
-	trash.Reader
+	return describedReader{file, e.stat}, err
 }

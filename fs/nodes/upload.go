@@ -46,11 +46,11 @@ func (f *uploadFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fuse.S
 }
 
 type uploadHandle struct {
-	node   *node
-	blobs  *blobstore.Store
-	upload *blobstore.Upload
-	among  *set[*uploadHandle] // nil for a new file
-	stored atomic.Pointer[storedUpload]
+	node     *node
+	blobs    *blobstore.Store
+	upload   *blobstore.Upload
+	rewrites *blobFile // nil for a new file
+	stored   atomic.Pointer[storedUpload]
 }
 
 // storedUpload is what an upload published last.
@@ -124,8 +124,8 @@ func (h *uploadHandle) Fsync(context.Context, uint32) syscall.Errno {
 }
 
 func (h *uploadHandle) Release(context.Context) syscall.Errno {
-	if h.among != nil {
-		h.among.remove(h)
+	if h.rewrites != nil {
+		h.rewrites.uploads.Add(-1)
 	}
 	return toErrno(h.upload.Close())
 }

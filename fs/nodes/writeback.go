@@ -17,19 +17,11 @@ type writebackMarker struct{ fuse.RawFileSystem }
 // MarkWriteback wraps the filesystem that serves a Root.
 func MarkWriteback(raw fuse.RawFileSystem) fuse.RawFileSystem { return writebackMarker{raw} }
 
-func (m writebackMarker) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	return m.RawFileSystem.Write(cancel, marked(in), data)
-}
-
 func (m writebackMarker) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
-	return m.RawFileSystem.Writev(cancel, marked(in), data)
-}
-
-func marked(in *fuse.WriteIn) *fuse.WriteIn {
 	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
 		in.Pid = writebackCaller
 	}
-	return in
+	return m.RawFileSystem.Writev(cancel, in, data)
 }
 
 func isWriteback(ctx context.Context) bool { return callerOf(ctx) == writebackCaller }
