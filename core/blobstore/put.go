@@ -40,7 +40,7 @@ func sampleOf(data []byte) sample {
 	return sample{len(data), h.Sum64()}
 }
 
-// Put stores data and returns its hash. Hold the store's Pin until the file
+// Put stores data and returns its hash. Hold the store's shared lock until the file
 // that names the blob is written.
 func (s *Store) Put(data []byte) (Hash, error) {
 	key := sampleOf(data)
@@ -147,6 +147,6 @@ func (s *Store) reuse(h Hash, data []byte) bool {
 	}
 }
 
-// renew marks a blob as in use, since a sweep spares young blobs. It may fail:
-// against our own sweep the pin is what protects the blob.
+// renew marks a blob as in use, since gc spares young blobs. It may fail:
+// against our own gc the store's shared lock is what protects the blob.
 func (s *Store) renew(h Hash) { _ = s.dir.Chtimes(s.name(h), time.Time{}, time.Now()) }

@@ -50,7 +50,7 @@ func (i Info) mayBeJournal() bool {
 
 // Birth returns when the node was made, or zero if that is not known.
 func (n *Node) Birth(ctx context.Context) (born time.Time) {
-	_ = n.self(ctx, func(l *store.Location, _ Info) error {
+	_ = n.withLocation(ctx, func(l *store.Location, _ Info) error {
 		born = l.Birth()
 		return nil
 	})
@@ -64,7 +64,7 @@ func (n *Node) Stat(ctx context.Context) (info Info, err error) {
 		return f.Stat(ctx)
 	}
 	for err = errMoved; errors.Is(err, errMoved); {
-		err = n.self(ctx, func(l *store.Location, stored Info) error {
+		err = n.withLocation(ctx, func(l *store.Location, stored Info) error {
 			info, err = n.present(ctx, l, stored)
 			return err
 		})
@@ -81,7 +81,7 @@ func (n *Node) present(ctx context.Context, l *store.Location, info Info) (Info,
 		return info, nil
 	}
 	if known := n.described.Load(); known != nil && known.stored == info {
-		return known.shown, nil
+		return known.presented, nil
 	}
 	settled := store.Stamp{Changed: info.Ctime.UnixNano()}.Settled()
 	stored, err := l.Open(os.O_RDONLY)
@@ -113,7 +113,7 @@ func (n *Node) Unchanged(dir *Node, name string) (Info, bool) {
 		return Info{}, false
 	}
 	stamp, err := n.tree.dir.Stamp(n.Path())
-	return known.shown, err == nil && known.matches(stamp)
+	return known.presented, err == nil && known.matches(stamp)
 }
 
 // matches reports whether the stored file is as it was. Any change moves its ctime.
@@ -122,7 +122,7 @@ func (d *description) matches(stamp store.Stamp) bool {
 }
 
 // description is what a file shows for as long as its stored file is unchanged.
-type description struct{ stored, shown Info }
+type description struct{ stored, presented Info }
 
 func fstat(stored *store.File) (Info, error) {
 	var st unix.Stat_t
@@ -135,7 +135,7 @@ func fstat(stored *store.File) (Info, error) {
 func (f *File) Stat(ctx context.Context) (info Info, err error) {
 	if known := f.node.described.Load(); known != nil && f.node.at.Load() != nil {
 		if stamp, err := f.stored.Stamp(); err == nil && known.matches(stamp) {
-			return known.shown, nil
+			return known.presented, nil
 		}
 	}
 	parked := false
@@ -157,7 +157,7 @@ func (f *File) Stat(ctx context.Context) (info Info, err error) {
 		return nil
 	})
 	if parked && info.Links > 0 { // another process may have removed it
-		_ = f.node.self(ctx, func(*store.Location, Info) error { return nil })
+		_ = f.node.withLocation(ctx, func(*store.Location, Info) error { return nil })
 	}
 	if f.node.at.Load() == nil { // its name in the trash does not count
 		info.Links = 0
@@ -202,7 +202,7 @@ func (n *Node) SetAttr(ctx context.Context, c Change) error {
 		return f.SetAttr(ctx, c)
 	}
 	for {
-		err := n.self(ctx, func(l *store.Location, stored Info) error {
+		err := n.withLocation(ctx, func(l *store.Location, stored Info) error {
 			if stored.mayBeJournal() {
 				f, err := n.openNamed(ctx, os.O_RDONLY)
 				if err != nil {

@@ -50,12 +50,7 @@ func (f *File) convert(ctx context.Context, name string, background bool) (int64
 		return 0, err
 	}
 	defer converted.Close()
-	t := f.tree
-	err = t.root.child(ctx, name, func(l *store.Location) error {
-		return t.pinned(ctx, func() error {
-			return t.withNames(ctx, func() error { return f.replaceWith(converted, l, before) })
-		})
-	})
+	err = f.tree.root.changeName(ctx, name, func(l *store.Location) error { return f.replaceWith(converted, l, before) })
 	if err != nil {
 		return 0, err
 	}
@@ -85,10 +80,10 @@ func (f *File) copyAsJournal(ctx context.Context, background bool) (_ *File, err
 			_ = c.Close()
 		}
 	}()
-	if err := temp.WriteAllAt(journal.Empty(info.Mode&permissionBits, false), 0); err != nil {
+	if err := temp.WriteAllAt(journal.Empty(info.Mode&permissionBits), 0); err != nil {
 		return nil, err
 	}
-	if err := t.pinned(ctx, func() error { return t.dir.Rename(temp.Name(), parkedName(c.node.inode)) }); err != nil {
+	if err := t.withStoreLock(ctx, func() error { return t.dir.Rename(temp.Name(), parkedName(c.node.inode)) }); err != nil {
 		return nil, err
 	}
 	content := io.NewSectionReader(transcript.ReaderAt(ctx, f.Pread), 0, info.Size)
@@ -126,12 +121,8 @@ func (f *File) replaceWith(parked *File, l *store.Location, stamp store.Stamp) e
 		return journal.ErrChanged
 	}
 	t := f.tree
-	from, err := t.dir.Locate(parkedName(parked.node.inode))
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	if err := from.Rename(l, store.Replace); err != nil {
+	rename := func(from *store.Location) error { return from.Rename(l, store.Replace) }
+	if err := t.dir.At(parkedName(parked.node.inode), rename); err != nil {
 		return err
 	}
 	dir := path.Dir(f.node.Path())

@@ -41,8 +41,8 @@ func openDir(l *store.Location) (*store.File, error) { return l.Open(os.O_RDONLY
 
 // List returns the directory's names, in no particular order.
 func (n *Node) List(ctx context.Context) ([]Entry, error) {
-	var dir *store.File
-	if err := n.reach(ctx, n.opener(&dir, openDir)); n.absent(err) || errors.Is(err, ErrRemoved) {
+	dir, err := n.openWith(ctx, openDir)
+	if n.absent(err) || errors.Is(err, ErrRemoved) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -91,8 +91,8 @@ func (n *Node) absent(err error) bool {
 
 // SyncDir flushes the directory's names to the disk.
 func (n *Node) SyncDir(ctx context.Context) error {
-	var dir *store.File
-	if err := n.reach(ctx, n.opener(&dir, openDir)); errors.Is(err, ErrRemoved) {
+	dir, err := n.openWith(ctx, openDir)
+	if errors.Is(err, ErrRemoved) {
 		return nil
 	} else if err != nil {
 		return err
@@ -137,14 +137,14 @@ func (n *Node) Link(ctx context.Context, source *Node, name string) (made *Node,
 	// Described first: a wait that ends after the link was made could not fail cleanly.
 	shown, err := source.Stat(ctx)
 	if at := source.at.Load(); err == nil && at != nil {
-		err = source.self(ctx, func(l *store.Location, _ Info) error { return n.tree.prepareName(ctx, l, *at, name) })
+		err = source.withLocation(ctx, func(l *store.Location, _ Info) error { return n.tree.prepareName(ctx, l, *at, name) })
 	}
 	if err != nil {
 		return nil, info, err
 	}
 	for err = errMoved; errors.Is(err, errMoved); {
-		err = n.tree.pinned(ctx, func() error {
-			return source.self(ctx, func(from *store.Location, _ Info) error {
+		err = n.tree.withStoreLock(ctx, func() error {
+			return source.withLocation(ctx, func(from *store.Location, _ Info) error {
 				made, info, err = n.add(ctx, name, func(to *store.Location) error {
 					if who, _, err := identityAt(from); vanished(err) || err == nil && who != source.identity {
 						return errMoved
@@ -165,7 +165,7 @@ func (n *Node) Rmdir(ctx context.Context, name string, removal *trash.Removal) e
 	return n.child(ctx, name, func(l *store.Location) error {
 		return n.tree.withNames(ctx, func() error {
 			stamp, _ := l.Stamp() // Rmdir meets the same error
-			err := n.tree.dropName(l, l.Rmdir)
+			err := n.tree.dropName(l, name, func(dropped) error { return l.Rmdir() })
 			if err == nil {
 				removal.NoteDir(n.tree.store, path.Join(n.Path(), name), stamp.Mode)
 			}
@@ -176,7 +176,7 @@ func (n *Node) Rmdir(ctx context.Context, name string, removal *trash.Removal) e
 
 // changeName runs change on a name in the directory, under the store's shared lock and the lock on names.
 func (n *Node) changeName(ctx context.Context, name string, change func(*store.Location) error) error {
-	return n.tree.pinned(ctx, func() error {
+	return n.tree.withStoreLock(ctx, func() error {
 		return n.child(ctx, name, func(l *store.Location) error {
 			return n.tree.withNames(ctx, func() error { return change(l) })
 		})
@@ -202,12 +202,12 @@ func (n *Node) Rename(ctx context.Context, name string, to *Node, newName string
 			var guard trash.Guard
 			var moved *Node
 			defer func() { guard.Settle(true, moved.startsWith) }()
-			return t.pinned(ctx, func() error {
+			return t.withStoreLock(ctx, func() error {
 				return t.withNames(ctx, func() (err error) {
 					if mode == store.Replace {
 						byImport := staging.Holds(path.Join(n.Path(), name)) // which never destroys a file of any kind
 						target := path.Join(to.Path(), newName)
-						err = t.renameOver(src, dst, target, &guard, byImport || t.isHistory(target))
+						err = t.renameOver(src, dst, target, &guard, byImport)
 					} else {
 						err = src.Rename(dst, mode)
 					}

@@ -39,11 +39,10 @@ func Example() {
 	start := make([]byte, 38)
 	_, _ = f.ReadAt(start, 0)
 	fmt.Printf("%s\n", start)
-	_ = files.Walk(st, nil, func(r files.Report) error {
-		fmt.Printf("%s presents %d bytes from %d KB and %d blob\n", r.Name, r.Size, r.Stamp.Size/1000, len(r.Blobs))
-		return nil
-	})
+	info, _ := tree.Stat("rollout.jsonl")
+	disk, _ := files.Usage(st, ".")
+	fmt.Printf("%d KB take %d KB of disk\n", info.Size/1000, disk/1000)
 	// Output:
 	// {"url":"data:image/png;base64,UE5HUE5H
-	// files/rollout.jsonl presents 4000330 bytes from 1 KB and 1 blob
+	// 4000 KB take 307 KB of disk
 }

@@ -138,7 +138,7 @@ func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int,
 			if atEnd {
 				off, err = f.size(j)
 			} else {
-				err = f.keepVersion(j, off, off+int64(len(p)), w.Pinned)
+				err = f.keepVersion(j, off, off+int64(len(p)), w.StoreLocked)
 			}
 			if err != nil {
 				return err
@@ -155,9 +155,9 @@ func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int,
 	if atEnd && errors.Is(err, syscall.EIO) && f.repairEnd(ctx) {
 		err = try()
 	}
-	if errors.Is(err, journal.ErrPin) {
-		w.Pinned = true
-		err = f.tree.pinned(ctx, try)
+	if errors.Is(err, journal.ErrNeedsStoreLock) {
+		w.StoreLocked = true
+		err = f.tree.withStoreLock(ctx, try)
 	}
 	if err != nil {
 		return 0, err
@@ -183,9 +183,9 @@ func (f *File) writeOrdinary(p []byte, off int64) (*journal.Journal, error) {
 
 // Ftruncate sets the file's size.
 func (f *File) Ftruncate(ctx context.Context, size int64) error {
-	try := func(pinned bool) error {
+	try := func(storeLocked bool) error {
 		return f.changing(ctx, func(j *journal.Journal) error {
-			if err := f.keepVersion(j, size, 0, pinned); err != nil {
+			if err := f.keepVersion(j, size, 0, storeLocked); err != nil {
 				return err
 			}
 			return f.resize(j, size)
@@ -195,10 +195,10 @@ func (f *File) Ftruncate(ctx context.Context, size int64) error {
 	if size == 0 && errors.Is(err, journal.ErrStartLost) && f.repairEnd(ctx) { // as when a backup is copied over it
 		err = try(false)
 	}
-	if !errors.Is(err, journal.ErrPin) {
+	if !errors.Is(err, journal.ErrNeedsStoreLock) {
 		return err
 	}
-	return f.tree.pinned(ctx, func() error { return try(true) })
+	return f.tree.withStoreLock(ctx, func() error { return try(true) })
 }
 
 // Fallocate extends the file to size, unless it is that long already.

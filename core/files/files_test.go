@@ -101,11 +101,8 @@ func (x fixture) storedForm(name string) []byte {
 }
 
 func (x fixture) reports() map[string]files.Report {
-	found := map[string]files.Report{}
-	require.NoError(x.t, files.Walk(x.store, nil, func(r files.Report) error {
-		found[r.Name] = r
-		return nil
-	}))
+	found, err := files.Reports(x.t.Context(), x.store)
+	require.NoError(x.t, err)
 	return found
 }
 

@@ -90,7 +90,7 @@ func (n *Node) Unlink(ctx context.Context, name string, removal *trash.Removal) 
 			}
 			t.store.Log().Warn("cannot keep a removed file, so it goes to the trash", "path", full, "error", err)
 		}
-		return t.discard(l, full, removal, t.isHistory(full))
+		return t.discard(l, full, removal, false)
 	})
 	// A conversation that was resumed and is removed again needs only its longer copy.
 	if displaced != "" && kept.startsWith(displaced) {

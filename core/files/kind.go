@@ -35,7 +35,7 @@ func (f *File) reviveIfEmptied() (*journal.Journal, error) {
 	if size, err := f.size(nil); err != nil || size > 0 || !f.named() {
 		return nil, err
 	}
-	if err := f.stored.WriteAllAt(journal.Empty(journalMode, false), 0); err != nil {
+	if err := f.stored.WriteAllAt(journal.Empty(journalMode), 0); err != nil {
 		return nil, err
 	}
 	return &f.inode.journal, f.inode.journal.Refresh(f.stored, nil)

@@ -10,7 +10,7 @@ import (
 	"agentfs/core/store"
 )
 
-// Locks are taken in this order: the store's pin, the lock on names, inode.mu, a
+// Locks are taken in this order: the store's shared lock, the lock on names, inode.mu, a
 // file's contentLock.
 
 // Two bytes of each stored file serve as locks between processes.
@@ -21,9 +21,9 @@ const (
 	openLock = 1
 )
 
-// pinned keeps a sweep from running while do names a blob, or moves a name that
-// the sweep's walk could miss.
-func (t *Tree) pinned(ctx context.Context, do func() error) error {
+// withStoreLock keeps gc from running while do adds a reference to a blob, or moves a
+// name that gc's walk could miss.
+func (t *Tree) withStoreLock(ctx context.Context, do func() error) error {
 	unlockStore, err := t.store.LockShared(ctx)
 	if err != nil {
 		return err

@@ -169,9 +169,9 @@ func vanished(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
 }
 
-// reach calls try with the node's path. If that has led to something else, try
+// retryIfMoved calls try with the node's path. If that has led to something else, try
 // returns errMoved and is called again. It must not wait for a lock.
-func (n *Node) reach(ctx context.Context, try func(path string) error) error {
+func (n *Node) retryIfMoved(ctx context.Context, try func(path string) error) error {
 	err := n.tryPath(try)
 	if !errors.Is(err, errMoved) {
 		return err
@@ -217,7 +217,8 @@ func (t *Tree) relocate() error {
 			below := here
 			for _, n := range missing[e.Inode] {
 				// A directory whose inode number was reused must not lend its Node to others.
-				if n.at.Store(&here); e.Type == unix.S_IFDIR && n.isAt(dir+"/"+e.Name) {
+				n.at.Store(&here)
+				if e.Type == unix.S_IFDIR && n.isAt(dir+"/"+e.Name) {
 					below = position{dir: n.Node}
 				}
 			}
@@ -243,21 +244,20 @@ func (t *Tree) relocate() error {
 	return nil
 }
 
-func (n *Node) isAt(path string) bool {
-	l, err := n.tree.dir.Locate(path)
-	if err != nil {
-		return false
-	}
-	defer l.Close()
-	who, _, err := identityAt(l)
-	return err == nil && who == n.identity
+func (n *Node) isAt(path string) (same bool) {
+	_ = n.tree.dir.At(path, func(l *store.Location) error {
+		who, _, err := identityAt(l)
+		same = err == nil && who == n.identity
+		return nil
+	})
+	return same
 }
 
-// self runs do on one of the node's own names.
-func (n *Node) self(ctx context.Context, do func(*store.Location, Info) error) error {
+// withLocation runs do on one of the node's own names.
+func (n *Node) withLocation(ctx context.Context, do func(*store.Location, Info) error) error {
 	var l *store.Location
 	var info Info
-	err := n.reach(ctx, func(path string) (err error) {
+	err := n.retryIfMoved(ctx, func(path string) (err error) {
 		if l, err = n.tree.dir.Locate(path); err != nil {
 			return err
 		}
@@ -280,11 +280,11 @@ func (n *Node) self(ctx context.Context, do func(*store.Location, Info) error) e
 // child runs do on a name in the directory. Below the root, it may be a path.
 func (n *Node) child(ctx context.Context, name string, do func(*store.Location) error) error {
 	var l *store.Location
-	err := n.reach(ctx, func(path string) (err error) {
+	err := n.retryIfMoved(ctx, func(path string) (err error) {
 		if l, err = n.tree.dir.Locate(path + "/" + name); err != nil || n == n.tree.root {
 			return err
 		}
-		if err = n.is(l.DirID()); err != nil {
+		if err = n.checkID(l.DirID()); err != nil {
 			l.Close()
 		}
 		return err
@@ -296,31 +296,28 @@ func (n *Node) child(ctx context.Context, name string, do func(*store.Location) 
 	return do(l)
 }
 
-// is takes the ID of what a path has led to.
-func (n *Node) is(id string, err error) error {
+// checkID takes the ID of what a path has led to, and fails with errMoved if that is another file.
+func (n *Node) checkID(id string, err error) error {
 	if err == nil && id != n.id && n != n.tree.root {
 		return errMoved
 	}
 	return err
 }
 
-// opener returns a try for reach that opens the node itself.
-func (n *Node) opener(stored **store.File, open func(*store.Location) (*store.File, error)) func(string) error {
-	return func(path string) error {
-		l, err := n.tree.dir.Locate(path)
-		if err != nil {
-			return err
-		}
-		defer l.Close()
-		if *stored, err = open(l); err != nil {
+// openWith opens the node itself, wherever it now is.
+func (n *Node) openWith(ctx context.Context, open func(*store.Location) (*store.File, error)) (stored *store.File, _ error) {
+	try := func(l *store.Location) (err error) {
+		if stored, err = open(l); err != nil {
 			if who, _, statErr := identityAt(l); statErr == nil && who != n.identity && n != n.tree.root {
 				return errMoved
 			}
 			return err
 		}
-		if err = n.is((*stored).ID()); err != nil {
-			_ = (*stored).Close()
+		if err = n.checkID(stored.ID()); err != nil {
+			_ = stored.Close()
 		}
 		return err
 	}
+	err := n.retryIfMoved(ctx, func(path string) error { return n.tree.dir.At(path, try) })
+	return stored, err
 }

@@ -53,8 +53,7 @@ func (n *Node) openStill(ctx context.Context, flag int) (*File, error) {
 
 // openNamed opens the file whatever its presented mode.
 func (n *Node) openNamed(ctx context.Context, flag int) (*File, error) {
-	var stored *store.File
-	err := n.reach(ctx, n.opener(&stored, func(l *store.Location) (*store.File, error) { return openStored(l, flag) }))
+	stored, err := n.openWith(ctx, func(l *store.Location) (*store.File, error) { return openStored(l, flag) })
 	if err != nil {
 		return nil, err
 	}
@@ -144,20 +143,16 @@ func (f *File) admit(ctx context.Context) (_ *File, err error) {
 
 func (t *Tree) create(ctx context.Context, l *store.Location, at position, flag int, mode uint32) (f *File, err error) {
 	defer t.changes.Add(1)
+	var stored *store.File
 	if IsTranscriptName(at.name) {
-		stored, err := l.CreateWith(journal.Empty(mode, false))
-		if err != nil {
-			return nil, err
+		stored, err = l.CreateWith(journal.Empty(mode))
+	} else if stored, err = l.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL); err == nil {
+		if err = os.NewSyscallError("chmod", unix.Fchmod(int(stored.Fd()), mode)); err != nil {
+			_ = stored.Close()
 		}
-		return t.fileOf(ctx, stored, at, flag)
 	}
-	stored, err := l.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
 	if err != nil {
 		return nil, err
-	}
-	if err := unix.Fchmod(int(stored.Fd()), mode); err != nil {
-		_ = stored.Close()
-		return nil, os.NewSyscallError("chmod", err)
 	}
 	return t.fileOf(ctx, stored, at, flag)
 }

@@ -30,36 +30,16 @@ func (t *Tree) isHistory(name string) bool {
 	return t.store.HasOrigin(topOf(name)) || strings.HasSuffix(topOf(name), agents.KeptSuffix)
 }
 
-// worthKeeping reports whether a name is the last of a file that the trash takes.
-// That is a transcript or, with anyFile, any file or link.
-func (t *Tree) worthKeeping(l *store.Location, name string, anyFile bool) bool {
-	st, err := l.Stat()
-	info := InfoOf(&st)
-	if err == nil && t.parked(info.Inode) {
-		info.Links--
-	}
-	if err != nil || info.Links != 1 || !trash.InFiles(name) {
-		return false
-	}
-	isTranscript := IsTranscriptName(name)
-	if info.mayBeJournal() {
-		if stored, err := l.Open(os.O_RDONLY); err == nil {
-			defer stored.Close()
-			named := func() bool { return IsTranscriptName(name) && info.Mode&permissionBits == journalMode }
-			if summary, err := new(journal.Journal).Peek(stored, named, info.Size); err == nil {
-				info.Size = summary.Size
-			}
-			verbatim, err := journal.IsVerbatim(stored, named)
-			isTranscript = isTranscript || err != nil || !verbatim
-		}
-	}
-	return (isTranscript || anyFile) && info.Size > 0
+// worthKeeping reports whether name is the last of a file that the trash takes. With
+// anyFile it takes any file or link, also outside a history.
+func (t *Tree) worthKeeping(d dropped, name string, anyFile bool) bool {
+	return d.lastName && d.size > 0 && trash.InFiles(name) && (anyFile || d.transcript || IsTranscriptName(name) || t.isHistory(name))
 }
 
 // discard takes a name away. The caller holds the store's shared lock and the lock on names.
 func (t *Tree) discard(l *store.Location, name string, removal *trash.Removal, anyFile bool) error {
-	return t.dropName(l, func() error {
-		if !t.worthKeeping(l, name, anyFile) {
+	return t.dropName(l, name, func(d dropped) error {
+		if !t.worthKeeping(d, name, anyFile) {
 			return l.Unlink()
 		}
 		return removal.Remove(t.store, trash.Item{Path: name}, l)
@@ -73,8 +53,8 @@ func (t *Tree) renameOver(src, dst *store.Location, name string, guard *trash.Gu
 	if kindAt(src).inode == kindAt(dst).inode {
 		return rename()
 	}
-	return t.dropName(dst, func() error {
-		if !t.worthKeeping(dst, name, anyFile) {
+	return t.dropName(dst, name, func(d dropped) error {
+		if !t.worthKeeping(d, name, anyFile) {
 			return rename()
 		}
 		return guard.Replace(t.store, trash.Item{Path: name}, dst, rename)
@@ -110,8 +90,8 @@ func (n *Node) startsWith(old string) bool {
 
 // keepVersion comes before a change from the offset at on, under the content lock.
 // The change is a truncation if end is 0, and else a write up to end. It fails with
-// journal.ErrPin if it has to keep a version and pinned is false.
-func (f *File) keepVersion(j *journal.Journal, at, end int64, pinned bool) error {
+// journal.ErrNeedsStoreLock if it has to keep a version and storeLocked is false.
+func (f *File) keepVersion(j *journal.Journal, at, end int64, storeLocked bool) error {
 	size, err := f.size(j)
 	if err != nil {
 		return err
@@ -122,8 +102,8 @@ func (f *File) keepVersion(j *journal.Journal, at, end int64, pinned bool) error
 		if !isTranscript || !trash.InFiles(name) || trash.Worthless(name, size) {
 			return nil
 		}
-		if !pinned {
-			return journal.ErrPin
+		if !storeLocked {
+			return journal.ErrNeedsStoreLock
 		}
 		return f.node.versions.Copy(f.tree.store, trash.Item{Path: name}, f.stored)
 	})

@@ -4,6 +4,10 @@
 // A transcript is a file that was created with ".jsonl" in its name. A Tree takes
 // slash-separated paths below its top, which is ".". A Node stands for one file
 // or directory wherever it moves. No method follows a symbolic link.
+//
+// A transcript's stored form is internal/journal's. This package adds names, locks,
+// the trash and compression. It may import core/store, core/blobstore, core/trash,
+// core/agents, core/transcript and core/internal.
 package files
 
 import (

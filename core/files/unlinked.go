@@ -13,7 +13,7 @@ import (
 )
 
 // A transcript that loses its last name while it is open is parked: it gets a
-// name in unlinkedDir, where a sweep in any process finds its blobs. Whoever
+// name in unlinkedDir, where gc in any process finds its blobs. Whoever
 // closes it last removes that name.
 
 func parkedName(inode uint64) string { return unlinkedDir + "/" + strconv.FormatUint(inode, 10) }
@@ -23,57 +23,59 @@ func (t *Tree) parked(inode uint64) bool {
 	return err == nil && stamp.Inode == inode
 }
 
-// dropName runs drop, which takes the name l from its file. The caller holds the
-// lock on names and, unless that is a directory, the pin.
-func (t *Tree) dropName(l *store.Location, drop func() error) error {
-	who, info, err := identityAt(l)
-	if err != nil {
-		return drop()
-	}
-	if info.mayBeJournal() {
-		err = t.parkIfOpen(l, drop)
-	} else {
-		err = drop()
-	}
-	if err == nil {
-		t.removed(who, info)
-	}
-	return err
+// dropped describes a file that is about to lose a name.
+type dropped struct {
+	lastName bool
+	// transcript says that it is stored as one, and size is the presented size.
+	transcript bool
+	size       int64
 }
 
-func (t *Tree) parkIfOpen(l *store.Location, drop func() error) error {
-	stored, err := l.Open(os.O_RDWR)
+// dropName runs drop, which takes the name l from its file. The caller holds the
+// lock on names and, unless that is a directory, the store's shared lock.
+func (t *Tree) dropName(l *store.Location, name string, drop func(dropped) error) (err error) {
+	who, info, err := identityAt(l)
+	if err != nil {
+		return drop(dropped{})
+	}
+	defer func() {
+		if err == nil {
+			t.removed(who, info)
+		}
+	}()
+	d := dropped{lastName: info.Links == 1 || info.Links == 2 && t.parked(info.Inode), size: info.Size}
+	if !info.mayBeJournal() {
+		return drop(d)
+	}
+	stored, err := openStored(l, os.O_RDONLY)
 	if errors.Is(err, fs.ErrPermission) {
-		return drop()
+		return drop(d)
 	} else if err != nil {
 		return err
 	}
 	defer stored.Close()
-	if isJournal, err := journal.Is(stored, func() bool { return true }); err != nil || !isJournal {
-		return drop()
+	named := func() bool { return IsTranscriptName(name) && info.Mode&permissionBits == journalMode }
+	summary, err := new(journal.Journal).Peek(stored, named, info.Size)
+	if errors.Is(err, journal.ErrOrdinary) {
+		return drop(d)
+	}
+	d.transcript = !summary.Verbatim
+	if err == nil {
+		d.size = summary.Size
 	}
 	// With this lock nobody has the file open, or opens it before its name is gone.
-	if locked, _ := stored.TryLockByte(openLock, store.Exclusive); locked {
+	if locked, err := stored.TryLockByte(openLock, store.Exclusive); locked || err != nil {
 		defer stored.UnlockByte(openLock)
-		return drop()
+		return drop(d)
 	}
 	// It is parked even if it has other names, since those may be going too.
-	stamp, err := stored.Stamp()
-	if err != nil {
-		return err
-	}
-	name := parkedName(stamp.Inode)
-	spot, err := t.dir.Locate(name)
-	if err != nil {
-		return err
-	}
-	defer spot.Close()
 	// On a full disk, removing files has to work.
-	if err := l.Link(spot); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, syscall.ENOSPC) {
+	parked := parkedName(info.Inode)
+	if err := t.dir.At(parked, l.Link); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, syscall.ENOSPC) {
 		return err
 	}
-	defer t.reap(name)
-	return drop()
+	defer t.reap(parked)
+	return drop(d)
 }
 
 // reap removes a parked name, unless its file is open.

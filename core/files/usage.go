@@ -9,21 +9,28 @@ import (
 	"agentfs/core/blobstore"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // Usage returns the disk that the files below a directory of the tree take,
-// with the blobs that they name, in whole blocks.
-func Usage(st *store.Store, dir string) (int64, error) {
-	var disk int64
+// with the blobs that they refer to, in whole blocks.
+func Usage(st *store.Store, dir string) (disk int64, _ error) {
+	ctx := context.Background()
 	blobs, seen := map[blobstore.Hash]int64{}, map[uint64]bool{}
-	err := newTree(st).report(path.Join(treeDir, dir), nil, func(r Report) error {
-		if !seen[r.Stamp.Inode] {
-			seen[r.Stamp.Inode] = true
-			disk += journal.OnDisk(r.Stamp.Size)
-			maps.Copy(blobs, r.Blobs)
+	count := func(e transcript.Entry) error {
+		if e.Err != nil || seen[e.Stamp.Inode] {
+			return e.Err
 		}
-		return r.Err
-	})
+		seen[e.Stamp.Inode] = true
+		disk += journal.OnDisk(e.Stamp.Size)
+		if e.Transcript == nil {
+			return nil
+		}
+		more, err := e.Transcript.Blobs(ctx)
+		maps.Copy(blobs, more)
+		return err
+	}
+	err := walker{tree: newTree(st), visit: count, now: kinds{}}.walk(ctx, path.Join(treeDir, dir))
 	for _, size := range blobs {
 		disk += journal.OnDisk(size)
 	}

@@ -18,8 +18,8 @@ const stateDir = ".agentfs/"
 
 var _ transcript.Tree = (*Tree)(nil)
 
-// Walk implements transcript.Tree. It takes no pin: only under the store's Freeze
-// is it sure to meet a file that is being renamed.
+// Walk implements transcript.Tree. It takes no lock: only under the store's
+// exclusive lock is it sure to meet a file that is being renamed.
 func (t *Tree) Walk(ctx context.Context, visit func(transcript.Entry) error) error {
 	w := walker{tree: t, visit: visit, now: kinds{}}
 	if before := t.walked.Load(); before != nil {
@@ -85,7 +85,8 @@ func (w walker) visitFiles(ctx context.Context, name string) (subdirs []string, 
 			continue
 		}
 		e := entryFor(name, err)
-		if e.Stamp = stamp; n != nil {
+		e.Stamp = stamp
+		if n != nil {
 			e.Transcript = fileTranscript{n}
 		}
 		if err := w.visit(e); err != nil {
@@ -112,7 +113,8 @@ func (w walker) journalAt(l *store.Location, name string, stamp store.Stamp) (*N
 		at = position{w.tree.root, below}
 	}
 	if n, known := w.before[stamp]; known {
-		if w.now[stamp] = n; n != nil && n.Path() != name {
+		w.now[stamp] = n
+		if n != nil && n.Path() != name {
 			n.at.Store(&at)
 		}
 		return n, nil

@@ -1,5 +1,6 @@
 // Package sink takes a tool's output, cleans it of terminal control, keeps its
-// tail in memory and, once it outgrows the tail, streams it to an artifact.
+// tail in memory and, once it outgrows the tail, streams it to an artifact. It
+// imports nothing of agentfs.
 package sink
 
 import (

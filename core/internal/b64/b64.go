@@ -1,5 +1,6 @@
 // Package b64 converts canonical base64, the only kind that can be stored
-// decoded and come back the same, with vector instructions.
+// decoded and come back the same, with vector instructions. It imports
+// nothing of agentfs.
 package b64
 
 import (

@@ -1,6 +1,7 @@
 // Package extent presents a stored file in which some ranges stand for blobs.
 // It knows nothing of how those ranges look: sessions and the files/ tree find
-// them by their own rules, and share the arithmetic and the reading.
+// them by their own rules, and share the arithmetic and the reading. It may import
+// core/blobstore, core/store and core/internal/b64.
 package extent
 
 import (

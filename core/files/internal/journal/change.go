@@ -9,14 +9,8 @@ import (
 	"agentfs/core/store"
 )
 
-// Empty returns the stored form of an empty file.
-func Empty(mode uint32, verbatim bool) []byte {
-	h := header{Mode: uint16(mode)}
-	if verbatim {
-		h.Flags = headVerbatim
-	}
-	return emptyWith(h)
-}
+// Empty returns the stored form of an empty transcript.
+func Empty(mode uint32) []byte { return emptyWith(header{Mode: uint16(mode)}) }
 
 func emptyWith(h header) []byte {
 	h.Flags &= headVerbatim

@@ -274,11 +274,13 @@ type Summary struct {
 	Mode uint32 // the twelve permission bits
 	// Mtime is zero if the stored file's own is the presented one.
 	Mtime time.Time
+	// Verbatim says that the journal holds an ordinary file.
+	Verbatim bool
 }
 
 // Summary returns the presented size, mode and time.
 func (j *Journal) Summary() Summary {
-	s := Summary{Size: j.last.Size, Mode: uint32(j.head.Mode)}
+	s := Summary{Size: j.last.Size, Mode: uint32(j.head.Mode), Verbatim: j.Verbatim()}
 	if j.head.Flags&headKeepsTime != 0 {
 		s.Mtime = time.Unix(0, j.head.Hint)
 	}

@@ -53,15 +53,6 @@ func Is(f io.ReaderAt, named Named) (bool, error) {
 	return PassesFor(start, named), err
 }
 
-// IsVerbatim reports whether f is an ordinary file, in a journal or not.
-func IsVerbatim(f *store.File, named Named) (bool, error) {
-	head, _, err := readHeader(f, named)
-	if errors.Is(err, ErrOrdinary) {
-		return true, nil
-	}
-	return head.Flags&headVerbatim != 0, err
-}
-
 // HasRecords reports whether a file that does not start as a journal has records
 // all the same, and either a transcript's name or zeros for a start. An ordinary
 // file may look so too, so it is no reason to read one differently.

@@ -14,16 +14,16 @@ import (
 // next write goes on with an image.
 const midString = 64
 
-// ErrPin is what Write returns, with nothing changed, if it may store a blob and
-// the caller does not hold the store's pin.
-var ErrPin = errors.New("the write needs the store's pin")
+// ErrNeedsStoreLock is what Write returns, with nothing changed, if it may store a blob and
+// the caller does not hold the store's shared lock.
+var ErrNeedsStoreLock = errors.New("the write needs the store's shared lock")
 
 // Write is one write to a file, which may be tried twice.
 type Write struct {
 	Data         []byte
 	Deduplicator *Deduplicator
-	// Pinned says that the caller holds the store's pin.
-	Pinned bool
+	// StoreLocked says that the caller holds the store's shared lock.
+	StoreLocked bool
 
 	scanned *chunk // kept for the second try
 }
@@ -42,8 +42,8 @@ func (j *Journal) Write(f *store.File, w *Write, off int64) error {
 		return err
 	}
 	mayStoreBlob := !j.Verbatim() && (c.completesString(held) || len(c.inner) > 0)
-	if mayStoreBlob && !w.Pinned {
-		return ErrPin
+	if mayStoreBlob && !w.StoreLocked {
+		return ErrNeedsStoreLock
 	}
 	d, err := j.draft(f)
 	if err != nil {
