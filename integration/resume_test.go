@@ -62,6 +62,7 @@ func TestResumeGivesOhMyPiItsArtifactsAndBlobs(t *testing.T) {
 		echo '{"type":"message","message":{"role":"user","content":[{"type":"image","mimeType":"image/png","data":"'$(seq 900 | base64 -w0)'"}]}}' >> sessions/demo/session.jsonl
 		` + fakeAgents + `agentfs resume demo; diff -r {"$STORE",~/.omp/agent}/sessions; seq 900 | cmp - ~/.omp/agent/blobs/*`)
 	assert.Regexp(t, `: omp --resume /.*/\.omp/agent/sessions/.*_demo\.jsonl\n$`, printed)
+	assert.Contains(t, m.Sh(fakeAgents+`resume demo`), "new's dir: omp --fork ~/.omp/agent/sessions/")
 }
 
 func TestResumeRefusesIDsThatAreOptionsOrPaths(t *testing.T) {

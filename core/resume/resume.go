@@ -17,6 +17,7 @@ import (
 	"agentfs/core/agents"
 	"agentfs/core/history"
 	"agentfs/core/repo"
+	"agentfs/core/store"
 )
 
 // Plan is how to resume a conversation whose files are in place.
@@ -93,12 +94,13 @@ func workingDir(recorded, chosen string) (string, error) {
 
 // chooseCommands takes the path at which the agent has the conversation's latest transcript.
 func (p *preparation) chooseCommands(c *history.Conversation, transcript string) {
-	moved := c.Cwd != "" && filepath.Clean(c.Cwd) != p.Dir
+	moved := c.Cwd != "" && store.RealPath(c.Cwd) != store.RealPath(p.Dir)
 	command := p.agent.ResumeCommand(c.ResumeID)
 	switch {
-	case p.agent == agents.Pi && moved:
+	// Both go back to the recorded directory. If that is gone, oh-my-pi stays and pi fails.
+	case moved && (p.agent == agents.Pi || p.agent == agents.OhMyPi && exists(c.Cwd)):
 		command = []string{command[0], "--fork", transcript}
-		p.Notes = append(p.Notes, "pi ties a session to its directory, so it continues in a fork, which has every turn and a new id")
+		p.Notes = append(p.Notes, p.agent.Label+" ties a session to its directory, so it continues in a fork, which has every turn and a new id")
 	case p.agent == agents.Pi, p.agent == agents.OhMyPi: // an id works only in the project that they expect
 		command = p.agent.ResumeCommand(transcript)
 	case moved && (p.agent == agents.Codex || p.agent == agents.Copilot):

@@ -62,6 +62,17 @@ func TestResumeAfterDeletionAndRenaming(t *testing.T) {
 	}
 }
 
+// By itself, oh-my-pi would go back to the session's directory.
+func TestOhMyPiResumesInASecondDirectory(t *testing.T) {
+	m, u := newUser(t, ohMyPi)
+	chat := u.start("user-says-first", screenshot(t, 1, 200))
+	before := u.sessions()
+	m.CLI("import", "omp")
+	m.Sh(`mkdir ~/second`)
+	u.resumes(m, &chat, "user-says-second", "agentfs resume --cwd ~/second "+onlyConversation(t, m).ID)
+	assert.Contains(t, m.Sh("head -2 "+u.newSession(before)), `/second"`)
+}
+
 func TestGeminisCleanupLosesNothing(t *testing.T) {
 	m, u := newUser(t, gemini)
 	chat := u.start("user-says-old", screenshot(t, 1, 200))
