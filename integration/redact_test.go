@@ -90,9 +90,10 @@ func TestATranscriptThatSedReplacedIsCompressedAgain(t *testing.T) {
 	assert.Regexp(t, `^Nothing to compress.\nCompressed 1 transcript from 1.1 MB to \d\d kB.\nChecked 1 blob and 1 transcript`, out)
 }
 
-func TestRedactReachesARemovedSessionThatIsOpen(t *testing.T) {
+func TestRedactReachesARemovedSessionThatIsOpenAndImportKeepsItsWork(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(withSecret + `mkdir "$WORK/src" sessions/s; cp "$WORK/t.jsonl" "$WORK/src/"; agentfs import "$WORK/src"
 		cat "$WORK/t.jsonl" >> sessions/s/session.jsonl; exec 3< sessions/s/session.jsonl; rm -r sessions/s
-		agentfs gc --apply --min-age 0; redact --apply | grep -x "  .*/src"; tail -n 402 <&3 | cmp - "$WORK/want"`)
+		agentfs gc --apply --min-age 0; redact --apply | grep -x "  .*/src"; tail -n 402 <&3 | cmp - "$WORK/want"
+		say 402 more | tee -a "$WORK/src/t.jsonl" >> "$WORK/want"; agentfs import "$WORK/src"; cat files/*src/* | cmp - "$WORK/want"`)
 }
