@@ -66,6 +66,8 @@ type fileNode struct {
 	// invalidating is held while the kernel drops pages. That waits for READ, buffered
 	// WRITE and truncating SETATTR requests, so those must not take it.
 	invalidating sync.Mutex
+	// reading is held shared during a READ for the page cache.
+	reading sync.RWMutex
 
 	mu      sync.Mutex // guards the rest
 	handles []*openFile
@@ -205,6 +207,7 @@ func (f *fileNode) chooseFlags(h *openFile, info fileInfo) (flags uint32) {
 		h.opened = info
 		if f.kept == info {
 			flags |= fuse.FOPEN_KEEP_CACHE
+			f.pages.padAt(info.Size)
 		}
 	} else if f.policy == cacheIdle {
 		h.cached = false
@@ -230,9 +233,13 @@ func (f *fileNode) discardPages() {
 }
 
 func (h *openFile) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	if h.cached {
+		h.node.reading.RLock()
+		defer h.node.reading.RUnlock()
+	}
 	count, err := h.reader.Pread(ctx, dest, off)
 	if count < len(dest) && h.cached {
-		h.node.pagesEndAt(off + int64(count))
+		h.node.updatePages(func(p *cachedPages) { p.padAt(off + int64(count)) })
 	}
 	// A direct reader gets the bytes before a damaged place, and the error from its
 	// next read. The page cache would take a short reply for the end of the file.

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"context"
+	"os"
 	"runtime"
 )
 
@@ -9,17 +10,19 @@ import (
 // gaps for a file that is open through the page cache:
 //
 //   - It sets the size first (fuse_change_attributes in fs/fuse/inode.c). Meanwhile
-//     another thread can read the zeros that pad the old last page. So the pages are
+//     another thread can read the zeros that pad the old last page. So that page is
 //     dropped before the kernel hears that the file has grown.
 //   - It misses a change that keeps both, as redact makes.
 //
-// No other file needs a notification, since its next open drops the pages. macFUSE's
-// notifications are unreliable, and none is sent there.
+// No other file needs a notification, since its next open drops the pages. Send as few
+// as possible: one waits for any READ of its pages, and cannot be killed meanwhile.
+// macFUSE's notifications are unreliable, and none is sent there.
 
 // cachedPages describes what may be in the page cache of a fileNode.
 type cachedPages struct {
-	// valid is the offset before which no page has padding.
-	valid int64
+	// padded says that a page may have padding, from the offset paddedAt on.
+	padded   bool
+	paddedAt int64
 	// written is the size that open handles have reached through the page cache.
 	written int64
 	// reported is the state in the last reply. unsettled says that the file may have
@@ -31,44 +34,60 @@ type cachedPages struct {
 	resizing int
 }
 
-func (f *fileNode) canNotify() bool { return runtime.GOOS == "linux" && f.policy != cachePrivate }
+func (p *cachedPages) padAt(end int64) {
+	if !p.padded || end < p.paddedAt {
+		p.padded, p.paddedAt = true, end
+	}
+}
 
-func (f *fileNode) invalidateAttrs() { _ = f.NotifyContent(-1, 0) }
-
-func (f *fileNode) invalidatePages() { _ = f.NotifyContent(0, 0) }
-
-// staleHandle returns an open handle whose pages would be wrong once the kernel has
-// heard of the state info, or nil, and whether that is because the file has grown.
-func (f *fileNode) staleHandle(info fileInfo) (h *openFile, grown bool) {
+// updatePages calls update under mu.
+func (f *fileNode) updatePages(update func(*cachedPages)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	p := &f.pages
-	grown = info.Size > max(p.valid, p.written)
-	looksUnchanged := info.Size == p.reported.Size && info.Modified == p.reported.Modified
-	missed := looksUnchanged && (info != p.reported || p.unsettled) && info.Settled()
-	if (grown || missed) && p.resizing == 0 && f.canNotify() {
-		h = f.anyHandle((*openFile).isCached)
+	update(&f.pages)
+}
+
+// lockPages returns a handle that uses the page cache, with invalidating held. If
+// there is none, or no notification may be sent, it returns nil.
+func (f *fileNode) lockPages() (h *openFile) {
+	f.updatePages(func(p *cachedPages) {
+		if runtime.GOOS == "linux" && f.policy != cachePrivate && p.resizing == 0 {
+			h = f.anyHandle((*openFile).isCached)
+		}
+	})
+	if h != nil {
+		f.invalidating.Lock()
+		f.reading.Lock() // every READ that saw the old end has now noted its padding
+		defer f.reading.Unlock()
 	}
-	return h, grown
+	return h
 }
 
 // refreshPages makes it safe to tell the kernel of the state info.
 func (f *fileNode) refreshPages(ctx context.Context, info fileInfo) {
 	settled := info.Settled()
-	if h, _ := f.staleHandle(info); h != nil {
-		f.invalidating.Lock()
-		defer f.invalidating.Unlock()
-		if h, grown := f.staleHandle(info); h != nil {
-			f.invalidatePages()
-			if grown {
-				h.extendTo(ctx, info.Size)
-			}
+	h := f.lockPages()
+	var grown, missed bool
+	f.updatePages(func(p *cachedPages) {
+		looksUnchanged := info.Size == p.reported.Size && info.Modified == p.reported.Modified
+		missed = looksUnchanged && settled && (info != p.reported || p.unsettled)
+		grown = p.padded && info.Size > max(p.paddedAt, p.written)
+		p.reported, p.unsettled = info, !settled
+		if h != nil && (grown || missed) {
+			p.padded = false
 		}
+		p.paddedAt = max(p.paddedAt, info.Size) // any page before that is dropped or up to date
+	})
+	if h == nil {
+		return
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pages.valid = max(f.pages.valid, info.Size)
-	f.pages.reported, f.pages.unsettled = info, !settled
+	defer f.invalidating.Unlock()
+	if grown || missed {
+		_ = f.NotifyContent(0, 0) // fails if the kernel has forgotten the node
+	}
+	if grown {
+		h.extendTo(ctx, info.Size)
+	}
 }
 
 // extendTo sets the kernel's size of the file by storing its last byte. After a
@@ -79,41 +98,33 @@ func (h *openFile) extendTo(ctx context.Context, size int64) {
 	if count, _ := h.reader.Pread(ctx, last[:], size-1); count == 1 {
 		_ = h.node.WriteCache(size-1, last[:])
 	}
-}
-
-// pagesEndAt notes a short READ, which the kernel pads.
-func (f *fileNode) pagesEndAt(end int64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pages.valid = min(f.pages.valid, end)
+	if size%int64(os.Getpagesize()) == 1 { // the kernel takes that byte for a whole last page
+		h.node.updatePages(func(p *cachedPages) { p.padAt(size) })
+	}
 }
 
 // willGrowTo notes a change that the kernel itself applies to its pages.
 func (f *fileNode) willGrowTo(size int64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pages.written = max(f.pages.written, size)
+	f.updatePages(func(p *cachedPages) { p.written = max(p.written, size) })
 }
 
 // wroteDirectly must precede the reply to a direct WRITE, which moves the kernel's size.
 func (f *fileNode) wroteDirectly() {
-	if f.canNotify() && f.findHandle((*openFile).isCached) != nil {
-		f.invalidating.Lock()
-		defer f.invalidating.Unlock()
-		f.invalidatePages()
+	if f.lockPages() == nil {
+		return
+	}
+	defer f.invalidating.Unlock()
+	var was cachedPages
+	f.updatePages(func(p *cachedPages) { was, p.padded = *p, false })
+	if was.padded {
+		_ = f.NotifyContent(was.paddedAt, 0)
 	}
 }
 
 // beginResize is called before a SETATTR changes the size, and end after its Getattr.
 func (f *fileNode) beginResize(size int64) (end func()) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pages.resizing++
-	f.pages.valid, f.pages.written = min(f.pages.valid, size), size
+	f.updatePages(func(p *cachedPages) { p.resizing, p.written = p.resizing+1, size })
 	return func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.pages.resizing--
-		f.pages.written = min(f.pages.written, f.pages.valid)
+		f.updatePages(func(p *cachedPages) { p.resizing, p.written = p.resizing-1, min(p.written, p.reported.Size) })
 	}
 }

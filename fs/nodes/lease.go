@@ -68,7 +68,7 @@ func (f *fileNode) revokeLease(ctx context.Context) syscall.Errno {
 	defer f.mu.Unlock()
 	if !f.lease.revoked {
 		f.lease.revoked = true
-		f.invalidateAttrs() // also discards older replies that are still on their way
+		_ = f.NotifyContent(-1, 0) // drops the attributes, and those in older replies still on their way
 	}
 	return f.tree.retries.ask(ctx)
 }
