@@ -87,6 +87,16 @@ func (d historyDir) find(ctx context.Context, name string) (item, error) {
 	return item{file: pageFile{e.Page, d.view()}, ino: d.pageIno(e.Page), cacheable: true}, nil
 }
 
+// isRendered reports whether name is a page that can be described without decoding.
+func (d historyDir) isRendered(ctx context.Context, name string) bool {
+	e, err := d.tree.history.Find(ctx, d.inHistory()+"/"+name)
+	if err != nil || e.Page == nil {
+		return false
+	}
+	_, rendered := e.Page.CachedStat(d.view())
+	return rendered
+}
+
 // pageFile is a conversation as Markdown.
 type pageFile struct {
 	page *history.Page

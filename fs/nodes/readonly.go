@@ -129,6 +129,14 @@ func (d *readOnlyDir) lookup(ctx context.Context, name string, out *fuse.EntryOu
 	return d.attachItem(ctx, name, it, out)
 }
 
+// lookupListed also gives a page that the kernel has not seen, if its size is known.
+func (d *readOnlyDir) lookupListed(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
+	if pages, ok := d.source.(historyDir); ok && d.GetChild(name) == nil && pages.isRendered(ctx, name) {
+		return d.Lookup(ctx, name, out)
+	}
+	return d.dirNode.lookupListed(ctx, name, out)
+}
+
 // unlistedDir is the part of a dirSource that lists nothing and has the store's time.
 type unlistedDir struct{ tree *tree }
 
