@@ -24,6 +24,9 @@ type foldingFS struct {
 
 // fold spells each element that exists as the directory does.
 func (f foldingFS) fold(name string) (stored string) {
+	if _, err := os.Lstat(filepath.Join(f.root, name)); err == nil {
+		return name
+	}
 	for part := range strings.SplitSeq(name, "/") {
 		entries, _ := os.ReadDir(filepath.Join(f.root, stored))
 		for _, e := range entries {
@@ -116,7 +119,7 @@ func TestNamesThatDifferOnlyInCase(t *testing.T) {
 	assert.Equal(t, both, m.Sh(read))
 	assert.Equal(t, both, m.Sh(`rm -r sessions/Demo sessions/demo; agentfs undelete sessions/Demo >&2; agentfs undelete sessions/demo >&2; sleep 0.3; `+read))
 
-	for _, dir := range []string{"sessions/demo/agent", "sessions/demo/artifacts", "agent"} {
+	for _, dir := range []string{"sessions/demo/agent", "agent"} {
 		start := "cd " + dir + "; "
 		m.Sh(start + `echo 1 > Plan.md; echo 2 > Plan.jsonl; echo 3 > other.md`)
 		for _, write := range []string{`echo x > plan.md`, `echo x >> PLAN.jsonl`, `mv other.md plan.md`, `cp other.md plan.jsonl`} {

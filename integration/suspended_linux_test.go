@@ -56,6 +56,7 @@ func suspendHoldingALock(pid int) bool {
 func TestASuspendedCommandBlocksNoWriter(t *testing.T) {
 	m, session := withSession(t)
 	m.Sh(`cp "$WORK/in.jsonl" $F; seq 20000 | sed 's/.*/{"n":&}/' | tee -a $F files/a.jsonl > "$WORK/old.jsonl"`)
+	require.NoError(t, syscall.Kill(m.Pid(), syscall.SIGTSTP), "the mount ignores Ctrl-Z")
 	caught := 0
 	for i, command := range []string{
 		"compact", "search apple", "fsck", "fsck --repair", "du", "gc --apply --min-age 0", "fork s", "move s /else/where", "backup copy",

@@ -18,7 +18,7 @@ func Example() {
 	defer st.Close()
 	catalog := sessions.NewCatalog(st, blobstore.New(st))
 	ctx := context.Background()
-	session, _ := catalog.CreateContext(ctx, "demo")
+	session, _ := catalog.Create(ctx, "demo")
 
 	output, name, _ := artifacts.Of(st, session).Create(ctx, artifacts.OutputsPart, "+Reviewer.md", os.O_WRONLY)
 	_, _ = output.Pwrite(ctx, []byte(`{"findings":[{"title":"leak"}]}`), 0)

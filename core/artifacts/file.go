@@ -64,11 +64,6 @@ func (f *File) Pread(ctx context.Context, p []byte, off int64) (int, error) {
 	return f.stored.ReadAt(p, off)
 }
 
-// PreadText is Pread.
-func (f *File) PreadText(ctx context.Context, p []byte, off int64) (int, error) {
-	return f.Pread(ctx, p, off)
-}
-
 // Pwrite implements transcript.Handle.
 func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 	switch s := f.successor.Load(); {

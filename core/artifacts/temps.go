@@ -64,11 +64,11 @@ func (f *File) become(ctx context.Context, t *sessions.Transcript, size int64) e
 	if !f.Writes() {
 		return nil
 	}
-	h, err := t.OpenHandle(ctx, os.O_WRONLY|f.flag&os.O_APPEND)
+	h, err := t.Open(ctx, os.O_WRONLY|f.flag&os.O_APPEND)
 	if err != nil {
 		return err
 	}
-	next := &successor{Handle: h.(*sessions.Handle)}
+	next := &successor{Handle: h}
 	next.end.Store(size)
 	if !f.successor.CompareAndSwap(nil, next) { // closed just now
 		return h.Close()

@@ -87,7 +87,7 @@ func (r *run) update() error {
 	if err := r.followMoves(); err != nil {
 		return err
 	}
-	old, err := list(r.ctx, r.to, places{})
+	old, err := list(r.to, places{})
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (r *run) update() error {
 	for _, f := range old {
 		r.old[f.StoredPath] = f
 	}
-	files, err := list(r.ctx, r.from, r.places)
+	files, err := list(r.from, r.places)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (r *run) update() error {
 		if pass > 1 && !vanished {
 			return errors.Join(r.trashMissing(old, seen), r.copyDirAttrs(files))
 		}
-		if files, err = list(r.ctx, r.from, r.places); err != nil {
+		if files, err = list(r.from, r.places); err != nil {
 			return err
 		}
 	}

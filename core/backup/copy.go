@@ -8,7 +8,6 @@ import (
 	"path"
 	"syscall"
 
-	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/trash"
 )
@@ -138,7 +137,7 @@ func (r *run) stage(f file) (temp *store.File, err error) {
 		}
 	case f.Transcript != nil:
 		if temp, err = state.CreateTemp("."); err == nil {
-			err = f.sessionTranscript().CopyStored(r.ctx, temp)
+			err = f.source.CopyStored(r.ctx, temp)
 		}
 	case f.session != nil:
 		err = f.session.InArtifactDir(func(dir string) error { return copyOfName(r.from.Store.Sessions(), path.Join(dir, f.artifact)) })
@@ -159,13 +158,6 @@ func (r *run) nameAsTranscript(temp *store.File) (*store.File, error) {
 		return nil, err
 	}
 	return r.to.Store.State().Open(name)
-}
-
-func (f file) sessionTranscript() *sessions.Transcript {
-	if f.isSession() {
-		return f.session.Transcript()
-	}
-	return f.session.Subagent(f.artifact)
 }
 
 // stageLink is stage for a further name of a file that the backup has at first.

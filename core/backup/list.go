@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,6 +31,7 @@ type file struct {
 	// session is the one that it belongs to, and artifact its name in that one's artifact directory.
 	session  *sessions.Session
 	artifact string
+	source   *sessions.Transcript // or nil
 }
 
 func (f file) kind() uint32    { return f.Stamp.Mode & syscall.S_IFMT }
@@ -56,17 +56,11 @@ func (p places) of(s *sessions.Session) string {
 // list returns the sessions with their artifacts, all of files/, the outputs of no
 // session, oh-my-pi's archive, and the marks of adopted directories. A directory comes
 // before its content, and a session before its artifacts.
-func list(ctx context.Context, r *repo.Repo, places places) (found []file, _ error) {
-	err := r.Sessions.Walk(ctx, func(e transcript.Entry) error {
-		parts := strings.SplitN(e.Path, "/", 4) // sessions/<name>/session.jsonl, or sessions/<name>/artifacts/<artifact>
-		s, err := r.Sessions.Get(parts[1])
-		if err != nil {
-			return nil // it was removed just now
-		}
-		f := file{Entry: e, session: s}
-		f.StoredPath = path.Join("sessions", places.of(s))
-		if len(parts) == 4 {
-			f.artifact = parts[3]
+func list(r *repo.Repo, places places) (found []file, _ error) {
+	err := r.Sessions.Walk(func(e sessions.File) error {
+		f := file{Entry: e.Entry, session: e.Session, artifact: e.Artifact, source: e.Source}
+		f.StoredPath = path.Join("sessions", places.of(f.session))
+		if f.artifact != "" {
 			f.StoredPath = path.Join(artifactDir(f.StoredPath), f.artifact)
 		}
 		found = append(found, f)

@@ -29,7 +29,7 @@ func (x fixture) setStoredForm(name string, form []byte) {
 
 func (x fixture) faults(name string) []transcript.Fault {
 	x.t.Helper()
-	faults, err := x.transcript(name).Check(x.t.Context(), func(blobstore.Hash) string { return "" })
+	faults, err := x.storedTranscript(name).Check(x.t.Context(), func(blobstore.Hash) string { return "" })
 	require.NoError(x.t, err)
 	return faults
 }
@@ -91,7 +91,7 @@ func TestOneWrongStructuralByteLosesNothing(t *testing.T) {
 				x.setStoredForm("a.jsonl", bad)
 				y := x.cold()
 				y.holds("a.jsonl", want)
-				named, err := y.transcript("a.jsonl").Blobs(t.Context())
+				named, err := y.storedTranscript("a.jsonl").Blobs(t.Context())
 				require.NoError(t, err)
 				require.Equal(t, blobs, named)
 				require.Len(t, y.faults("a.jsonl"), 1, "offset %d", at)
@@ -143,7 +143,7 @@ func TestAZeroedSectorCostsItsLines(t *testing.T) {
 		require.ErrorIs(t, err, syscall.EIO)
 		got, _, _ = bytes.Cut(got, []byte{0})
 		assert.True(t, bytes.HasPrefix(want, got))
-		_, err = y.transcript("a.jsonl").Blobs(t.Context())
+		_, err = y.storedTranscript("a.jsonl").Blobs(t.Context())
 		require.ErrorIs(t, err, syscall.EIO, "a sweep would take its blobs")
 		require.Equal(t, transcript.DamagedFile, y.faults("a.jsonl")[0].Kind)
 

@@ -39,7 +39,7 @@ func (t *Tree) Discard(ctx context.Context, removal *trash.Removal, name string)
 func (t *Tree) StatPath(name string) (store.Stamp, error) { return t.dir.Stamp(name) }
 
 // OpenStored implements trash.Engine. It never returns nil without an error.
-func (t *Tree) OpenStored(ctx context.Context, source string) (transcript.Transcript, error) {
+func (t *Tree) OpenStored(ctx context.Context, source string) (transcript.Stored, error) {
 	f, err := t.OpenStoredFile(ctx, source)
 	if err != nil {
 		return nil, err

@@ -17,12 +17,12 @@ import (
 	"agentfs/core/transcript"
 )
 
-// fileTranscript is a regular file as a transcript.Transcript.
+// fileTranscript is a regular file as a transcript.Source and a transcript.Stored.
 type fileTranscript struct{ node *Node }
 
 // Transcript returns the regular file that has the name now. It may be an
 // ordinary file, which names no blobs.
-func (t *Tree) Transcript(name string) (transcript.Transcript, error) {
+func (t *Tree) Transcript(name string) (transcript.Source, error) {
 	n, err := t.find(name)
 	if err != nil {
 		return nil, err
@@ -46,8 +46,8 @@ func (t fileTranscript) Describe(ctx context.Context) (store.Stamp, error) {
 	}, err
 }
 
-func (t fileTranscript) OpenHandle(ctx context.Context, flag int) (transcript.Handle, error) {
-	f, err := t.node.openNamed(ctx, flag)
+func (t fileTranscript) OpenReader(ctx context.Context) (transcript.Reader, error) {
+	f, err := t.node.openNamed(ctx, os.O_RDONLY)
 	if err == nil {
 		f, err = f.admit(ctx)
 	}

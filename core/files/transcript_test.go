@@ -3,7 +3,6 @@ package files_test
 import (
 	"bytes"
 	"io"
-	"os"
 	"slices"
 	"syscall"
 	"testing"
@@ -15,7 +14,7 @@ import (
 	"agentfs/core/transcript"
 )
 
-func (x fixture) transcript(name string) transcript.Transcript {
+func (x fixture) transcript(name string) transcript.Source {
 	x.t.Helper()
 	found, err := x.Transcript(name)
 	require.NoError(x.t, err)
@@ -59,7 +58,7 @@ func TestTextViewHasReferences(t *testing.T) {
 	x := newTree(t)
 	x.put("a.jsonl", sample(), 5000)
 	readOnly := openTree(t, x.store.Path(), store.Options{ReadOnly: true})
-	h, err := readOnly.transcript("a.jsonl").OpenHandle(t.Context(), os.O_RDONLY)
+	h, err := readOnly.transcript("a.jsonl").OpenReader(t.Context())
 	require.NoError(t, err)
 	defer h.Close()
 	text, err := io.ReadAll(io.NewSectionReader(transcript.ReaderAt(t.Context(), h.PreadText), 0, 1<<20))
@@ -75,12 +74,19 @@ func TestTranscriptFollowsItsFile(t *testing.T) {
 	followed, other := x.transcript("d/a.jsonl"), x.again()
 	require.NoError(t, other.Rename("d/a.jsonl", "b.bak", store.Replace))
 	other.put("d/a.jsonl", line("new"), 100)
-	stamp, err := followed.Describe(t.Context())
+	version, err := followed.Version(t.Context())
 	require.NoError(t, err)
-	assert.EqualValues(t, len(sample()), stamp.Size)
+	assert.EqualValues(t, len(sample()), version.Size)
 
 	require.NoError(t, other.Unlink("b.bak"))
 	other.put("b.bak", line("likely under the same inode number"), 100)
-	_, err = followed.Describe(t.Context())
+	_, err = followed.Version(t.Context())
 	assert.ErrorIs(t, err, syscall.ENOENT)
+}
+
+func (x fixture) storedTranscript(name string) transcript.Stored {
+	x.t.Helper()
+	found, err := x.OpenStored(x.t.Context(), "files/"+name)
+	require.NoError(x.t, err)
+	return found
 }

@@ -16,10 +16,8 @@ import (
 // stateDir leads from the store to its state directory.
 const stateDir = ".agentfs/"
 
-var _ transcript.Tree = (*Tree)(nil)
-
-// Walk implements transcript.Tree. It takes no lock: only under the store's
-// exclusive lock is it sure to meet a file that is being renamed.
+// Walk visits each regular file, once for each of its names. It takes no lock:
+// only under the store's exclusive lock is it sure to meet a file that is being renamed.
 func (t *Tree) Walk(ctx context.Context, visit func(transcript.Entry) error) error {
 	w := walker{tree: t, visit: visit, now: kinds{}}
 	if before := t.walked.Load(); before != nil {

@@ -17,11 +17,11 @@ func Example() {
 	r, _ := repo.Open(dir, store.Options{})
 	defer r.Close()
 
-	session, _ := r.Sessions.Create("demo")
-	transcript, _ := session.Transcript().Open(os.O_WRONLY)
-	fmt.Fprintln(transcript, `{"type":"session","id":"demo","timestamp":"2026-03-04T09:30:00Z","cwd":"/srv/shop","model":"m"}`)
-	fmt.Fprintln(transcript, `{"type":"message","message":{"role":"user","content":"Fix the cart"}}`)
-	transcript.Close()
+	session, _ := r.Sessions.Create(context.Background(), "demo")
+	h, _ := session.Transcript().Open(context.Background(), os.O_WRONLY)
+	_, _ = h.Append(context.Background(), []byte(`{"type":"session","id":"demo","timestamp":"2026-03-04T09:30:00Z","cwd":"/srv/shop","model":"m"}`+"\n"))
+	_, _ = h.Append(context.Background(), []byte(`{"type":"message","message":{"role":"user","content":"Fix the cart"}}`+"\n"))
+	_ = h.Close()
 
 	tree := history.Open(r, history.Options{})
 	defer tree.Close()

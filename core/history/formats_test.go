@@ -200,7 +200,7 @@ func TestInlineImagesOpen(t *testing.T) {
 	f.add("s", header+bom+message("user", "["+strings.Join(blocks, ",")+"]"))
 	session, err := f.catalog.Get("s")
 	require.NoError(t, err)
-	h, err := session.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
+	h, err := session.Transcript().Open(context.Background(), os.O_WRONLY|os.O_APPEND)
 	require.NoError(t, err)
 	data = append(data, encoded(3000))
 	_, err = h.Pwrite(context.Background(), []byte(message("user", `[{"type":"image_url","image_url":"data:image/png;base64,`+data[4]+`"}]`)), transcript.End)

@@ -43,16 +43,15 @@ func titleLine(title string) string {
 
 // fixed is a transcript that never changes and is in no store.
 type fixed struct {
-	transcript.Transcript
-	transcript.Handle
+	transcript.Reader
 	text io.ReaderAt
 	size int64
 }
 
-func (fixed) ID(context.Context) (string, error)                           { return "id", nil }
-func (fixed) OnlyGrew(context.Context, transcript.Version) (bool, error)   { return false, nil }
-func (fixed) Close() error                                                 { return nil }
-func (f fixed) OpenHandle(context.Context, int) (transcript.Handle, error) { return f, nil }
+func (fixed) ID(context.Context) (string, error)                         { return "id", nil }
+func (fixed) OnlyGrew(context.Context, transcript.Version) (bool, error) { return false, nil }
+func (fixed) Close() error                                               { return nil }
+func (f fixed) OpenReader(context.Context) (transcript.Reader, error)    { return f, nil }
 
 func (f fixed) Version(context.Context) (transcript.Version, error) {
 	return transcript.Version{TextSize: f.size}, nil
@@ -66,7 +65,7 @@ func renderAt(t testing.TB, path string, text io.ReaderAt, size int64) string {
 	p, err := lonePage(t.Context(), source{
 		path: path, state: 1,
 		stat: func(source) (store.Stamp, error) { return store.Stamp{}, nil },
-		find: func(source) (transcript.Transcript, error) { return fixed{text: text, size: size}, nil },
+		find: func(source) (transcript.Source, error) { return fixed{text: text, size: size}, nil },
 	})
 	require.NoError(t, err)
 	return printed(t, p)
@@ -166,7 +165,7 @@ func (f *fixture) paths() (paths []string) {
 
 // add makes a session that holds exactly these bytes, and returns its file.
 func (f *fixture) add(id, stored string) string {
-	s, err := f.catalog.Create(id)
+	s, err := f.catalog.Create(context.Background(), id)
 	require.NoError(f.t, err)
 	file := filepath.Join(f.dir, "sessions", s.File())
 	require.NoError(f.t, os.WriteFile(file, []byte(stored), 0o600))

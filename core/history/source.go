@@ -26,7 +26,7 @@ type source struct {
 
 	stat func(source) (store.Stamp, error)
 	// find is nil for a file outside the store.
-	find func(source) (transcript.Transcript, error)
+	find func(source) (transcript.Source, error)
 }
 
 func keyOf(transcriptPath string) uint64 { return xxhash.Sum64String(transcriptPath) }
@@ -64,8 +64,8 @@ func (o origin) current(s source) bool { return o.State != 0 && o.State == s.sta
 
 // openSource is a source that is open. Either plain or the others are set.
 type openSource struct {
-	transcript transcript.Transcript
-	handle     transcript.Handle
+	transcript transcript.Source
+	handle     transcript.Reader
 	plain      *os.File
 	// compressed says that the file is zstd, whose sizes and offsets are not those of its text.
 	compressed bool
@@ -78,7 +78,7 @@ func (s source) open(ctx context.Context) (f openSource, err error) {
 	if f.compressed = isCompressed(s.path); s.find == nil {
 		f.plain, err = os.Open(s.path)
 	} else if f.transcript, err = s.find(s); err == nil {
-		f.handle, err = f.transcript.OpenHandle(ctx, os.O_RDONLY)
+		f.handle, err = f.transcript.OpenReader(ctx)
 	}
 	return f, err
 }

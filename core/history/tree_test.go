@@ -61,7 +61,7 @@ func TestNamesFollowWritesAtOnce(t *testing.T) {
 	doc, _ := f.open()
 	session, err := f.catalog.Get("s")
 	require.NoError(t, err)
-	h, err := session.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
+	h, err := session.Transcript().Open(context.Background(), os.O_WRONLY|os.O_APPEND)
 	require.NoError(t, err)
 	defer h.Close()
 	_, err = h.Pwrite(context.Background(), []byte(said("user", "Hello")), transcript.End)

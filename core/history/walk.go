@@ -33,13 +33,13 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 		t.created[e.Name] = sessionFacts{e.ID(), e.Created(), len(entries) - 1 - i, e.Session}
 	}
 	sources := make([]source, 0, len(t.pages))
-	err = t.repo.Sessions.Walk(ctx, func(e transcript.Entry) error {
-		t.noteAttachment(e)
-		if stored, ok := e.Transcript.(*sessions.Transcript); ok {
+	err = t.repo.Sessions.Walk(func(e sessions.File) error {
+		t.noteAttachment(e.Entry)
+		if stored := e.Source; stored != nil {
 			sources = append(sources, source{
 				path: e.Path, storedPath: e.StoredPath,
 				stat: func(source) (store.Stamp, error) { return stored.StatStored() },
-				find: func(source) (transcript.Transcript, error) { return stored, nil },
+				find: func(source) (transcript.Source, error) { return stored, nil },
 			}.withStamp(e.Stamp))
 		}
 		return nil
@@ -49,7 +49,7 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 	}
 	inFiles := source{
 		stat: func(s source) (store.Stamp, error) { return t.repo.Store.Root().Stamp(s.storedPath) },
-		find: func(s source) (transcript.Transcript, error) {
+		find: func(s source) (transcript.Source, error) {
 			return tree.Transcript(strings.TrimPrefix(s.path, "files/"))
 		},
 	}

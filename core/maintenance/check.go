@@ -162,9 +162,9 @@ func (c *checker) listTranscripts() (list []transcript.Entry, _ error) {
 		list = append(list, e)
 		c.total += e.Stamp.Size
 	}
-	err := c.Sessions.Walk(c.ctx, func(e transcript.Entry) error {
+	err := c.Sessions.Walk(func(e sessions.File) error {
 		if e.Transcript != nil { // findLeftovers reports what cannot be listed
-			add(e)
+			add(e.Entry)
 		}
 		return nil
 	})

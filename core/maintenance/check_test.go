@@ -82,7 +82,7 @@ func TestUnfinishedLineIsDamageOnlyWithoutItsWriter(t *testing.T) {
 	s := f.session("s")
 	var writers []transcript.Handle
 	for range 2 {
-		h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
+		h, err := s.Transcript().Open(context.Background(), os.O_WRONLY|os.O_APPEND)
 		require.NoError(t, err)
 		_, err = h.Pwrite(context.Background(), []byte(`{"half":`), transcript.End)
 		require.NoError(t, err)

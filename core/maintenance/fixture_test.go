@@ -84,7 +84,7 @@ func (f *fixture) session(id string, lines ...string) *sessions.Session {
 }
 
 func appendTo(s *sessions.Session, text string) error {
-	h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
+	h, err := s.Transcript().Open(context.Background(), os.O_WRONLY|os.O_APPEND)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"agentfs/core/blobstore"
 	"agentfs/core/files"
 	"agentfs/core/repo"
+	"agentfs/core/sessions"
 	"agentfs/core/transcript"
 	"agentfs/core/trash"
 )
@@ -115,7 +116,7 @@ func Measure(ctx context.Context, r *repo.Repo) (Usage, error) {
 	if err != nil {
 		return u, err
 	}
-	engines, sessions, directories := tallies{}, tallies{}, tallies{} // engines is by the directory of blobs
+	engines, bySession, directories := tallies{}, tallies{}, tallies{} // engines is by the directory of blobs
 	add := func(e transcript.Entry, part *tally) {
 		file, err := measureFile(ctx, tree, e)
 		if isGone(err) {
@@ -126,8 +127,8 @@ func Measure(ctx context.Context, r *repo.Repo) (Usage, error) {
 		engines.of(blobsDirOf(e)).add(file)
 		part.add(file)
 	}
-	err = r.Sessions.Walk(ctx, func(e transcript.Entry) error {
-		add(e, sessions.of(strings.Split(e.Path, "/")[1]))
+	err = r.Sessions.Walk(func(e sessions.File) error {
+		add(e.Entry, bySession.of(strings.Split(e.Path, "/")[1]))
 		return nil
 	})
 	if err != nil {
@@ -149,8 +150,8 @@ func Measure(ctx context.Context, r *repo.Repo) (Usage, error) {
 		return u, err
 	}
 
-	for _, id := range slices.Sorted(maps.Keys(sessions)) {
-		u.Largest = append(u.Largest, SessionSize{id, sessions[id].size()})
+	for _, id := range slices.Sorted(maps.Keys(bySession)) {
+		u.Largest = append(u.Largest, SessionSize{id, bySession[id].size()})
 	}
 	slices.SortStableFunc(u.Largest, func(a, b SessionSize) int { return cmp.Compare(b.Presented, a.Presented) })
 	u.Largest = u.Largest[:min(len(u.Largest), largestShown)]

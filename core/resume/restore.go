@@ -11,8 +11,8 @@ import (
 
 	"agentfs/core/agents"
 	"agentfs/core/history"
+	"agentfs/core/sessions"
 	"agentfs/core/store"
-	"agentfs/core/transcript"
 )
 
 // restore puts back a conversation's files, and returns where the agent has its latest transcript.
@@ -130,7 +130,7 @@ func (p *preparation) restoreBlobs(ctx context.Context, session string) error {
 	if err != nil {
 		return err
 	}
-	return p.repo.Sessions.Walk(ctx, func(e transcript.Entry) error {
+	return p.repo.Sessions.Walk(func(e sessions.File) error {
 		if e.Transcript == nil || !store.Within(e.Path, session) {
 			return nil
 		}

@@ -89,7 +89,7 @@ func TestASessionHeldWhileItsFileWasAway(t *testing.T) {
 		c, s := held(t)
 		require.NoError(t, s.Remove(context.Background(), nil))
 		assert.Empty(t, listedNames(t, c))
-		_, err := c.Create("a")
+		_, err := c.Create(context.Background(), "a")
 		assert.NoError(t, err)
 	})
 	t.Run("is moved", func(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 // maxFaults bounds the faults of a file that is not JSONL at all.
 const maxFaults = 1000
 
-// Check implements transcript.Transcript.
+// Check implements transcript.Stored.
 func (t *Transcript) Check(ctx context.Context, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
 	var readErr error
 	err = t.inspect(ctx, func(stored io.Reader) bool {
@@ -85,7 +85,7 @@ func (t *Transcript) inspect(ctx context.Context, judge func(stored io.Reader) (
 }
 
 func (t *Transcript) inspectOnce(ctx context.Context, hold bool, judge func(io.Reader) bool) (done bool, err error) {
-	h, err := t.OpenHandle(ctx, os.O_RDONLY) // keeps the file open between locks
+	h, err := t.Open(ctx, os.O_RDONLY) // keeps the file open between locks
 	if err != nil {
 		return false, err
 	}

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,7 +12,7 @@ import (
 
 func TestRunTakesOneCommand(t *testing.T) {
 	c := scratchCatalog(t)
-	s, err := c.Create("a")
+	s, err := c.Create(context.Background(), "a")
 	require.NoError(t, err)
 	for _, command := range []string{"fork b", "\ufefffork\t c\r\n", "\n"} {
 		assert.NoError(t, s.Run(t.Context(), command), "%q", command)

@@ -18,8 +18,8 @@ func Example() {
 	defer st.Close()
 
 	ctx := context.Background()
-	session, _ := sessions.NewCatalog(st, blobstore.New(st)).Create("demo")
-	h, _ := session.Transcript().OpenHandle(ctx, os.O_RDWR|os.O_APPEND)
+	session, _ := sessions.NewCatalog(st, blobstore.New(st)).Create(ctx, "demo")
+	h, _ := session.Transcript().Open(ctx, os.O_RDWR|os.O_APPEND)
 	defer h.Close()
 	_, _ = h.Pwrite(ctx, []byte(`{"image_url":"data:image/gif;base64,R0lGODlh","partialJson":"{"}`+"\n"), transcript.End)
 

@@ -68,7 +68,7 @@ func newFaultyStore(t *testing.T) (*faultyStore, *sessions.Session) {
 	f.open(t)
 	s, err := f.catalog.New("s", "/from/here")
 	require.NoError(t, err)
-	h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|os.O_APPEND)
+	h, err := s.Transcript().Open(context.Background(), os.O_WRONLY|os.O_APPEND)
 	require.NoError(t, err)
 	_, err = h.Pwrite(t.Context(), fmt.Appendf(nil, `{"content":[{"type":"image","data":"%s"}]}`+"\n", strings.Repeat("AAAA", 300)), transcript.End)
 	require.NoError(t, err)

@@ -50,16 +50,17 @@ type ownOffsets struct {
 	intact, settled, shrink int64
 }
 
-// OpenHandle implements transcript.Transcript. The handle is a *Handle.
-func (t *Transcript) OpenHandle(ctx context.Context, flag int) (transcript.Handle, error) {
-	h, err := t.openHandle(ctx, flag)
+// OpenReader implements transcript.Source and transcript.Stored.
+func (t *Transcript) OpenReader(ctx context.Context) (transcript.Reader, error) {
+	h, err := t.Open(ctx, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
 	return h, nil
 }
 
-func (t *Transcript) openHandle(ctx context.Context, flag int) (*Handle, error) {
+// Open heeds the access mode, O_APPEND and O_TRUNC of os.OpenFile.
+func (t *Transcript) Open(ctx context.Context, flag int) (*Handle, error) {
 	h := &Handle{
 		reader:   extent.Reader{Blobs: t.catalog.blobs},
 		writable: flag&(os.O_WRONLY|os.O_RDWR) != 0, appends: flag&os.O_APPEND != 0,
@@ -120,7 +121,7 @@ func (h *Handle) readCommitted(ctx context.Context, p []byte, off int64) (int, e
 	return h.read(p, func(t *Transcript) (int, error) { return t.readAt(ctx, &h.reader, p, off) })
 }
 
-// PreadText implements transcript.Handle. It gives the bytes as they are on the disk.
+// PreadText implements transcript.Reader. It gives the bytes as they are on the disk.
 func (h *Handle) PreadText(ctx context.Context, p []byte, off int64) (int, error) {
 	return h.read(p, func(t *Transcript) (int, error) {
 		if _, err := t.lock(ctx, forReading); err != nil {

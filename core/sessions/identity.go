@@ -48,7 +48,7 @@ func (t *Transcript) session() *Session { return t.name.Load().session }
 // session. It is its first name, with a count if another had that name before.
 func (t *Transcript) Label() string { return t.name.Load().label }
 
-// ID implements transcript.Transcript. A session's own transcript is known by the
+// ID implements transcript.Source. A session's own transcript is known by the
 // session, and a subagent's by its stored file.
 func (t *Transcript) ID(ctx context.Context) (string, error) {
 	if n := t.name.Load(); n.subagent == "" {

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,14 +35,14 @@ func TestFileNames(t *testing.T) {
 func TestIDsThatAreRefused(t *testing.T) {
 	c := scratchCatalog(t)
 	for _, id := range []string{"", ".", "..", ".a", "a/b", "a\n", "a\x00", "\xff"} {
-		_, err := c.Create(id)
+		_, err := c.Create(context.Background(), id)
 		assert.ErrorIs(t, err, syscall.EINVAL, "%q", id)
 	}
-	_, err := c.Create(strings.Repeat("x", 201))
+	_, err := c.Create(t.Context(), strings.Repeat("x", 201))
 	assert.ErrorIs(t, err, syscall.ENAMETOOLONG)
 	assert.Empty(t, listedNames(t, c))
 
-	_, err = c.Create(strings.Repeat("x", 200))
+	_, err = c.Create(t.Context(), strings.Repeat("x", 200))
 	require.NoError(t, err)
 	_, err = c.New(strings.Repeat("x", 200), "/srv")
 	assert.ErrorIs(t, err, syscall.EEXIST)

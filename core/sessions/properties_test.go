@@ -64,7 +64,7 @@ func randomTranscript(r *rand.Rand) (m modelTranscript) {
 
 // writeInPieces writes as a program that counts its own bytes does.
 func writeInPieces(t *testing.T, s *Session, content string, flag int, next func() (size int, flush bool)) {
-	h, err := s.Transcript().OpenHandle(context.Background(), os.O_WRONLY|flag)
+	h, err := s.Transcript().Open(context.Background(), os.O_WRONLY|flag)
 	require.NoError(t, err)
 	for at := 0; at < len(content); {
 		size, flush := next()
@@ -90,7 +90,7 @@ func TestHowWritesAreSplitChangesNothing(t *testing.T) {
 			"late LF": piecesBeforeEachLF(m.written),
 		} {
 			what := fmt.Sprintf("seed %d, %s", seed, name)
-			s, err := c.Create(name)
+			s, err := c.Create(context.Background(), name)
 			require.NoError(t, err)
 			writeInPieces(t, s, m.written, []int{os.O_APPEND, os.O_TRUNC}[seed%2], next)
 
@@ -129,14 +129,14 @@ func TestAnyReadIsTheSliceOfTheWhole(t *testing.T) {
 	for seed := range uint64(10) {
 		r, c := rand.New(rand.NewPCG(seed, 2)), scratchCatalog(t)
 		m := randomTranscript(r)
-		s, err := c.Create("s")
+		s, err := c.Create(context.Background(), "s")
 		require.NoError(t, err)
 		writeInPieces(t, s, m.written, os.O_APPEND, randomPieces(seed, true))
 		fresh, err := NewCatalog(c.store, c.blobs).Get("s")
 		require.NoError(t, err)
 
 		for _, s := range []*Session{s, fresh} {
-			h, err := s.Transcript().OpenHandle(context.Background(), os.O_RDONLY)
+			h, err := s.Transcript().Open(context.Background(), os.O_RDONLY)
 			require.NoError(t, err)
 			size := len(m.presented)
 			reads := [][2]int{{0, size}, {0, size + 1}, {size, 1}, {size + 9, 1}}

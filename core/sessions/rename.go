@@ -140,7 +140,7 @@ func (c *Catalog) startsWith(name, old string, it trash.Item) bool {
 	if same := trash.StartsWithStored(now, c.store, old); same || len(it.Blobs) == 0 {
 		return same
 	}
-	h, err := c.inTrash(old).OpenHandle(context.Background(), syscall.O_RDONLY)
+	h, err := c.inTrash(old).Open(context.Background(), syscall.O_RDONLY)
 	if err != nil {
 		return false
 	}
@@ -201,7 +201,7 @@ func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) e
 // CopyTo writes the transcript to an empty file as it reads, with its mode and
 // time, and waits for the disk. It returns the stored file's stamp from before that.
 func (t *Transcript) CopyTo(ctx context.Context, file *store.File) (store.Stamp, error) {
-	h, err := t.OpenHandle(ctx, syscall.O_RDONLY)
+	h, err := t.Open(ctx, syscall.O_RDONLY)
 	if err != nil {
 		return store.Stamp{}, err
 	}

@@ -133,8 +133,8 @@ func (s *Session) TempDir() string { return path.Join(tempsDir, s.base) }
 
 const tempsDir = "temp"
 
-// CreateContext makes a session whose file is empty.
-func (c *Catalog) CreateContext(ctx context.Context, id string) (*Session, error) {
+// Create makes a session whose file is empty.
+func (c *Catalog) Create(ctx context.Context, id string) (*Session, error) {
 	return c.publish(ctx, id, defaultProject, time.Now(), c.createEmpty)
 }
 

@@ -46,8 +46,6 @@ type Transcript struct {
 	unsynced []string
 }
 
-var _ transcript.Transcript = (*Transcript)(nil)
-
 // The modes of a transcript's lock.
 const (
 	forReading = store.Shared
@@ -190,7 +188,7 @@ func (t *Transcript) view(ctx context.Context, use func() error) error {
 	return use()
 }
 
-// Describe implements transcript.Transcript.
+// Describe implements transcript.Stored.
 func (t *Transcript) Describe(ctx context.Context) (store.Stamp, error) {
 	t.stats.Add(1)
 	if t.inode.Load() == 0 && t.mu.TryLock() { // the next open would show a blob that has turned up
@@ -227,7 +225,7 @@ func (t *Transcript) StatStored() (stamp store.Stamp, err error) {
 	return stamp, err
 }
 
-// Version implements transcript.Transcript.
+// Version implements transcript.Source.
 func (t *Transcript) Version(ctx context.Context) (v transcript.Version, err error) {
 	err = t.view(ctx, func() error {
 		v = t.index.version()
@@ -236,7 +234,7 @@ func (t *Transcript) Version(ctx context.Context) (v transcript.Version, err err
 	return v, err
 }
 
-// OnlyGrew implements transcript.Transcript. For a version from another process
+// OnlyGrew implements transcript.Source. For a version from another process
 // it reads the stored lines once more.
 func (t *Transcript) OnlyGrew(ctx context.Context, since transcript.Version) (bool, error) {
 	if now, err := t.Version(ctx); err != nil || now.Generation == since.Generation {
@@ -250,7 +248,7 @@ func (t *Transcript) OnlyGrew(ctx context.Context, since transcript.Version) (bo
 	return startsWith(t.file, stamp.Size, since.Checked, uint32(since.Checksum))
 }
 
-// Blobs implements transcript.Transcript.
+// Blobs implements transcript.Stored.
 func (t *Transcript) Blobs(ctx context.Context) (map[blobstore.Hash]int64, error) {
 	blobs := map[blobstore.Hash]int64{}
 	return blobs, t.view(ctx, func() error {

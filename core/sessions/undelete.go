@@ -87,7 +87,7 @@ func (c *Catalog) StatPath(name string) (store.Stamp, error) {
 }
 
 // OpenStored implements trash.Engine.
-func (c *Catalog) OpenStored(_ context.Context, source string) (transcript.Transcript, error) {
+func (c *Catalog) OpenStored(_ context.Context, source string) (transcript.Stored, error) {
 	_, name := trash.Split(source)
 	if p, inSession := parseMountPath(name); !inSession || p.file == "" && !IsSubagent(p.artifact) {
 		return nil, nil
@@ -140,7 +140,7 @@ func (c *Catalog) revive(ctx context.Context, name, origin string) (*Session, er
 	}
 	base, isSession := strings.CutSuffix(path.Base(origin), fileSuffix)
 	if !isSession || strings.Count(origin, "/") > 1 {
-		return c.CreateContext(ctx, name)
+		return c.Create(ctx, name)
 	}
 	unlock, err := c.lock(ctx, false)
 	if err != nil {

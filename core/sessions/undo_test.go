@@ -29,14 +29,14 @@ func TestSyncedUnfinishedLineSurvivesAKill(t *testing.T) {
 					return string(data)
 				}
 				before := stored()
-				owner, err := s.Transcript().OpenHandle(t.Context(), os.O_WRONLY|os.O_APPEND)
+				owner, err := s.Transcript().Open(t.Context(), os.O_WRONLY|os.O_APPEND)
 				require.NoError(t, err)
 				_, err = owner.Pwrite(t.Context(), []byte(fragment), transcript.End)
 				require.NoError(t, err)
 				require.NoError(t, owner.Fsync(t.Context()))
 				writer := owner
 				if !c.ownHandle {
-					writer, err = s.Transcript().OpenHandle(t.Context(), os.O_WRONLY|os.O_APPEND)
+					writer, err = s.Transcript().Open(t.Context(), os.O_WRONLY|os.O_APPEND)
 					require.NoError(t, err)
 				}
 

@@ -2,7 +2,6 @@ package sessions
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,11 +12,19 @@ import (
 	"agentfs/core/transcript"
 )
 
-var _ transcript.Tree = (*Catalog)(nil)
+// File is a session's own transcript, or something in its artifact directory.
+type File struct {
+	transcript.Entry
+	Session *Session
+	// Artifact is its path in the artifact directory, or "" for the session's own transcript.
+	Artifact string
+	// Source is Entry.Transcript with all its methods, or nil.
+	Source *Transcript
+}
 
-// Walk implements transcript.Tree. The files of a session come together, its own
+// Walk visits the files of all sessions. Those of a session come together, its own
 // transcript first, and the most recently created session comes first.
-func (c *Catalog) Walk(_ context.Context, visit func(transcript.Entry) error) error {
+func (c *Catalog) Walk(visit func(File) error) error {
 	entries, err := c.List()
 	if err != nil {
 		return fmt.Errorf("cannot list the sessions: %w", err)
@@ -27,8 +34,9 @@ func (c *Catalog) Walk(_ context.Context, visit func(transcript.Entry) error) er
 		if errors.Is(err, fs.ErrNotExist) { // removed just now
 			continue
 		}
-		own := transcript.Entry{Path: path.Join("sessions", e.Name, ownName), StoredPath: "sessions/" + e.File(), Stamp: stamp, Transcript: e.Transcript(), Err: err}
-		if err := visit(own); err != nil {
+		t := e.Transcript()
+		own := transcript.Entry{Path: path.Join("sessions", e.Name, ownName), StoredPath: "sessions/" + e.File(), Stamp: stamp, Transcript: t, Err: err}
+		if err := visit(File{Entry: own, Session: e.Session, Source: t}); err != nil {
 			return err
 		}
 		if err := e.eachArtifact(".", func(name string, err error) error { return e.visitArtifact(name, err, visit) }); err != nil {
@@ -38,16 +46,19 @@ func (c *Catalog) Walk(_ context.Context, visit func(transcript.Entry) error) er
 	return nil
 }
 
-func (e Entry) visitArtifact(name string, err error, visit func(transcript.Entry) error) error {
-	found := transcript.Entry{Path: e.MountPath(name), StoredPath: path.Join("sessions", artifactDir(e.File()), name), Err: err}
+func (s *Session) visitArtifact(name string, err error, visit func(File) error) error {
+	found := File{Session: s, Artifact: name}
+	found.Entry = transcript.Entry{Path: s.MountPath(name), StoredPath: path.Join("sessions", artifactDir(s.File()), name), Err: err}
 	if err != nil {
 		return visit(found)
 	}
-	if found.Stamp, found.Err = e.stampArtifact(name); errors.Is(found.Err, fs.ErrNotExist) {
+	found.Stamp, found.Err = s.stampArtifact(name)
+	if errors.Is(found.Err, fs.ErrNotExist) {
 		return nil
 	}
 	if IsSubagent(name) && name[0] != '.' {
-		found.Transcript = e.Subagent(name)
+		found.Source = s.Subagent(name)
+		found.Transcript = found.Source
 	}
 	return visit(found)
 }

@@ -16,7 +16,6 @@ import (
 	"agentfs/core/blobstore"
 	"agentfs/core/maintenance"
 	"agentfs/core/repo"
-	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
@@ -36,15 +35,15 @@ func TestContentBlobsAndText(t *testing.T) {
 		assert.Equal(f, text, f.readAll(transcript.ReaderAt(f.Context(), h.PreadText)))
 		v := f.version(tr)
 		assert.Equal(f, []int64{int64(len(content)), int64(len(text))}, []int64{v.Size, v.TextSize})
-		stamp, err := tr.Describe(f.Context())
+		stamp, err := f.entry().Transcript.Describe(f.Context())
 		require.NoError(f, err)
 		assert.Equal(f, v.Size, stamp.Size)
-		blobs, err := tr.Blobs(f.Context())
+		blobs, err := f.entry().Transcript.Blobs(f.Context())
 		require.NoError(f, err)
 		assert.Equal(f, map[blobstore.Hash]int64{hash: int64(len(image(1)))}, blobs)
 		assert.FileExists(f, f.storedPath())
 
-		faults, err := tr.Check(f.Context(), func(h blobstore.Hash) string { return "lost " + h.String() })
+		faults, err := f.entry().Transcript.Check(f.Context(), func(h blobstore.Hash) string { return "lost " + h.String() })
 		require.NoError(f, err)
 		require.NotEmpty(f, faults)
 		assert.Equal(f, transcript.MissingBlob, faults[0].Kind)
@@ -92,7 +91,7 @@ func TestARewriteWithTheSameEndIsNoAppend(t *testing.T) {
 func TestOnlyGrewAgreesWithTheContent(t *testing.T) {
 	eachEngine(t, func(f fixture) {
 		random := rand.New(rand.NewPCG(1, 2))
-		both := []transcript.Transcript{f.get(f.ours, name), f.get(f.other, name)}
+		both := []subject{f.get(f.ours, name), f.get(f.other, name)}
 		lines := []string{first, second, imageLine(1), imageLine(2)}
 		var content string
 		for step := range 40 {
@@ -115,19 +114,19 @@ func TestOnlyGrewAgreesWithTheContent(t *testing.T) {
 
 func TestRewriteKeepsLaterAppends(t *testing.T) {
 	eachProcess(t, func(f fixture, changer engine) {
-		tr, ok := f.get(f.ours, name).(*sessions.Transcript)
-		if !ok {
+		tr := f.get(f.ours, name)
+		if tr.session == nil {
 			f.Skip("only sessions are rewritten")
 		}
 		f.write(tr, os.O_APPEND, first)
 		base := f.version(tr)
 		f.write(f.get(changer, name), os.O_APPEND, imageLine(1))
-		base, err := tr.Rewrite(f.Context(), base, strings.NewReader(second))
+		base, err := tr.session.Rewrite(f.Context(), base, strings.NewReader(second))
 		require.NoError(f, err)
 		assert.Equal(f, second+imageLine(1), f.read(f.get(f.other, name)))
 
 		f.write(f.get(changer, name), os.O_APPEND, first)
-		_, err = tr.Rewrite(f.Context(), base, strings.NewReader(third))
+		_, err = tr.session.Rewrite(f.Context(), base, strings.NewReader(third))
 		require.NoError(f, err)
 		assert.Equal(f, third+imageLine(1)+first, f.read(f.get(f.other, name)))
 	})
@@ -135,17 +134,17 @@ func TestRewriteKeepsLaterAppends(t *testing.T) {
 
 func TestRewriteOfAChangedTranscriptFails(t *testing.T) {
 	eachProcess(t, func(f fixture, changer engine) {
-		tr, ok := f.get(f.ours, name).(*sessions.Transcript)
-		if !ok {
+		tr := f.get(f.ours, name)
+		if tr.session == nil {
 			f.Skip("only sessions are rewritten")
 		}
-		theirs := f.get(changer, name).(*sessions.Transcript)
+		theirs := f.get(changer, name)
 		f.write(tr, os.O_APPEND, first)
 		base := f.version(tr)
-		_, err := theirs.Rewrite(f.Context(), f.version(theirs), strings.NewReader(second))
+		_, err := theirs.session.Rewrite(f.Context(), f.version(theirs), strings.NewReader(second))
 		require.NoError(f, err)
 		f.write(theirs, os.O_APPEND, third)
-		_, err = tr.Rewrite(f.Context(), base, strings.NewReader(imageLine(1)))
+		_, err = tr.session.Rewrite(f.Context(), base, strings.NewReader(imageLine(1)))
 		require.ErrorIs(f, err, syscall.ESTALE)
 		assert.Equal(f, second+third, f.read(tr))
 	})
@@ -245,7 +244,7 @@ func TestEveryWaitCanEnd(t *testing.T) {
 				release := block(f)
 				_, writeErr := writer.Pwrite(ended, []byte(imageLine(1)), 0)
 				release()
-				if session, ok := tr.(*sessions.Transcript); ok {
+				if session := tr.session; session != nil {
 					release = block(f)
 					_, err := session.Rewrite(ended, base, strings.NewReader(imageLine(2)))
 					release()

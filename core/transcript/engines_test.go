@@ -21,12 +21,35 @@ import (
 	"agentfs/core/transcript"
 )
 
+// subject is a transcript of any engine, with a way to write to it.
+type subject struct {
+	transcript.Source
+	open func(ctx context.Context, flag int) (handle, error)
+	// session is nil for a transcript in files/.
+	session *sessions.Transcript
+}
+
+type handle interface {
+	transcript.Handle
+	transcript.Reader
+}
+
+func sessionSubject(t *sessions.Transcript) subject {
+	return subject{t, func(ctx context.Context, flag int) (handle, error) { return t.Open(ctx, flag) }, t}
+}
+
+func walkSessions(catalog *sessions.Catalog) func(func(transcript.Entry) error) error {
+	return func(visit func(transcript.Entry) error) error {
+		return catalog.Walk(func(f sessions.File) error { return visit(f.Entry) })
+	}
+}
+
 // engine is one process's view of a store, with what the contract leaves to each
 // engine: how a transcript gets and loses a name.
 type engine struct {
-	tree   transcript.Tree
+	walk   func(visit func(transcript.Entry) error) error
 	create func(name string) error
-	find   func(name string) (transcript.Transcript, error)
+	find   func(name string) (subject, error)
 	// rename is nil where a transcript keeps its name. relocate changes its path.
 	rename   func(from, to string) error
 	relocate func(name string) error
@@ -47,12 +70,12 @@ func sessionEngine(t *testing.T, st *store.Store) engine {
 		}
 	}
 	return engine{
-		tree:   catalog,
-		create: func(name string) error { _, err := catalog.CreateContext(t.Context(), name); return err },
-		find: func(name string) (transcript.Transcript, error) {
+		walk:   walkSessions(catalog),
+		create: func(name string) error { _, err := catalog.Create(t.Context(), name); return err },
+		find: func(name string) (subject, error) {
 			s, err := catalog.Get(name)
 			require.NoError(t, err)
-			return s.Transcript(), nil
+			return sessionSubject(s.Transcript()), nil
 		},
 		relocate: with(func(s *sessions.Session) error { return s.Move(t.Context(), "/else/where") }),
 		remove:   with(func(s *sessions.Session) error { return s.Remove(t.Context(), nil) }),
@@ -69,13 +92,13 @@ func subagentEngine(t *testing.T, st *store.Store) engine {
 	require.NoError(t, err)
 	folder := artifacts.Of(st, s)
 	return engine{
-		tree: catalog,
+		walk: walkSessions(catalog),
 		create: func(name string) error {
 			f, err := folder.Open(t.Context(), name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 			require.NoError(t, err)
 			return f.Close()
 		},
-		find:     func(name string) (transcript.Transcript, error) { return s.Subagent(name), nil },
+		find:     func(name string) (subject, error) { return sessionSubject(s.Subagent(name)), nil },
 		rename:   func(from, to string) error { return folder.Rename(t.Context(), from, folder, to, false) },
 		relocate: func(string) error { return s.Move(t.Context(), "/else/where") },
 		remove:   func(name string) error { return folder.Remove(t.Context(), name, nil) },
@@ -90,13 +113,18 @@ func filesEngine(t *testing.T, st *store.Store) engine {
 		return tree.Root().Rename(t.Context(), from, tree.Root(), to, store.Replace)
 	}
 	return engine{
-		tree: tree,
+		walk: func(visit func(transcript.Entry) error) error { return tree.Walk(t.Context(), visit) },
 		create: func(name string) error {
 			f, err := tree.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 			require.NoError(t, err)
 			return f.Close()
 		},
-		find:     tree.Transcript,
+		find: func(name string) (subject, error) {
+			source, err := tree.Transcript(name)
+			require.NoError(t, err)
+			node, _, err := tree.Root().Lookup(t.Context(), name)
+			return subject{Source: source, open: func(ctx context.Context, flag int) (handle, error) { return node.Open(ctx, flag) }}, err
+		},
 		rename:   rename,
 		relocate: func(name string) error { return rename(name, "moved-"+name) },
 		remove:   func(name string) error { return tree.Root().Unlink(t.Context(), name, nil) },
@@ -142,25 +170,25 @@ func eachProcess(t *testing.T, test func(f fixture, changer engine)) {
 	t.Run("other process", func(t *testing.T) { eachEngine(t, func(f fixture) { test(f, f.other) }) })
 }
 
-func (f fixture) get(e engine, name string) transcript.Transcript {
+func (f fixture) get(e engine, name string) subject {
 	t, err := e.find(name)
 	require.NoError(f, err)
 	return t
 }
 
-func (f fixture) open(t transcript.Transcript, flag int) transcript.Handle {
-	h, err := t.OpenHandle(f.Context(), flag)
+func (f fixture) open(t subject, flag int) handle {
+	h, err := t.open(f.Context(), flag)
 	require.NoError(f, err)
 	return h
 }
 
-func (f fixture) put(h transcript.Handle, text string) {
+func (f fixture) put(h handle, text string) {
 	_, err := h.Pwrite(f.Context(), []byte(text), 0)
 	require.NoError(f, err)
 }
 
 // write opens with O_APPEND or O_TRUNC, writes and closes.
-func (f fixture) write(t transcript.Transcript, flag int, text string) {
+func (f fixture) write(t subject, flag int, text string) {
 	h := f.open(t, os.O_WRONLY|flag)
 	f.put(h, text)
 	require.NoError(f, h.Fsync(f.Context()))
@@ -173,29 +201,29 @@ func (f fixture) readAll(r io.ReaderAt) string {
 	return string(data)
 }
 
-func (f fixture) readOpen(h transcript.Handle) string {
+func (f fixture) readOpen(h handle) string {
 	return f.readAll(transcript.ReaderAt(f.Context(), h.Pread))
 }
 
-func (f fixture) read(t transcript.Transcript) string {
+func (f fixture) read(t subject) string {
 	h := f.open(t, os.O_RDONLY)
 	defer h.Close()
 	return f.readOpen(h)
 }
 
-func (f fixture) version(t transcript.Transcript) transcript.Version {
+func (f fixture) version(t subject) transcript.Version {
 	v, err := t.Version(f.Context())
 	require.NoError(f, err)
 	return v
 }
 
-func (f fixture) onlyGrew(t transcript.Transcript, since transcript.Version) bool {
+func (f fixture) onlyGrew(t subject, since transcript.Version) bool {
 	grew, err := t.OnlyGrew(f.Context(), since)
 	require.NoError(f, err)
 	return grew
 }
 
-func (f fixture) id(t transcript.Transcript) string {
+func (f fixture) id(t transcript.Source) string {
 	id, err := t.ID(f.Context())
 	require.NoError(f, err)
 	return id
@@ -204,8 +232,8 @@ func (f fixture) id(t transcript.Transcript) string {
 // entry returns what a walk says of the fixture's transcript.
 func (f fixture) entry() (found transcript.Entry) {
 	want := f.id(f.get(f.ours, name))
-	require.NoError(f, f.ours.tree.Walk(f.Context(), func(e transcript.Entry) error {
-		if e.Transcript != nil && f.id(e.Transcript) == want {
+	require.NoError(f, f.ours.walk(func(e transcript.Entry) error {
+		if source, ok := e.Transcript.(transcript.Source); ok && f.id(source) == want {
 			found = e
 		}
 		return e.Err

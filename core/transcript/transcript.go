@@ -1,9 +1,11 @@
-// Package transcript is what the rest of agentfs knows of a transcript. The
-// packages sessions and files implement it, each in its own stored form, and
-// the tests in this package hold both to the same promises.
+// Package transcript has the small interfaces through which callers use either engine,
+// sessions or files, and the values that those pass. Its tests hold both engines to
+// the same promises. Of agentfs it may import only store and blobstore.
 //
-// Every method that takes a context may wait for another process. When the
-// context ends during such a wait, the method fails with EINTR and has changed
+// A transcript is a file of JSON lines whose images are stored as blobs. A value
+// stands for the file and not for a path: it follows renames and moves, and is safe for
+// concurrent use, also beside other processes. A method that takes a context may wait
+// for another process; if the context ends first, it fails with EINTR and has changed
 // nothing.
 package transcript
 
@@ -15,50 +17,57 @@ import (
 	"agentfs/core/store"
 )
 
-// Transcript is one file of JSON lines whose images are stored as blobs. It
-// stands for the file and not for a path: it follows renames and moves, and is
-// safe for concurrent use, also beside other processes.
-type Transcript interface {
+// Source is what history needs to keep a page up to date.
+type Source interface {
 	// ID is the same in every process and after a rename or a move. A new file
 	// under an old name has another.
 	ID(ctx context.Context) (string, error)
-	// Describe returns the stored file's stamp, with the Size and Mode that a
-	// reader is shown. It reads no blob.
-	Describe(ctx context.Context) (store.Stamp, error)
 	// Version names the present content.
 	Version(ctx context.Context) (Version, error)
 	// OnlyGrew reports whether every whole line of an earlier version is still in
-	// its place, so that what was made from them can go on from there. It is
-	// never true wrongly. The version may come from another process.
+	// its place. It is never true wrongly. The version may come from another process.
 	OnlyGrew(ctx context.Context, since Version) (bool, error)
-	// OpenHandle heeds the access mode, O_APPEND and O_TRUNC of os.OpenFile.
-	OpenHandle(ctx context.Context, flag int) (Handle, error)
-	// Blobs returns the blobs that a reader is shown, with their sizes. With an
-	// error, the transcript may name more.
+	OpenReader(ctx context.Context) (Reader, error)
+}
+
+// Stored is what fsck, gc, du, backups and the trash need.
+type Stored interface {
+	// Describe returns the stored file's stamp, with the Size and Mode that a
+	// reader sees. It reads no blob.
+	Describe(ctx context.Context) (store.Stamp, error)
+	// Blobs returns the blobs that a reader sees, with their sizes. With an error,
+	// the transcript may refer to more.
 	Blobs(ctx context.Context) (map[blobstore.Hash]int64, error)
 	// Check reads the stored form and returns what is wrong with it. lacks says
 	// what is wrong with a blob, or "" if nothing is.
 	Check(ctx context.Context, lacks func(blobstore.Hash) string) ([]Fault, error)
+	OpenReader(ctx context.Context) (Reader, error)
 }
 
 // Version is one state of a transcript's content. It can be compared and saved.
 // Only its own transcript can tell how it relates to another.
 type Version struct {
-	// Size is what Handle.Pread gives, and TextSize what Handle.PreadText gives.
+	// Size is what Reader.Pread gives, and TextSize what Reader.PreadText gives.
 	Size, TextSize int64
 	// The rest is the engine's own evidence for OnlyGrew.
 	Generation, Checksum uint64
 	Checked              int64
 }
 
-// Handle is an open transcript. It keeps the content and the blobs readable until
-// it is closed, also if the transcript is removed. It is safe for concurrent use.
-type Handle interface {
+// Reader is a transcript that is open for reading. It keeps the content and the blobs
+// readable until it is closed, also if the transcript is removed.
+type Reader interface {
 	// Pread reads as io.ReaderAt does, with the images in place.
 	Pread(ctx context.Context, p []byte, off int64) (int, error)
 	// PreadText is Pread with blob:sha256:<hash> in the place of each blob. It
 	// reads no blob.
 	PreadText(ctx context.Context, p []byte, off int64) (int, error)
+	io.Closer
+}
+
+// Handle is what the mount needs of an open file: a transcript, or any other.
+type Handle interface {
+	Pread(ctx context.Context, p []byte, off int64) (int, error)
 	// Pwrite writes at off or, with O_APPEND or an off of End, at the end as it is now.
 	Pwrite(ctx context.Context, p []byte, off int64) (int, error)
 	Ftruncate(ctx context.Context, size int64) error
@@ -94,15 +103,8 @@ type Fault struct {
 	Detail string
 }
 
-// Tree is all the files of one engine.
-type Tree interface {
-	// Walk visits each regular file, once for each of its names, and each
-	// directory that cannot be listed. It changes nothing and reads no content.
-	// An error from visit ends it.
-	Walk(ctx context.Context, visit func(Entry) error) error
-}
-
-// Entry is a name that a Walk has met.
+// Entry is a regular file, or a directory that cannot be listed, that an engine's Walk
+// has met. A walk changes nothing, and ends at the first error from its callback.
 type Entry struct {
 	// Path is where a mount shows it, as in sessions/demo/session.jsonl. It is ""
 	// for a file that has been removed and is still open.
@@ -112,12 +114,12 @@ type Entry struct {
 	Stamp      store.Stamp
 	// Transcript is nil for a file that is stored as it reads. It holds no
 	// descriptor, and may be kept after the walk.
-	Transcript Transcript
+	Transcript Stored
 	// Err says that the name could not be examined.
 	Err error
 }
 
-// ReaderAt is Handle.Pread or Handle.PreadText as an io.ReaderAt.
+// ReaderAt is Reader.Pread or Reader.PreadText as an io.ReaderAt.
 func ReaderAt(ctx context.Context, read func(context.Context, []byte, int64) (int, error)) io.ReaderAt {
 	return readerAt(func(p []byte, off int64) (int, error) { return read(ctx, p, off) })
 }

@@ -46,7 +46,7 @@ type Engine interface {
 	// StatPath describes what has a path now.
 	StatPath(path string) (store.Stamp, error)
 	// OpenStored returns a regular file for reading, or nil if it reads as it is stored.
-	OpenStored(ctx context.Context, source string) (transcript.Transcript, error)
+	OpenStored(ctx context.Context, source string) (transcript.Stored, error)
 	// Restore moves a file to a path. A file that is there goes to the trash with
 	// overwrite, and is an error without.
 	Restore(ctx context.Context, source, path string, overwrite bool) error

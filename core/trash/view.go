@@ -67,7 +67,7 @@ func (t *Trash) Readlink(name string) (target string, err error) {
 }
 
 // Transcript returns a regular file, or nil if that reads as it is stored.
-func (t *Trash) Transcript(ctx context.Context, name string) (transcript.Transcript, error) {
+func (t *Trash) Transcript(ctx context.Context, name string) (transcript.Stored, error) {
 	_, below, _ := strings.Cut(name, "/")
 	engine, err := t.engineOf(below)
 	if err != nil {
@@ -87,7 +87,7 @@ func (t *Trash) OpenFile(ctx context.Context, name string) (r Reader, err error)
 	err = t.at(name, func(l *store.Location) error {
 		file, err := t.Transcript(ctx, name)
 		if file != nil {
-			r, err = file.OpenHandle(ctx, os.O_RDONLY)
+			r, err = file.OpenReader(ctx)
 		} else if err == nil {
 			var plain *store.File
 			plain, err = l.Open(os.O_RDONLY)

@@ -42,7 +42,7 @@ func (d *sessionsDir) attachSession(ctx context.Context, name string, dir *sessi
 }
 
 func (d *sessionsDir) Mkdir(ctx context.Context, name string, _ uint32, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	s, err := d.tree.Sessions.CreateContext(ctx, name)
+	s, err := d.tree.Sessions.Create(ctx, name)
 	if err != nil {
 		return nil, d.errno("mkdir", name, err)
 	}

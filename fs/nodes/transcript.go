@@ -126,7 +126,7 @@ func (f *transcriptFile) Setattr(ctx context.Context, fh gofs.FileHandle, in *fu
 }
 
 func (f *transcriptFile) openToWrite(ctx context.Context) (transcript.Handle, error) {
-	return f.transcript.OpenHandle(ctx, os.O_WRONLY)
+	return f.transcript.Open(ctx, os.O_WRONLY)
 }
 
 func (f *transcriptFile) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
@@ -137,7 +137,7 @@ func (f *transcriptFile) Open(ctx context.Context, flags uint32) (gofs.FileHandl
 		return nil, 0, f.errno("open", "", errReadOnly)
 	}
 	h := &transcriptHandle{handle: handle{flags: flags, reopen: f.openToWrite}, of: f}
-	open := func() (transcript.Handle, error) { return f.transcript.OpenHandle(ctx, int(flags)) }
+	open := func() (transcript.Handle, error) { return f.transcript.Open(ctx, int(flags)) }
 	stat := func(ctx context.Context) (fileInfo, error) { return f.stat(ctx, h.session().Transcript()) }
 	fuseFlags, errno := f.openEngine(ctx, &h.handle, open, stat)
 	if errno == 0 && isWriting(flags) {
@@ -185,7 +185,7 @@ func (h *transcriptHandle) session() *sessions.Handle { return h.file.(*sessions
 
 func (h *transcriptHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
 	if h.of.asStored {
-		return h.node.read(transcript.ReaderAt(ctx, h.file.PreadText), dest, off)
+		return h.node.read(transcript.ReaderAt(ctx, h.session().PreadText), dest, off)
 	}
 	result, errno := h.handle.Read(ctx, dest, off)
 	if errno == 0 {

@@ -71,7 +71,8 @@ func closeDescriptorsOnExec() {
 func (s Spec) Run(ctx context.Context, version, ready string) (err error) {
 	// Also keeps systemd from killing a mount that has much to merge before it is ready.
 	slowStart := time.AfterFunc(maxLoginDelay, func() { _ = notifySystemd("READY=1") })
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // losing the log's reader must not leave the mount dead
+	// Losing the log's reader must not end the mount, and Ctrl-Z must not block all its users.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGTSTP)
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if s.Log != "" {
 		file, openErr := openLogFile(s.Log)
