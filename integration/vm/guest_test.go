@@ -162,9 +162,10 @@ func (c *console) run(t *testing.T, script string) string {
 	c.guest.scripts++
 	name := strconv.Itoa(c.guest.scripts) + ".sh"
 	require.NoError(t, os.WriteFile(filepath.Join(c.guest.dir, "share", name), []byte("cd\n"+script), 0o644))
-	// The output goes through a file, so that no program sees a terminal. The quotes
-	// keep the markers out of the echo of this line.
-	c.send(t, `bash -e -o pipefail /share/`+name+` </dev/null >/tmp/output-$UID 2>&1; code=$?; echo BE''GIN; cat /tmp/output-$UID; echo EX''IT=$code`)
+	// The output goes through a file, so that no program sees a terminal and none that
+	// stays in the background is waited for. The quotes keep the markers out of the echo of this line.
+	c.send(t, `(out=/tmp/output-$UID; : >$out; echo BE''GIN; bash -e -o pipefail /share/`+name+
+		` </dev/null >>$out 2>&1 & tail -n +1 -f -s 0.1 --pid $! $out; wait $!; echo EX''IT=$?)`)
 	c.await(t, "BEGIN\n")
 	printed := c.await(t, "EXIT=")
 	require.Equal(t, "0", c.await(t, "\n"), "%s\nprinted:\n%s", script, printed)
