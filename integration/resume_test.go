@@ -56,6 +56,15 @@ func TestResumeNeverOverwritesANewerFile(t *testing.T) {
 	assert.Equal(t, "1\n", m.Sh(prelude+`mv ~/.claude/projects/-w-{shop,moved}; resume c1a0de01 >&2; ls ~/.claude/projects | wc -l`))
 }
 
+func TestResumeAndRmIncludeKeptFiles(t *testing.T) {
+	m := mountAgents(t)
+	m.Sh(`mkdir -p files/{claude.kept/-w-shop,pi.kept/--w-shop--}; mv files/claude/-w-shop/` + cartID + ` files/claude.kept/-w-shop/
+		mv files/pi/*/*.jsonl files/pi.kept/--w-shop--/session~1.jsonl
+		` + fakeAgents + `resume c1a0de01; resume 00b10001
+		diff -r -x metrics.jsonl agents/claude ~/.claude/projects; cmp agents/pi/*/* ~/.pi/agent/sessions/*/session.jsonl`)
+	assert.Empty(t, m.Sh(`agentfs rm c1a0de01 >&2; find "$STORE"/.agentfs/files/claude.kept -type f`))
+}
+
 func TestResumeGivesOhMyPiItsArtifactsAndBlobs(t *testing.T) {
 	m := mountAgents(t)
 	printed := m.Sh(`agentfs new --cwd "$WORK" demo >&2; echo saved > sessions/demo/artifacts/0.bash.log

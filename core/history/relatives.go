@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"agentfs/core/trash"
 )
 
 // Main returns the conversation that started a subagent, through any number of others,
@@ -63,7 +65,10 @@ func (c *Conversation) PathsToRemove(ctx context.Context) ([]string, error) {
 	var paths []string
 	for _, part := range removed {
 		for _, f := range part.Files {
-			paths = append(append(paths, f.Side...), f.Path)
+			paths = append(paths, f.Path)
+			for _, side := range f.Side { // a cleanup may have taken some of these before the transcript
+				paths = append(paths, side, trash.KeptPath(side))
+			}
 		}
 	}
 	if c.Session { // its directory has all else that is in sessions/

@@ -13,13 +13,14 @@ import (
 )
 
 var (
-	conflictMark    = regexp.MustCompile(`\.conflict-\d+`)
+	copyMark        = regexp.MustCompile(`(\.conflict-|~)\d+\b`)
 	notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
 	rolloutDate     = regexp.MustCompile(`^rollout-(\d{4})-(\d\d)-(\d\d)T`)
 )
 
-// ownName returns the name that an agent gave a stored transcript, which an import may have changed.
-func ownName(stored string) string { return conflictMark.ReplaceAllString(path.Base(stored), "") }
+// ownName returns the name that an agent gave a stored file. An import's conflict, or a
+// second copy in a kept directory, adds a mark to it.
+func ownName(stored string) string { return copyMark.ReplaceAllString(path.Base(stored), "") }
 
 // destination returns the path at which the agent has a transcript or, if it has none,
 // would look for it. stored is its path in the store, which need not have the agent's layout.

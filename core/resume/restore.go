@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -13,6 +14,7 @@ import (
 	"agentfs/core/history"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/trash"
 )
 
 // restore puts back a conversation's files, and returns where the agent has its latest transcript.
@@ -47,18 +49,21 @@ func (p *preparation) restore(ctx context.Context, c *history.Conversation) (lat
 // place relative to the transcript, which is in dir. Any copy of it may have them.
 func (p *preparation) restoreSideFiles(c *history.Conversation, dir string) error {
 	for _, f := range c.Files {
-		names := f.Side
+		names := slices.Clone(f.Side)
 		for _, subagent := range c.WithSubagents()[1:] {
 			if store.Within(subagent.Transcript, path.Dir(f.Path)) {
-				names = append(names[:len(names):len(names)], subagent.Transcript)
+				names = append(names, subagent.Transcript)
 			}
 		}
 		for _, name := range names {
 			relative, err := filepath.Rel(path.Dir(f.Path), name)
-			if dest := filepath.Join(dir, relative); err == nil && store.Within(dest, p.dirs[0]) {
-				if err := p.restoreFile(name, dest, false); err != nil {
-					return err
-				}
+			dest := filepath.Join(dir, relative)
+			if err != nil || !store.Within(dest, p.dirs[0]) {
+				continue
+			}
+			// A cleanup takes each file when that is old enough, so some may have been kept.
+			if err := errors.Join(p.restoreFile(name, dest, false), p.restoreFile(trash.KeptPath(name), dest, false)); err != nil {
+				return err
 			}
 		}
 	}

@@ -77,7 +77,7 @@ func TestGeminisCleanupLosesNothing(t *testing.T) {
 	m, u := newUser(t, gemini)
 	chat := u.start("user-says-old", screenshot(t, 1, 200))
 	transcript := u.newSession(nil)
-	m.Sh(`sed -Ei 's/"lastUpdated":"[0-9]+/"lastUpdated":"2020/' ` + transcript)
+	m.Sh(`sed -Ei 's/"lastUpdated":"[0-9]+/"lastUpdated":"2020/' ` + transcript + `; touch -d 2020-12-01 ` + transcript)
 	m.CLI("adopt", "gemini", m.Dir)
 	id := onlyConversation(t, m).ID
 
