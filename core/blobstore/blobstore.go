@@ -59,9 +59,6 @@ func newStore(st *store.Store, dir *store.Dir, sub string) *Store {
 	return &Store{store: st, dir: dir, sub: sub, recent: recent, verdicts: verdicts}
 }
 
-// Location returns the directory that holds the blobs.
-func (s *Store) Location() (dir *store.Dir, name string) { return s.dir, s.sub }
-
 func (s *Store) name(h Hash) string { return path.Join(s.sub, h.String()) }
 
 // Stat describes a blob without reading it.

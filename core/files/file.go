@@ -74,9 +74,6 @@ func (f *File) changing(ctx context.Context, do func(*journal.Journal) error) er
 	})
 }
 
-// Inode returns the file's inode number.
-func (f *File) Inode() uint64 { return f.inode.number }
-
 // Node returns the file's Node.
 func (f *File) Node() *Node { return f.node }
 
