@@ -76,3 +76,11 @@ func TestAnAdoptionIsKnownWithoutTheFileBesideIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAFreshStartAfterRemovingTheHomeAndTheStore(t *testing.T) {
+	m := withClaudeAdopted(t)
+	m.Stop()
+	m.Sh(`rm -r ~/.claude "$STORE"; mkdir -p ~/.claude/projects; echo new > ~/.claude/projects/s.jsonl; agentfs import claude`)
+	m.Start()
+	assert.Equal(t, "new\n", m.Sh(`! grep -F "$HOME/.claude" /proc/mounts && cat files/claude-projects/s.jsonl`))
+}

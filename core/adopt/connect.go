@@ -39,7 +39,7 @@ func (a *Adoption) connect(ctx context.Context) error {
 }
 
 func (a *Adoption) register(kind Kind) error {
-	return register(a.storeDir, Source{Path: a.path, Name: a.Name, Agent: a.entry().Agent, Kind: kind, Mountpoint: a.mountpoint})
+	return register(a.storeDir, Source{Path: a.path, Name: a.Name, Agent: a.entry().Agent, Kind: kind, Mountpoint: a.mountpoint}, a.Origin)
 }
 
 func (a *Adoption) link() error {

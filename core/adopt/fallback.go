@@ -54,8 +54,8 @@ func OpenFallback(r *repo.Repo, s Source, covered *Covered) (*Fallback, error) {
 	if err := tree.Mkdir(s.Name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		r.Store.Log().Warn("cannot create an adopted directory", "path", "files/"+s.Name, "error", err)
 	}
-	_, err = f.st.markOrigin(context.Background(), s.Name, false)
-	if err := errors.Join(err, register(r.Store.Path(), s)); err != nil {
+	origin, err := f.st.markOrigin(context.Background(), s.Name, false)
+	if err := errors.Join(err, register(r.Store.Path(), s, origin.ID)); err != nil {
 		r.Store.Log().Warn("cannot mark a directory as adopted", "path", "files/"+s.Name, "error", err)
 	}
 	f.Mirror(".")

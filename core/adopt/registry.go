@@ -76,9 +76,10 @@ func adoptedEntry(path string) (agents.RegistryEntry, bool) {
 }
 
 // register notes that a source is adopted into a store, and into no other.
-func register(storeDir string, s Source) error {
+func register(storeDir string, s Source, origin string) error {
 	e := savedOr(s.entry(storeDir))
-	e.Adopted, e.InPlace, e.Mountpoint, e.Followed = true, s.Kind == InPlace, s.Mountpoint, false
+	e.Adopted, e.Followed = true, false
+	e.InPlace, e.Mountpoint, e.Origin = s.Kind == InPlace, s.Mountpoint, origin
 	if old, _ := adoptedEntry(s.Path); old.Key() != e.Key() {
 		if err := unregister(s.Path); err != nil {
 			return err

@@ -113,7 +113,7 @@ func splitTarget(target string) (mountpoint, name string, ok bool) {
 }
 
 // loadState reads the state of the directory at path. If its file is lost, that is
-// what this machine's registry says. The result is never nil.
+// what this machine's registry says, unless the store is gone too. The result is never nil.
 func loadState(path string) (*AdoptionState, error) {
 	none, file := &AdoptionState{path: path}, stateFile(path)
 	if store.InOwnMount(file) {
@@ -121,8 +121,10 @@ func loadState(path string) (*AdoptionState, error) {
 	}
 	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		if e, ok := adoptedEntry(path); ok {
-			return &AdoptionState{path: path, Phase: adopted, Store: e.Store, Name: e.Name, InPlace: e.InPlace, Mountpoint: e.Mountpoint}, nil
+		e, ok := adoptedEntry(path)
+		s := &AdoptionState{path: path, Phase: adopted, Store: e.Store, Name: e.Name, Origin: e.Origin, InPlace: e.InPlace, Mountpoint: e.Mountpoint}
+		if ok && exists(e.Store) && s.hasOriginIn(e.Store) {
+			return s, nil
 		}
 		return none, nil
 	} else if err != nil {

@@ -36,6 +36,8 @@ type RegistryEntry struct {
 	// InPlace is set, and else through a link to files/Name in Mountpoint.
 	Adopted, InPlace bool
 	Mountpoint       string
+	// Origin is the ID of the store.Origin that files/Name had then.
+	Origin string
 }
 
 // Key identifies the entry in file names and locks.
