@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"agentfs/core/conversation"
+	"agentfs/core/store"
 )
 
 // PricesDate is the date of prices.json. Its figures are those that @earendil-works/pi-ai
@@ -55,6 +56,9 @@ func loadPrices(file string) (prices, error) {
 	all := prices{}
 	if err := all.add(builtinPrices); err != nil {
 		return nil, err
+	}
+	if store.InOwnMount(file) {
+		return nil, fmt.Errorf("%s is in the mount, which cannot read itself: keep it elsewhere", file)
 	}
 	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
