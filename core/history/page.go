@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -206,6 +207,9 @@ func (p *Page) update(ctx context.Context, c *Conversation, held *openSource) (*
 	return body, err
 }
 
+// outputs are renderers' buffers. Growing one anew for each page raises a first search's peak memory.
+var outputs = sync.Pool{New: func() any { return new([]byte) }}
+
 // render goes on from old if it can. If it is interrupted, it returns what it has with the error.
 func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *layout, keepIn *cache.Cache) (*layout, error) {
 	if old == nil || old.Setting != c.setting.hash() {
@@ -245,7 +249,14 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 	if grew && size-old.Origin.Version.TextSize < smallChunkSize && c.setting.format.Normalize == nil && !old.Partial {
 		limit = smallChunkSize
 	}
-	r := newRenderer(c.setting, from)
+	r, out := newRenderer(c.setting, from), outputs.Get().(*[]byte)
+	r.out[Full].text = (*out)[:0]
+	defer func() {
+		*out = r.out[Full].text
+		if cap(*out) <= 2*chunkSize {
+			outputs.Put(out)
+		}
+	}()
 	err = c.renderParts(ctx, r, text, size, func(text io.ReaderAt, size int64) error {
 		return body.extend(ctx, r, text, size, limit, func(parts ...[]byte) cache.Blob { return keepIn.Put(p.key, parts...) })
 	})
