@@ -133,3 +133,18 @@ func TestNamesThatDifferOnlyInCase(t *testing.T) {
 
 	m.Sh(`agentfs move demo /w/Shop; agentfs move demo /w/shop; grep -q '"cwd":"/w/shop"' sessions/demo/session.jsonl`)
 }
+
+func TestABackupOnADiskThatIgnoresCaseNamesWhatItCannotHold(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	backup := filepath.Join(caseFoldingDir(t), "backup")
+	m.Sh(`echo 1 > agent/Plan.md; echo 2 > agent/plan.md`)
+	result := m.TryCLI("backup", backup)
+	assert.Equal(t, 1, result.Code)
+	assert.Contains(t, result.Stdout+result.Stderr, `cannot hold "plan.md" beside "Plan.md"`)
+	assert.Equal(t, "1\n", contentOf(t, filepath.Join(backup, "agent", "Plan.md")))
+
+	m.Sh(`rm agent/Plan.md`)
+	m.TryCLI("backup", backup) // this run may still meet the old name, before it goes to the trash
+	m.CLI("backup", backup)
+	assert.Equal(t, "2\n", contentOf(t, filepath.Join(backup, "agent", "plan.md")))
+}

@@ -23,6 +23,10 @@ func (r *run) copy(f file) error {
 	if f.Err != nil {
 		return f.Err
 	}
+	dir, name := r.to.Store.Resolve(f.StoredPath)
+	if err := dir.CheckCase(name); err != nil {
+		return err
+	}
 	has, err := r.to.Store.Stamp(f.StoredPath)
 	if err == nil && f.inFiles() && has.Mode&syscall.S_IFMT != f.kind() {
 		r.report.Trashed++
