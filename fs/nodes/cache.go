@@ -89,6 +89,8 @@ type openFile struct {
 	cached, decided bool
 	// opened is the state that the handle's pages belong to, or zero. node.mu guards it.
 	opened fileInfo
+	// borrowers counts the requests that use reader without naming the handle.
+	borrowers sync.WaitGroup
 }
 
 func (h *openFile) isWriter() bool       { return h.writes }
@@ -109,6 +111,18 @@ func (f *fileNode) findHandle(matches func(*openFile) bool) *openFile {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.anyHandle(matches)
+}
+
+// borrowHandle is findHandle for a caller that uses the handle's reader. That stays
+// open until the caller has called borrowers.Done.
+func (f *fileNode) borrowHandle(matches func(*openFile) bool) *openFile {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	h := f.anyHandle(matches)
+	if h != nil {
+		h.borrowers.Add(1)
+	}
+	return h
 }
 
 // reusable reports whether a lookup may hand out this node again.
@@ -265,5 +279,6 @@ func (h *openFile) Release(context.Context) syscall.Errno {
 		f.pages.written = 0
 	}
 	f.mu.Unlock()
+	h.borrowers.Wait()
 	return toErrno(h.reader.Close()) // a writer's error was logged at the last FLUSH
 }

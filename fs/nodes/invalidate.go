@@ -47,38 +47,36 @@ func (f *fileNode) updatePages(update func(*cachedPages)) {
 	update(&f.pages)
 }
 
-// lockPages returns a handle that uses the page cache, with invalidating held. If
-// there is none, or no notification may be sent, it returns nil.
-func (f *fileNode) lockPages() (h *openFile) {
+// lockPages takes invalidating, and reports true, if a handle uses the page cache and
+// a notification may be sent.
+func (f *fileNode) lockPages() (locked bool) {
 	f.updatePages(func(p *cachedPages) {
-		if runtime.GOOS == "linux" && f.policy != cachePrivate && p.resizing == 0 {
-			h = f.anyHandle((*openFile).isCached)
-		}
+		locked = runtime.GOOS == "linux" && f.policy != cachePrivate && p.resizing == 0 && f.anyHandle((*openFile).isCached) != nil
 	})
-	if h != nil {
+	if locked {
 		f.invalidating.Lock()
 		f.reading.Lock() // every READ that saw the old end has now noted its padding
 		defer f.reading.Unlock()
 	}
-	return h
+	return locked
 }
 
 // refreshPages makes it safe to tell the kernel of the state info.
 func (f *fileNode) refreshPages(ctx context.Context, info fileInfo) {
 	settled := info.Settled()
-	h := f.lockPages()
+	locked := f.lockPages()
 	var grown, missed bool
 	f.updatePages(func(p *cachedPages) {
 		looksUnchanged := info.Size == p.reported.Size && info.Modified == p.reported.Modified
 		missed = looksUnchanged && settled && (info != p.reported || p.unsettled)
 		grown = p.padded && info.Size > max(p.paddedAt, p.written)
 		p.reported, p.unsettled = info, !settled
-		if h != nil && (grown || missed) {
+		if locked && (grown || missed) {
 			p.padded = false
 		}
 		p.paddedAt = max(p.paddedAt, info.Size) // any page before that is dropped or up to date
 	})
-	if h == nil {
+	if !locked {
 		return
 	}
 	defer f.invalidating.Unlock()
@@ -86,20 +84,25 @@ func (f *fileNode) refreshPages(ctx context.Context, info fileInfo) {
 		_ = f.NotifyContent(0, 0) // fails if the kernel has forgotten the node
 	}
 	if grown {
-		h.extendTo(ctx, info.Size)
+		f.extendTo(ctx, info.Size)
 	}
 }
 
 // extendTo sets the kernel's size of the file by storing its last byte. After a
 // notification the kernel ignores the attributes in all replies that are under way
 // (attr_version in fs/fuse/inode.c), so the read that asked would end at the old size.
-func (h *openFile) extendTo(ctx context.Context, size int64) {
+func (f *fileNode) extendTo(ctx context.Context, size int64) {
+	h := f.borrowHandle((*openFile).isCached)
+	if h == nil {
+		return
+	}
+	defer h.borrowers.Done()
 	var last [1]byte
 	if count, _ := h.reader.Pread(ctx, last[:], size-1); count == 1 {
-		_ = h.node.WriteCache(size-1, last[:])
+		_ = f.WriteCache(size-1, last[:])
 	}
 	if size%int64(os.Getpagesize()) == 1 { // the kernel takes that byte for a whole last page
-		h.node.updatePages(func(p *cachedPages) { p.padAt(size) })
+		f.updatePages(func(p *cachedPages) { p.padAt(size) })
 	}
 }
 
@@ -110,7 +113,7 @@ func (f *fileNode) willGrowTo(size int64) {
 
 // wroteDirectly must precede the reply to a direct WRITE, which moves the kernel's size.
 func (f *fileNode) wroteDirectly() {
-	if f.lockPages() == nil {
+	if !f.lockPages() {
 		return
 	}
 	defer f.invalidating.Unlock()

@@ -169,7 +169,9 @@ func (f *readOnlyFile) shows(ctx context.Context, source fileSource) bool {
 func (f *readOnlyFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	h, ok := fh.(*openFile)
 	if !ok { // go-fuse passes none to Statx
-		h = f.findHandle((*openFile).isReader)
+		if h = f.borrowHandle((*openFile).isReader); h != nil {
+			defer h.borrowers.Done()
+		}
 	}
 	stat := f.source.stat
 	if h != nil {
