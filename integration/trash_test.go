@@ -192,7 +192,7 @@ func TestAStaleWriterDestroysNoLine(t *testing.T) {
 	for _, path := range []string{"agent/Out.md", "files/a.jsonl"} {
 		m.Sh("F=" + path + `; echo '{"a":"one"}' > $F; exec 3<> $F; echo '{"a":"two"}' >&3; echo '{"other":1}' >> $F; echo '{"mine":22}' >&3`)
 		const before = `{"a":"two"}` + "\n" + `{"other":1}` + "\n"
-		if harness.Portable() { // the last write is at a size that the kernel was told, so it counts as an append
+		if harness.Portable() && path == "files/a.jsonl" { // in a transcript, a write at a size that the kernel was told is an append
 			assert.Equal(t, before+`{"mine":22}`+"\n", contentOf(t, m.Path(path)), path)
 		} else {
 			assert.Contains(t, versionsOf(t, m, path), before, path)
