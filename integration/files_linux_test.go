@@ -51,6 +51,9 @@ func TestFilesRenameFlags(t *testing.T) {
 }
 
 func TestWritingThroughAMapping(t *testing.T) {
+	if !harness.KernelAtLeast(t, 6, 6) {
+		t.Skip("shared mmap with direct I/O needs Linux 6.6; TestSharedMappingsOfOrdinaryFiles covers the rest")
+	}
 	m := harness.Mount(t, harness.Options{Env: []string{"AGENTFS_PORTABLE=0"}})
 	m.Sh(`mkdir sessions/a sessions/b`)
 	for name, flag := range map[string]int{

@@ -162,8 +162,7 @@ func TestAWriterThatWaitsForALockCanBeKilled(t *testing.T) {
 		pattern := patterns[i]
 		path := m.Path(transcriptPaths[i])
 		writePath(t, path, "{}\n")
-		// Alone, and two at once. Those are killed together: the kernel has the second wait
-		// for the inode's lock, which in Linux 6.1 and 6.12 the first's close needs too (fuse_flush).
+		// Alone, and two at once, since the second waits for the first.
 		var writers []*os.Process
 		var starts []func()
 		for range count {
@@ -187,10 +186,13 @@ func TestAWriterThatWaitsForALockCanBeKilled(t *testing.T) {
 				return strings.HasPrefix(contentOf(t, fmt.Sprintf("/proc/%d/syscall", writer.Pid)), fmt.Sprint(syscall.SYS_WRITE, " "))
 			})
 		}
-		for _, writer := range writers {
-			require.NoError(t, writer.Kill())
+		// In Linux 6.1 and 6.12 the first one's close needs the inode's lock (fuse_flush),
+		// which the second holds by then. So there they can only end together.
+		if !harness.KernelAtLeast(t, 7, 3) {
+			require.NoError(t, writers[count-1].Kill())
 		}
 		for _, writer := range writers {
+			require.NoError(t, writer.Kill())
 			harness.Eventually(t, "it has died", func() bool {
 				return strings.Contains(contentOf(t, fmt.Sprintf("/proc/%d/status", writer.Pid)), "zombie")
 			})

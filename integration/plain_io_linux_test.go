@@ -9,6 +9,9 @@ import (
 )
 
 func TestBirthTimes(t *testing.T) {
+	if !harness.KernelAtLeast(t, 6, 6) {
+		t.Skip("FUSE has birth times from Linux 6.6")
+	}
 	m := harness.Mount(t, harness.Options{})
 	assert.Empty(t, m.Sh(`start=$(($(date +%s) - 1)); mkdir sessions/s files/d; echo x > blobs/x
 		files="files/d/a files/d/a.jsonl sessions/s/session.jsonl sessions/s/artifacts/a sessions/s/agent/a.jsonl"

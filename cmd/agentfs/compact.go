@@ -57,5 +57,5 @@ func compact(c *cli.Context) error {
 	} else if protected == 0 && err == nil && failure == nil {
 		fmt.Fprintln(c.App.Writer, "Nothing to compress.")
 	}
-	return cmp.Or(c.Context.Err(), err, failure)
+	return cmp.Or(c.Err(), err, failure)
 }

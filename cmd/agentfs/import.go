@@ -62,7 +62,7 @@ func importSources(c *cli.Context, storeDir string) error {
 	for _, source := range sources {
 		result, failure := adopt.Import(c.Context, storeDir, source, opts)
 		meter.end()
-		if c.Context.Err() != nil {
+		if c.Err() != nil {
 			return errInterrupted
 		}
 		if failure == nil && (!result.Absent || len(sources) == 1) || result.Added+result.Updated+result.Unchanged > 0 {

@@ -136,6 +136,6 @@ func readSecret(c *cli.Context) ([]byte, error) {
 	case err := <-done:
 		return input, err
 	case <-c.Context.Done():
-		return nil, c.Context.Err()
+		return nil, c.Err()
 	}
 }

@@ -43,11 +43,11 @@ func (r *run) examine(f file, temp *store.File) (v verdict, _ error) {
 		v.blobs = append(v.blobs, path.Join(blobsDir, hash.String()))
 	}
 	var worse error
-	if old, closeOld, err := r.openText(f, f.StoredPath); err == nil {
-		defer closeOld()
-		staged, closeStaged, err := r.openText(f, stateDir+temp.Name())
+	if old, oldFile, err := r.openText(f, f.StoredPath); err == nil {
+		defer oldFile.Close()
+		staged, stagedFile, err := r.openText(f, stateDir+temp.Name())
 		if err == nil {
-			defer closeStaged()
+			defer stagedFile.Close()
 			v.onlyGrew = trash.StartsWith(staged, old)
 		}
 		if err == nil && !v.onlyGrew {
@@ -89,20 +89,20 @@ func (r *run) check(f file, temp *store.File) (blobs []blobstore.Hash, faults []
 }
 
 // openText opens a copy of f in the backup, with references in the place of images.
-func (r *run) openText(f file, stored string) (text io.ReaderAt, closeText func() error, _ error) {
+func (r *run) openText(f file, stored string) (text io.ReaderAt, opened io.Closer, _ error) {
 	if !f.inFiles() {
 		dir, name := r.to.Store.Resolve(stored)
 		plain, err := dir.Open(name)
 		if err != nil {
 			return nil, nil, err
 		}
-		return plain, plain.Close, nil
+		return plain, plain, nil
 	}
 	h, err := r.toFiles.OpenStoredFile(r.ctx, strings.TrimPrefix(stored, stateDir))
 	if err != nil {
 		return nil, nil, err
 	}
-	return transcript.ReaderAt(r.ctx, h.PreadText), h.Close, nil
+	return transcript.ReaderAt(r.ctx, h.PreadText), h, nil
 }
 
 // checkText finds damage in text that has no checksum. An edit through a mount is

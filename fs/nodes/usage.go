@@ -55,5 +55,9 @@ func (d *usageDir) table(ctx context.Context, by usage.Grouping) ([]byte, time.T
 		recent = &recentReport{report, time.Now().Add(min(10*time.Since(began), store.RecheckAfter))}
 		d.last.Store(recent)
 	}
-	return recent.Table(by).TSV(), time.Unix(max(0, recent.Latest.Unix()), 0), nil
+	modified := recent.Latest
+	if modified.IsZero() { // nothing has been used
+		modified = time.Now()
+	}
+	return recent.Table(by).TSV(), modified, nil
 }

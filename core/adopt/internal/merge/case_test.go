@@ -23,7 +23,7 @@ func (c ignoringCase) find(name string) string {
 		return name
 	}
 	dir := c.find(path.Dir(name))
-	names, _ := c.Plain.List(dir)
+	names, _ := c.List(dir)
 	for _, have := range names {
 		if strings.EqualFold(have, path.Base(name)) {
 			return path.Join(dir, have)
