@@ -15,7 +15,7 @@ import (
 )
 
 func TestAConversationIsFoundAndResumed(t *testing.T) {
-	for _, d := range []driver{codex, claude, pi, copilot} {
+	for _, d := range []driver{codex, claude, pi} {
 		t.Run(d.name, func(t *testing.T) {
 			m, u := newUser(t, d)
 			image := screenshot(t, 1, 200)

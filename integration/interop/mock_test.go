@@ -181,8 +181,9 @@ func (m *mock) response(body []byte) []event {
 		item = `{"type":"function_call","call_id":"call_` + id + `","name":"no_such_tool","arguments":"{}"}`
 	}
 	// The counts differ between responses, or ccusage takes a fork's first one for a copy.
+	input := 100 + len(distinct(promptPattern, body))
 	usage := fmt.Sprintf(`{"input_tokens":%d,"input_tokens_details":{"cached_tokens":30},`+
-		`"output_tokens":7,"output_tokens_details":{"reasoning_tokens":2},"total_tokens":%d}`, len(body), len(body)+7)
+		`"output_tokens":7,"output_tokens_details":{"reasoning_tokens":2},"total_tokens":%d}`, input, input+7)
 	return []event{
 		{"response.created", `,"response":{"id":"resp_` + id + `"}`},
 		{"response.output_item.done", `,"item":` + item},
