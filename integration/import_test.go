@@ -142,3 +142,13 @@ func TestWhatImportReplacesGoesToTheTrash(t *testing.T) {
 		for text in old new; do printf 'head\n%s\n' $text | tee "$WORK"/logs/{s.jsonl,notes.md} >/dev/null; agentfs import "$WORK/logs" >&2; done
 		cat files/work-logs/s.jsonl; find .trash -type f -exec cat {} +`))
 }
+
+func TestRedactAndRepairSayWhatImportBringsBack(t *testing.T) {
+	m := harness.New(t, harness.Options{})
+	m.Sh(`cd "$WORK"; mkdir logs; head -c 600000 /dev/urandom | od -An -tx4 | sed 's/.*/{"text":"&"}/' > logs/s.jsonl
+		agentfs import --as logs ./logs
+		dd if=/dev/zero of="$STORE/.agentfs/files/logs/s.jsonl" bs=4096 seek=60 count=40 conv=notrunc`)
+	assert.Contains(t, m.CLI("fsck", "--repair"), "run 'agentfs import' now")
+	assert.Contains(t, m.Sh(`cd "$WORK"; agentfs import --as logs ./logs`), "0 new, 1 updated")
+	assert.Contains(t, m.Sh(`echo sk-live-4f9a27c1 | agentfs redact`), "import copies the text back from them")
+}

@@ -79,6 +79,10 @@ func printReport(w io.Writer, r *maintenance.Report, repairing bool) error {
 	for _, f := range r.Notes {
 		printFinding(w, "note: ", f)
 	}
+	if slices.ContainsFunc(r.Findings, func(f maintenance.Finding) bool { return f.Original != "" }) {
+		fmt.Fprintln(w, "If an imported transcript has lost lines, run 'agentfs import' now, while the agent still has them.\n"+
+			"A copy that you edited or redacted needs 'agentfs import --again', which also brings back all that you removed.")
+	}
 	result := "no findings"
 	if len(r.Findings) > 0 {
 		result = english.Plural(len(r.Findings), "finding", "")

@@ -70,11 +70,16 @@ func redactStore(c *cli.Context) error {
 		fmt.Fprintln(w, "The text is not in the store.")
 	}
 	fmt.Fprintln(w, "redact does not look outside the store. The text may also be in:")
-	for _, path := range copiesOutside(r.Store.Path()) {
+	copies := copiesOutside(r.Store.Path())
+	for _, path := range copies {
 		fmt.Fprintln(w, " ", printable(secret.Mask(path)))
 	}
 	fmt.Fprintln(w, "  each agent's own files, such as ~/.claude/history.jsonl and ~/.codex/*.sqlite")
 	fmt.Fprintln(w, "  your backups: run redact on each, with --store")
+	if len(copies) > 0 {
+		fmt.Fprintln(w, "Until you clean those directories too, import copies the text back from them: when an agent rewrites or\n"+
+			"compresses its file, with --again, or to replace a removed or damaged copy. So does adopt.")
+	}
 	return failure
 }
 

@@ -165,13 +165,18 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 		defer dir.Close()
 		target = sessionsTree{dir, s.Sessions}
 	}
+	var moveErr error
 	err := withImportable(e, opts.Warn, func(all *merge.Listing, complete bool) (err error) {
 		job := s.newJob(e, all, target)
 		job.Live, job.DryRun = true, opts.DryRun
 		if opts.Again {
 			job.History.ForgetSource()
 		}
+		job.LossyRepairs = s.tree.LossyRepairs()
 		pending := job.Pending()
+		if len(pending) > 0 && !isOhMyPi(e) {
+			moveErr = job.FollowMoves(ctx, pending, s.formerFiles(e, job))
+		}
 		forgot := complete && job.History.NoteRemovals(all)
 		switch {
 		case len(pending)+len(job.NewDirs()) == 0 && !forgot:
@@ -201,7 +206,26 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 	if !opts.DryRun {
 		err = errors.Join(err, s.importIndex(ctx, e, opts.Again))
 	}
-	return result, err
+	return result, errors.Join(moveErr, err)
+}
+
+// formerFiles returns what was imported from a source, and from the other directories in
+// its agent's home: Codex moves a conversation between two.
+func (s openStore) formerFiles(e agents.RegistryEntry, job *merge.Job) (former []merge.Former) {
+	add := func(from agents.RegistryEntry, top string, history *merge.History) {
+		for name, merged := range history.Files {
+			former = append(former, merge.Former{Merged: merged, Path: filepath.Join(from.Path, name), Name: top + name})
+		}
+	}
+	add(e, "", job.History)
+	all, _ := agents.Registry() // Sources reports the error
+	for _, other := range all {
+		sameHome := e.Home != "" && other.Home == e.Home && other.Store == e.Store
+		if sameHome && other.Path != e.Path && other.Renamed == e.Renamed && !other.Adopted {
+			add(other, "../"+other.Name+"/", s.newJob(other, nil, nil).History)
+		}
+	}
+	return former
 }
 
 // checkServed refuses the fallback of a directory that is adopted into another

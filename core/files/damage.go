@@ -20,6 +20,9 @@ import (
 // quarantineDir, in the state directory, has the originals of repaired files.
 const quarantineDir = ".quarantine"
 
+// lossNote, in the quarantine of one repair, has the file's path if lines of it were lost.
+const lossNote = "lost-lines"
+
 func (f *File) noteMissing(h blobstore.Hash) {
 	if _, known := f.missing.Swap(h, nil); !known {
 		f.tree.store.Log().Warn(fmt.Sprintf("blob %s is missing or damaged, so it reads as its reference", h), "path", f.node.Path())
@@ -41,7 +44,8 @@ type Repaired struct {
 	// Outcome says what was recovered and what is lost.
 	Outcome string
 
-	wasCompressed bool
+	// lossy says that lines are lost, or may be wrong.
+	lossy, wasCompressed bool
 }
 
 // Repair gives a damaged transcript a sound stored form, in place, after copying the
@@ -83,13 +87,30 @@ func (f *File) repair() (r Repaired, err error) {
 	if isJournal, err := journal.Is(f.stored, f.named); !isJournal && !hasLostItsStart(f.stored, f.node.Path()) {
 		return r, cmp.Or(err, store.Errorf(syscall.EINVAL, "it is an ordinary file"))
 	}
-	original, err := f.copyAside()
+	run := path.Join(quarantineDir, time.Now().UTC().Format("2006-01-02T15-04-05Z-")+rand.Text()[:6])
+	original, err := f.copyAside(run)
 	if err != nil {
 		return r, fmt.Errorf("cannot keep the original: %w", err)
 	}
 	r, err = f.salvage()
 	r.Original = original
+	if err == nil && r.lossy { // the repair is done, also if there is no room for the note
+		_ = f.tree.dir.WriteFile(path.Join(run, lossNote), []byte(f.node.Path()), store.Replace)
+	}
 	return r, err
+}
+
+// LossyRepairs returns, by a path such as files/a/b.jsonl, the name of the last repair
+// that lost lines of that file. It knows those whose quarantine gc has not removed.
+func (t *Tree) LossyRepairs() map[string]string {
+	repairs := map[string]string{}
+	runs, _ := t.dir.ReadDir(quarantineDir) // most stores have none
+	for _, run := range runs {
+		if name, err := t.dir.ReadFile(path.Join(quarantineDir, run.Name, lossNote)); err == nil {
+			repairs[string(name)] = max(repairs[string(name)], run.Name)
+		}
+	}
+	return repairs
 }
 
 // salvage replaces a damaged stored form with what can be recovered from it. It needs the
@@ -108,6 +129,7 @@ func (f *File) salvage() (r Repaired, err error) {
 			return err
 		}
 		r.Outcome, r.wasCompressed = outcomeOf(s), s.Compressed()
+		r.lossy = len(s.LostAfter) > 0 || s.Unverified > 0
 		return s.Install()
 	})
 	return r, err
@@ -136,10 +158,9 @@ func outcomeOf(s *journal.Salvage) string {
 	return fmt.Sprintf("%d lines are kept, and %s", s.Lines, cmp.Or(strings.Join(losses, "; "), "nothing is lost"))
 }
 
-func (f *File) copyAside() (name string, err error) {
+func (f *File) copyAside(run string) (name string, err error) {
 	dir := f.tree.dir
-	run := time.Now().UTC().Format("2006-01-02T15-04-05Z-") + rand.Text()[:6]
-	name = path.Join(quarantineDir, run, treeDir, strings.TrimPrefix(f.node.Path(), treeDir+"/"))
+	name = path.Join(run, treeDir, strings.TrimPrefix(f.node.Path(), treeDir+"/"))
 	stamp, err := f.stored.Stamp()
 	if err = errors.Join(err, dir.MkdirAll(path.Dir(name))); err != nil {
 		return "", err
@@ -153,7 +174,7 @@ func (f *File) copyAside() (name string, err error) {
 		err = dir.SyncUp(name)
 	}
 	if err != nil {
-		_ = dir.RemoveAll(path.Join(quarantineDir, run))
+		_ = dir.RemoveAll(run)
 	}
 	return stateDir + name, err
 }

@@ -37,6 +37,7 @@ type comparison struct {
 	last   Merged
 	stored File
 	size   int64 // the stored file's
+	mtime  int64 // likewise
 	// own says that the stored file is the source's earlier version, and untouched
 	// that nothing has written to it since the last merge.
 	own, untouched bool
@@ -58,7 +59,7 @@ func (m *Merger) compare(in Incoming, name string, stored files.Info, last Merge
 	var act action
 	if err == nil {
 		defer f.Close()
-		act, from, err = comparison{in, last, f, stored.Size, own, own || last.Appended == stamp, m.TakeNames}.decide()
+		act, from, err = comparison{in, last, f, stored.Size, stamp.Modified, own, own || last.Appended == stamp, m.TakeNames}.decide()
 	}
 	if errors.Is(err, unix.EIO) { // the stored one is damaged, and the source may be all that is left
 		return replaceIf(last.Own != StoredStamp{} && stored.Size <= in.Size), 0, nil
@@ -85,6 +86,8 @@ func (c comparison) decide() (_ action, from int64, _ error) {
 		return keepEqual, 0, nil
 	case c.stored.LacksBlobs() && !in.blobsRestored && common < min(in.Size, c.size):
 		return restoreBlobs, 0, nil
+	case in.copyLostLines && c.isUnedited():
+		return replaceFile, 0, nil
 	case in.onlyGrew && common < c.last.Source.Size: // the stored file was edited, or has earlier lines
 		return c.newLines(c.last.Source.Size)
 	case common == c.size:
@@ -115,6 +118,19 @@ func (c comparison) decide() (_ action, from int64, _ error) {
 		return keepBoth, 0, err
 	}
 	return act, from, err
+}
+
+// isUnedited reports whether a repaired file was a copy of the source's start, and has
+// not been edited or redacted. Whatever damaged it may have moved its mtime, too.
+func (c comparison) isUnedited() bool {
+	if !c.in.onlyGrew || c.last.Own.Size == 0 || c.last.Own.Size != c.last.Source.Size {
+		return false
+	}
+	if c.mtime == c.last.Own.Modified {
+		return true
+	}
+	inSource, err := appendedLines(linesOf(c.in.Content, 0, c.in.Size), linesOf(c.stored, 0, c.size))
+	return err == nil && inSource == c.size
 }
 
 // newLines decides on the source's bytes after those that were merged before. An

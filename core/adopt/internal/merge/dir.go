@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ type Job struct {
 	Live bool
 	// Done, if set, is called for each file once it is in the target and on the disk.
 	Done func(*Item) error
+	// LossyRepairs identifies, by the Path of a stored file, the last repair that lost lines of it.
+	LossyRepairs map[string]string
 
 	mu sync.Mutex // guards the rest, and History.Files
 	// Tally and Copied are the results of Run.
@@ -53,14 +56,22 @@ func NewJob(from *Listing, target Tree) *Job {
 	return &Job{Merger: Into(target), From: from, History: &History{Files: map[string]Merged{}}}
 }
 
-// Pending returns the files that have changed since they were last merged.
+// Pending returns the files that have changed, or whose copies have lost lines, since they were last merged.
 func (j *Job) Pending() (pending []*Item) {
 	for _, it := range j.From.Files {
-		if slices.ContainsFunc(it.Names, func(name string) bool { return !j.History.Files[name].IsCurrent(it.Info) }) {
+		changed := func(name string) bool {
+			last := j.History.Files[name]
+			return !last.IsCurrent(it.Info) || j.lastRepair(name, last) != last.Repair
+		}
+		if slices.ContainsFunc(it.Names, changed) {
 			pending = append(pending, it)
 		}
 	}
 	return pending
+}
+
+func (j *Job) lastRepair(name string, last Merged) string {
+	return cmp.Or(j.LossyRepairs[j.target.Path(conflictName(name, last.Copy))], last.Repair)
 }
 
 // NewDirs returns the directories that the last merge did not see.
@@ -211,19 +222,21 @@ func (j *Job) mergeName(ctx context.Context, in Incoming, last Merged) (r Result
 			return r, err
 		}
 	}
+	repair := j.lastRepair(in.Name(), last)
+	in.copyLostLines = repair != last.Repair
 	r.Merged = last
 	if !j.userRemovedCopy(in, last) {
 		r, err = j.File(ctx, in, last)
 	}
-	r.Source, r.Sum = stamp, sum
+	r.Source, r.Sum, r.Repair = stamp, sum, repair
 	return r, err
 }
 
 // userRemovedCopy reports whether the stored file is gone while the source's content
-// is as it was, though its ctime says to look again.
+// is as it was, though its times say to look again.
 func (j *Job) userRemovedCopy(in Incoming, last Merged) bool {
-	sameContent := last.Source.Size == in.Size && last.Source.Modified == in.Mtime.UnixNano()
-	return last.Source != SourceStamp{} && sameContent && isAbsent(j.target, conflictName(in.Name(), last.Copy))
+	sameContent := last.Source.Size == in.Size && (in.onlyGrew || last.Source.Modified == in.Mtime.UnixNano())
+	return last.Source != SourceStamp{} && sameContent && !j.hasCopy(in.Name(), last)
 }
 
 // record notes a result. A file is counted only under its first name.

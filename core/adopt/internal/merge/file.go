@@ -28,6 +28,8 @@ type Incoming struct {
 	live, onlyGrew bool
 	// blobsRestored says that its blobs have been stored again.
 	blobsRestored bool
+	// copyLostLines says that a repair has lost lines of the stored file since the last merge.
+	copyLostLines bool
 }
 
 type outcome int

@@ -29,6 +29,8 @@ type Merged struct {
 	Own StoredStamp
 	// Appended is the stored file as an append left it, if it differs from the source.
 	Appended StoredStamp
+	// Repair is the last of the Job's LossyRepairs that was dealt with.
+	Repair string
 }
 
 // SourceStamp tells whether a source's file has changed.
@@ -64,9 +66,9 @@ func (h *History) ForgetSource() {
 	}
 }
 
-// NoteRemovals forgets the files that the source no longer has, and reports whether there
-// were any. A new file under such a name is then no rewrite of the old one. A transcript's
-// name is kept, since its agent may still add lines under it.
+// NoteRemovals marks the files that the source no longer has, and reports whether there
+// were any. A new file under such a name is then no rewrite of the old one. The rest is
+// kept, since the agent may have moved the file, or may still add lines under its name.
 func (h *History) NoteRemovals(all *Listing) (found bool) {
 	present := make(map[string]bool, len(all.Files))
 	for _, it := range all.Files {
@@ -75,12 +77,7 @@ func (h *History) NoteRemovals(all *Listing) (found bool) {
 		}
 	}
 	for name, m := range h.Files {
-		switch {
-		case present[name]:
-		case !IsLines(name):
-			delete(h.Files, name)
-			found = true
-		case m.Own != StoredStamp{}:
+		if !present[name] && m.Own != (StoredStamp{}) {
 			m.Own = StoredStamp{}
 			h.Files[name] = m
 			found = true
