@@ -262,17 +262,17 @@ func TestSweepLetsWritersThroughBetweenRounds(t *testing.T) {
 	f.blob("a")
 	f.blob("b")
 	f.file("made-first", "so that the sweep need not create files/")
-	freezes := 0
+	opens := 0
 	removed := f.apply(f.plan(), func(op, path string) error {
 		if op == "remove" {
 			time.Sleep(10 * roundTime)
 		} else if op == "open" && path == stateDir {
-			freezes++
+			opens++
 		}
 		return nil
 	})
 	assert.Len(t, removed, 2)
-	assert.Equal(t, 2*3, freezes, "each round lists the directory twice, and locks it once")
+	assert.Equal(t, 2*2+1, opens, "each of two rounds lists the directory twice, and they share a descriptor for its lock")
 }
 
 func TestSweepOfFiles(t *testing.T) {

@@ -22,8 +22,9 @@ func TestLeaksAreNoticed(t *testing.T) {
 		t.Cleanup(func() { _ = f.Close() })
 	}
 
-	open(store)
-	open(store)
+	for range 3 {
+		open(store)
+	}
 	assert.Empty(t, d.leaks())
 	open(store)
 	open(project)
