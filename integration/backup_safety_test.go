@@ -26,7 +26,7 @@ func TestDamageDoesNotReachTheBackup(t *testing.T) {
 			for range 2 {
 				r := m.TryCLI("backup", m.Work+"/b")
 				assert.Equal(t, 1, r.Code)
-				assert.Regexp(t, `(?s)_s.jsonl: .*keeps its older copy.*files/a.jsonl: .*keeps its older copy`, r.Stderr)
+				assert.Regexp(t, `(?s)sessions/s/session.jsonl: .*keeps its older copy.*files/a.jsonl: .*keeps its older copy`, r.Stderr)
 			}
 			mountBackup(t, m).Sh(`cmp files/a.jsonl $STORE/../in; cmp sessions/s/session.jsonl $STORE/../in; test -s files/new.jsonl`)
 		})

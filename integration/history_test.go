@@ -193,7 +193,7 @@ func TestHistoryOutlivesItsSession(t *testing.T) {
 func TestShowRefusals(t *testing.T) {
 	m := harness.New(t, harness.Options{})
 	require.NoError(t, os.CopyFS(m.Store, os.DirFS("testdata/omp-store")))
-	for id, cause := range map[string]string{"01a2": "ambiguous", "nope": `no session "nope"`} {
+	for id, cause := range map[string]string{"01a2": "ambiguous", "nope": `no conversation "nope"`} {
 		result := m.TryCLI("show", id)
 		assert.Equal(t, 1, result.Code)
 		assert.Contains(t, result.Stderr, cause)

@@ -96,7 +96,7 @@ func TestRmMovesAWholeConversationToTheTrash(t *testing.T) {
 	before := m.Sh(everything)
 	m.Stop()
 	m.Sh(`agentfs rm c1a0de01; agentfs rm demo`)
-	assert.Contains(t, m.ShFails(`agentfs rm c1a0de01`), "no session")
+	assert.Contains(t, m.ShFails(`agentfs rm c1a0de01`), "no conversation")
 	m.Start()
 	assert.Equal(t, "files/claude/-w-shop/metrics.jsonl\nfiles/laptop/-w-shop/metrics.jsonl\n", m.Sh(`find files/{claude,laptop} sessions -type f`))
 	assert.Equal(t, "2\n", m.Sh(`ls .trash | wc -l`))

@@ -23,7 +23,7 @@ func backupCommand() *cli.Command {
 			"the store no longer has to the backup's own trash. A damaged transcript never replaces its copy.\n"+
 			"DIR must be new, empty, or this store's backup.",
 			"agentfs backup /media/disk/agentfs", "agentfs --store /media/disk/agentfs fsck"),
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "update the backup even if it has been written to, or the store has lost most of its conversations"}},
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "update the backup even if it has been written to, or the store has lost conversations or lines"}},
 		Action: cancellable(func(c *cli.Context) error {
 			if c.Args().First() == "" {
 				return misuse(c, "DIR is empty")

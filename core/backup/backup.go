@@ -39,7 +39,7 @@ type Report struct {
 	Copied, Blobs int
 	Bytes         int64
 	Unchanged     int
-	// Trashed counts the files that the original no longer has.
+	// Trashed counts the files and old versions that the original no longer has.
 	Trashed int
 	// Problems name the files that are damaged or could not be copied.
 	Problems []error
@@ -61,6 +61,7 @@ type run struct {
 	// run, however the original moves.
 	places      places
 	trashedAt   map[string]time.Time // when each path last went to the original's trash
+	inodes      map[uint64]bool      // of the original's files
 	firstNames  map[uint64]string    // of each inode with several
 	dirtyDirs   map[string]bool      // those with names that are not on the disk yet
 	report      Report
@@ -151,7 +152,7 @@ func (r *run) copyUnseen(files []file, seen map[string]bool) (vanished bool, _ e
 		seen[f.StoredPath] = !isGone(err)
 		vanished = vanished || isGone(err)
 		r.advance(f.Stamp.Size)
-		if err := r.note(f.StoredPath, err); err != nil {
+		if err := r.note(f.Path, err); err != nil {
 			return vanished, err
 		}
 	}
@@ -166,13 +167,13 @@ func (r *run) advance(bytes int64) {
 }
 
 // note records a file's error. Only a full disk or an interruption ends the run.
-func (r *run) note(stored string, err error) error {
+func (r *run) note(name string, err error) error {
 	err = errors.Join(err, r.ctx.Err())
 	if isFull(err) || r.ctx.Err() != nil {
-		return fmt.Errorf("%s: %w", stored, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	if err != nil && !isGone(err) {
-		r.report.Problems = append(r.report.Problems, fmt.Errorf("%s: %w", stored, err))
+		r.report.Problems = append(r.report.Problems, fmt.Errorf("%s: %w", name, err))
 	}
 	return nil
 }
@@ -233,6 +234,7 @@ func (r *run) trashMissing(old []file, seen map[string]bool) error {
 			continue
 		}
 		delete(r.manifest.Files, f.StoredPath)
+		delete(r.manifest.Trashed, f.StoredPath)
 		if _, err := r.to.Store.Stamp(f.StoredPath); err != nil { // it has made way for another type of file
 			continue
 		}
@@ -266,7 +268,7 @@ func (r *run) copyDirAttrs(files []file) error {
 		err = root.At(f.StoredPath, func(l *store.Location) error {
 			return errors.Join(l.Chmod(f.Stamp.Mode&0o7777|0o700), l.SetTimes(time.Now(), time.Unix(0, f.Stamp.Modified)))
 		})
-		if err := r.note(f.StoredPath, err); err != nil {
+		if err := r.note(f.Path, err); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,7 @@ func (r *run) copy(f file) error {
 		r.report.Unchanged++
 		return nil
 	}
-	original := f.Stamp.IfSettled()
+	original, trashed := f.Stamp.IfSettled(), r.trashedAt[f.Path]
 	err = errBlobGone
 	for try := 1; errors.Is(err, errBlobGone); try++ {
 		err = r.copyFile(f, try == copyTries)
@@ -56,6 +56,9 @@ func (r *run) copy(f file) error {
 	if err == nil {
 		has, _ = r.to.Store.Stamp(f.StoredPath)
 		r.manifest.Files[f.StoredPath] = recordOf(original, has)
+		if !trashed.IsZero() {
+			r.manifest.Trashed[f.StoredPath] = trashed.UnixNano()
+		}
 	}
 	return err
 }
@@ -194,7 +197,11 @@ func (r *run) publish(f file, temp *store.File, onlyGrew bool) error {
 		}
 		guard := trash.Guard{Lossless: true}
 		defer guard.Commit()
-		return guard.Replace(r.to.Store, item, to, rename)
+		err := guard.Replace(r.to.Store, item, to, rename)
+		if guard.Pending() {
+			r.report.Trashed++
+		}
+		return err
 	})
 	if err == nil {
 		r.report.Copied++

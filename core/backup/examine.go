@@ -1,12 +1,10 @@
 package backup
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -58,9 +56,9 @@ func (r *run) examine(f file, temp *store.File) (v verdict, _ error) {
 	for _, fault := range faults {
 		switch damaged := fault.Kind == transcript.DamagedFile; {
 		case has.Size > 0 && (damaged || !v.onlyGrew):
-			worse = fmt.Errorf("it is damaged: %s", fault.Detail)
+			worse = errors.New(fault.Detail)
 		case damaged:
-			v.damage = fmt.Errorf("it was copied, but it is damaged: %s", fault.Detail)
+			v.damage = fmt.Errorf("it was copied, but %s", fault.Detail)
 		}
 	}
 	if worse != nil {
@@ -105,50 +103,32 @@ func (r *run) openText(f file, stored string) (text io.ReaderAt, opened io.Close
 	return transcript.ReaderAt(r.ctx, h.PreadText), h, nil
 }
 
-// checkText finds damage in text that has no checksum. An edit through a mount is
-// no damage, and has left the old version in the original's trash.
+// checkText finds damage in text that has no checksum, and lines that a repair has dropped.
 func (r *run) checkText(f file, staged, old io.ReaderAt) error {
+	if r.wasEdited(f) {
+		return nil
+	}
+	loss, certain := lossIn(f, staged, old)
+	if loss == "" || r.Force && !certain {
+		return nil
+	}
+	r.readTrash() // the edit may be newer than this run
+	if r.wasEdited(f) {
+		return nil
+	} else if !certain {
+		loss += " (--force accepts this)"
+	}
+	return errors.New(loss)
+}
+
+// wasEdited reports whether the version that the backup has was replaced through a mount,
+// which leaves it in the original's trash or, after a rename, under another name.
+func (r *run) wasEdited(f file) bool {
+	inode := uint64(r.manifest.Files[f.StoredPath].Original[0])
+	if inode != 0 && inode != f.Stamp.Inode && r.inodes[inode] {
+		return true
+	}
 	copied := time.Unix(0, r.old[f.StoredPath].Stamp.Modified).Truncate(time.Millisecond)
-	if !f.isTranscript() || !r.trashedAt[f.Path].Before(copied) {
-		return nil
-	}
-	if now := damagedLines(staged); path.Ext(f.Path) == ".jsonl" && len(now) > len(damagedLines(old)) {
-		return fmt.Errorf("line %d is damaged: %s", now[0].Line, now[0].Detail)
-	}
-	switch changed := changedBytes(staged, old, f.isSession()); {
-	case r.Force || changed > 1:
-		return nil
-	case changed == 1:
-		return errors.New("one byte has changed, as by a failing disk (--force accepts this)")
-	}
-	return errors.New("it has lost its end (--force accepts this)")
-}
-
-// changedBytes counts, up to 2, the offsets at which both texts have a byte and differ.
-// Any change in a session's title or header counts as 2, since a move rewrites those.
-func changedBytes(a, b io.ReaderAt, isSession bool) (changed int) {
-	readerA, readerB := bufio.NewReader(whole(a)), bufio.NewReader(whole(b))
-	for line := 1; changed < 2; {
-		x, errA := readerA.ReadByte()
-		y, errB := readerB.ReadByte()
-		if errors.Is(errA, io.EOF) || errors.Is(errB, io.EOF) {
-			break
-		}
-		if errA != nil || errB != nil || x != y && isSession && line <= 2 {
-			return 2
-		}
-		if x != y {
-			changed++
-		} else if x == '\n' {
-			line++
-		}
-	}
-	return changed
-}
-
-func whole(text io.ReaderAt) io.Reader { return io.NewSectionReader(text, 0, math.MaxInt64) }
-
-func damagedLines(text io.ReaderAt) []transcript.Fault {
-	faults, _ := sessions.CheckLines(whole(text), noBlobLacks)
-	return slices.DeleteFunc(faults, func(f transcript.Fault) bool { return f.Kind != transcript.DamagedLine })
+	trashed := r.trashedAt[f.Path]
+	return !trashed.Before(copied) && trashed.UnixNano() != r.manifest.Trashed[f.StoredPath]
 }

@@ -85,12 +85,7 @@ func list(r *repo.Repo, places places) (found []file, _ error) {
 	return found, err
 }
 
-// ErrLoss is the refusal to follow a store that has lost most of its conversations.
-var ErrLoss = errors.New("they are not in its trash either")
-
-// checkLoss refuses a run that would move most of the backup's conversations to its
-// trash. It does not count those that were moved, renamed or removed through a mount.
-func (r *run) checkLoss(before, now []file) error {
+func (r *run) readTrash() {
 	batches, _ := r.from.Trash.List() // what it cannot read explains nothing
 	r.trashedAt = map[string]time.Time{}
 	for _, b := range batches {
@@ -98,9 +93,20 @@ func (r *run) checkLoss(before, now []file) error {
 			r.trashedAt[f.Path] = b.Time
 		}
 	}
+}
+
+// ErrLoss is the refusal to follow a store that has lost most of its conversations.
+var ErrLoss = errors.New("they are not in its trash either")
+
+// checkLoss refuses a run that would move most of the backup's conversations to its
+// trash. It does not count those that were moved, renamed or removed through a mount.
+func (r *run) checkLoss(before, now []file) error {
+	r.readTrash()
+	r.inodes = map[uint64]bool{}
 	type content struct{ size, modified int64 }
 	names, contents := map[string]int{}, map[content]bool{}
 	for _, f := range now {
+		r.inodes[f.Stamp.Inode] = true
 		names[path.Base(f.StoredPath)]++
 		contents[content{f.Stamp.Size, f.Stamp.Modified}] = true
 	}

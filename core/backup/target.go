@@ -154,6 +154,9 @@ func storeID(st *store.Store) (string, error) {
 // manifest says what state of the original each file of the backup was copied from.
 type manifest struct {
 	Files map[string]copyRecord `json:"files"`
+	// Trashed has the time of a file's newest version in the original's trash when it was
+	// copied, in Unix nanoseconds. That version explains no later change.
+	Trashed map[string]int64 `json:"trashed"`
 }
 
 type copyRecord struct {
@@ -174,6 +177,9 @@ func (m *manifest) load(state string) {
 	data, _ := os.ReadFile(filepath.Join(state, manifestFile))
 	if json.Unmarshal(data, m) != nil || m.Files == nil {
 		m.Files = map[string]copyRecord{}
+	}
+	if m.Trashed == nil {
+		m.Trashed = map[string]int64{}
 	}
 }
 

@@ -3,6 +3,7 @@ package blobstore
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"log/slog"
 )
 
 // Hash is the SHA-256 of a blob's content, and its name.
@@ -13,6 +14,9 @@ func Sum(data []byte) Hash { return sha256.Sum256(data) }
 
 // String returns the hash as 64 lowercase hex digits.
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
+
+// LogValue makes every log handler print the hex digits.
+func (h Hash) LogValue() slog.Value { return slog.StringValue(h.String()) }
 
 // ParseHash reads exactly 64 lowercase hex digits.
 func ParseHash[T string | []byte](text T) (h Hash, ok bool) {

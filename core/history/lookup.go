@@ -115,7 +115,7 @@ func (t *Tree) Resolve(ctx context.Context, name string) (*Conversation, error) 
 			return nil, ambiguous(name, found)
 		}
 	}
-	return nil, store.Errorf(syscall.ENOENT, "no session %q", name)
+	return nil, store.Errorf(syscall.ENOENT, "no conversation %q", name)
 }
 
 func ambiguous(name string, found []*Conversation) error {

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"math"
 	"os"
 	"path"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -149,9 +151,29 @@ func (w nulWatcher) ReadAt(p []byte, off int64) (int, error) {
 // bytes that cannot be read. A file may also really contain NULs.
 func (f openSource) startDamage(ctx context.Context) error {
 	const start = 16 << 20
-	if f.handle == nil || !f.sawNUL.Load() {
+	if !f.sawNUL.Load() {
 		return nil
 	}
-	_, err := io.Copy(io.Discard, io.NewSectionReader(transcript.ReaderAt(ctx, f.handle.Pread), 0, start))
+	return f.storedDamage(ctx, start)
+}
+
+// storedDamage returns the error that a program would get from the first size bytes.
+func (f openSource) storedDamage(ctx context.Context, size int64) error {
+	if f.handle == nil {
+		return nil
+	}
+	_, err := io.Copy(io.Discard, io.NewSectionReader(transcript.ReaderAt(ctx, f.handle.Pread), 0, size))
 	return err
+}
+
+// explainNULs describes a file whose text has NULs. It points to fsck only if that will
+// find something: in files/, it does not judge the lines that were written.
+func (f openSource) explainNULs(ctx context.Context, name string) string {
+	if f.handle != nil && sessionDir(name) != "" {
+		return damagedProblem + "; see agentfs fsck"
+	}
+	if err := f.storedDamage(ctx, unknownSize); errors.Is(err, syscall.EIO) {
+		return err.Error()
+	}
+	return damagedProblem
 }

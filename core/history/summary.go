@@ -32,11 +32,11 @@ type summary struct {
 	// limit, and is not read again until it changes.
 	Problem string
 	Refused bool
-	// Damaged says that some lines are lost, though reading went on after them.
-	Damaged bool
+	// Damage is the Problem if some lines are lost, though reading went on after them.
+	Damage string
 }
 
-const damagedProblem = "some of its lines are damaged; see agentfs fsck"
+const damagedProblem = "some of its lines are damaged"
 
 func (s *summary) format() *conversation.Format {
 	return cmp.Or(conversation.Named(s.Agent), conversation.Unknown)
@@ -46,15 +46,13 @@ func (s *summary) format() *conversation.Format {
 // that say, and the next call starts again.
 func summarize(ctx context.Context, src source, old summary) (summary, error) {
 	s := old
-	s.Problem, s.Refused = "", false
+	s.Refused = false
 	err := s.read(ctx, src)
 	if s.TitleRank <= conversation.FirstPrompt {
 		s.Title = oneLine(s.Title, longestPromptTitle)
 	}
 	s.Slug, s.Origin.State = titleSlug(s.Title), src.state
-	if s.Damaged {
-		s.Problem = damagedProblem
-	}
+	s.Problem = s.Damage
 	if err == nil {
 		return s, nil
 	}
@@ -124,6 +122,8 @@ func (s *summary) readText(ctx context.Context, f openSource, name string, now o
 		return err
 	}
 	err = s.Read(s.format(), name, text, size)
-	s.Damaged = s.Damaged || f.sawNUL.Load()
+	if f.sawNUL.Load() {
+		s.Damage = f.explainNULs(ctx, name)
+	}
 	return err
 }

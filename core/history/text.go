@@ -91,7 +91,12 @@ func (c *Conversation) Incomplete() string {
 	case body.damage != nil && !errors.Is(body.damage, fs.ErrNotExist):
 		return body.damage.Error()
 	case body.Totals.Damaged && body.describes(c):
-		return damagedProblem
+		f, err := c.source.open(context.Background())
+		if err != nil {
+			return damagedProblem
+		}
+		defer f.Close()
+		return f.explainNULs(context.Background(), c.source.path)
 	}
 	return ""
 }

@@ -54,7 +54,9 @@ type preparation struct {
 func Prepare(ctx context.Context, r *repo.Repo, c *history.Conversation, dir string) (Plan, error) {
 	c = c.Main()
 	p := preparation{repo: r, agent: agents.Named(c.Agent)}
-	if !c.Resumable() {
+	if !c.Resumable() && c.Problem != "" {
+		return Plan{}, fmt.Errorf("cannot resume %s: %s", c.Transcript, c.Problem)
+	} else if !c.Resumable() {
 		return Plan{}, fmt.Errorf("no known agent can resume %s: 'agentfs show --chat' prints it, to hand to one", c.ID)
 	}
 	var err error

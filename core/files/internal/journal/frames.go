@@ -126,7 +126,7 @@ func (fr *frame) decode(f *store.File, buf *frameBuffer) ([]byte, error) {
 			return text, nil
 		}
 	}
-	return nil, store.Errorf(syscall.EIO, "%s has a damaged frame of compressed text at stored offset %d", f.Name(), fr.at)
+	return nil, store.Errorf(syscall.EIO, "it has a damaged frame of compressed text at stored offset %d"+repairAdvice, fr.at)
 }
 
 // Verify reads what Refresh does not: every frame, the table's second copy and the parity.
@@ -148,7 +148,7 @@ func (j *Journal) Verify(f *store.File) error {
 		return err
 	}
 	if tables := data[skipSize+recordSize:]; !bytes.Equal(tables[:half], tables[half:]) || !bytes.HasPrefix(data, skipHeader(p.table)) {
-		return store.Errorf(syscall.EIO, "%s has damage in the table of its compressed text, and still reads whole", f.Name())
+		return store.Errorf(syscall.EIO, "it has damage in the table of its compressed text, and still reads whole")
 	}
 	if !p.hasParity() {
 		return nil

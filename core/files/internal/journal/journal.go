@@ -127,7 +127,7 @@ func (j *Journal) Refresh(f *store.File, named Named) error {
 
 func (j *Journal) noteCorrection(f *store.File, where string) {
 	if j.corrected == nil {
-		j.corrected = store.Errorf(syscall.EIO, "%s has damage in %s, and still reads whole", f.Name(), where)
+		j.corrected = store.Errorf(syscall.EIO, "it has damage in %s, and still reads whole", where)
 	}
 }
 
@@ -185,7 +185,7 @@ func (j *Journal) skipDamage(f *store.File, at int64, state slot) (p storedRecor
 		return p, false, nil
 	}
 	if j.damage == nil {
-		j.damage = store.Errorf(syscall.EIO, "%s has a damaged record at stored offset %d", f.Name(), at)
+		j.damage = store.Errorf(syscall.EIO, "it has a damaged record at stored offset %d"+repairAdvice, at)
 	}
 	lost := span{off: j.last.Size, end: p.Offset, lost: &gap{from: at + recordSize, to: p.at, first: j.last.at == 0}}
 	switch {

@@ -22,8 +22,12 @@ type Named func() bool
 // ErrOrdinary is what Refresh and Peek return for a file that is no journal.
 var ErrOrdinary = errors.New("not in the stored form")
 
+// repairAdvice ends the errors for damage that hides lines. No error for damage names the
+// file: only the caller knows the name that the user has for it.
+const repairAdvice = "; 'agentfs fsck --repair' recovers what it can"
+
 // ErrStartLost says that a journal's header is beyond correction. It matches EIO.
-var ErrStartLost = store.Errorf(syscall.EIO, "its header is damaged; 'agentfs fsck --repair' recovers its lines")
+var ErrStartLost = store.Errorf(syscall.EIO, "its header is damaged"+repairAdvice)
 
 // PassesFor reports whether a file with these first bytes is taken for a journal.
 func PassesFor(start []byte, named Named) bool {
@@ -80,7 +84,7 @@ func readHeader(f *store.File, named Named) (h header, corrected bool, err error
 		digit, _ := h.version()
 		return h, !marked || rest[0] != digit || rest[1] != '\n', nil
 	} else if marked && rest[0] > '3' && rest[0] <= '9' && rest[1] == '\n' {
-		return h, false, store.Errorf(syscall.EIO, "%s is stored in version %q of the format, and this agentfs reads versions 1 to 3", f.Name(), rest[:1])
+		return h, false, store.Errorf(syscall.EIO, "it is stored in version %q of the format, and this agentfs reads versions 1 to 3", rest[:1])
 	} else if marked && correct(line, h.decode) {
 		return h, true, nil
 	}

@@ -220,7 +220,7 @@ func verifyParity(f *store.File, r parityRange) error {
 		return err
 	}
 	if !bytes.Equal(stored, now.encode()) {
-		return store.Errorf(syscall.EIO, "%s does not match its parity, and still reads whole", f.Name())
+		return store.Errorf(syscall.EIO, "it does not match its parity, and still reads whole")
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func (j *Journal) ReadAt(f *store.File, blobs *extent.Reader, p []byte, off int6
 		part := p[s.off-off : at-off]
 		n, err := blobs.ReadAt(part, s.stream, &j.index, textSource{f, j.pack}, j.last.next()+recordSize)
 		if err == nil && n < len(part) {
-			err = store.Errorf(syscall.EIO, "another program has cut %s", f.Name())
+			err = store.Errorf(syscall.EIO, "another program has cut it short")
 		}
 		if err != nil {
 			return int(s.off-off) + n, err

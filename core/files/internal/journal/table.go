@@ -118,14 +118,14 @@ func (j *Journal) readTable(f *store.File, r storedRecord) (t table, ok bool, er
 // stored offsets below 0, so that the index takes it for any other.
 func (j *Journal) applyTable(f *store.File, r storedRecord) error {
 	if j.last.at != 0 {
-		return store.Errorf(syscall.EIO, "%s has a table at stored offset %d, after other records", f.Name(), r.at)
+		return store.Errorf(syscall.EIO, "it has a table at stored offset %d, after other records", r.at)
 	}
 	t, ok, err := j.readTable(f, r)
 	if err != nil {
 		return err
 	}
 	if !ok {
-		j.damage = store.Errorf(syscall.EIO, "%s has a damaged table of its compressed text", f.Name())
+		j.damage = store.Errorf(syscall.EIO, "it has a damaged table of its compressed text"+repairAdvice)
 		j.spans.set(span{end: r.Size, lost: &gap{from: r.at, to: r.at, first: true}}, j.hide)
 	} else {
 		j.pack = &pack{frames: t.frames, table: r}
