@@ -67,3 +67,9 @@ func TestOnlyStoredDamagePointsToFsck(t *testing.T) {
 		assert.Regexp(t, `files/a.jsonl: it has a damaged frame.*agentfs fsck --repair`, m.TryCLI(strings.Fields(command)...).Stderr, command)
 	}
 }
+
+func TestResumeNamesAFileThatIsDamagedAfterItsStart(t *testing.T) {
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(withTurns + `turns 1 4000 > files/a.jsonl; agentfs compact; zero a.jsonl 150 1`)
+	assert.Regexp(t, `files/a.jsonl: it has a damaged frame.*agentfs fsck --repair`, m.ShFails(`agentfs resume --print c1a0de77`))
+}

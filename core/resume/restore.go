@@ -3,6 +3,7 @@ package resume
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -95,11 +96,14 @@ func (p *preparation) restoreFile(stored, dest string, isTranscript bool) error 
 		return nil
 	}
 	f, err := tree.Export(name)
-	if err != nil {
-		return err
+	if err == nil {
+		defer f.Close()
+		err = p.put(source{f, info.Size, info.Mtime, isTranscript}, dest)
 	}
-	defer f.Close()
-	return p.put(source{f, info.Size, info.Mtime, isTranscript}, dest)
+	if errors.Is(err, syscall.EIO) {
+		return fmt.Errorf("%s: %w", stored, err)
+	}
+	return err
 }
 
 // restoreSession gives oh-my-pi a session of sessions/ in the stored form, which is its
