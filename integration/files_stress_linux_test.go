@@ -108,7 +108,7 @@ func TestStressPowerCutsAndKillsWhileCompacting(t *testing.T) {
 		if r.IntN(2) == 0 {
 			m.Sh(`sync "$STORE"/.agentfs/files/*`)
 		}
-		if strings.Contains(m.Sh(`head -qn 1 "$STORE"/.agentfs/files/{1,8}.jsonl`), "v2\n%agentfs-files-v1") {
+		if strings.Contains(m.Sh(`head -qn 1 "$STORE"/.agentfs/files/{1,8}.jsonl`), "v3\n%agentfs-files-v1") {
 			halfDone++
 		}
 		t.Run(fmt.Sprint(round), func(t *testing.T) {
