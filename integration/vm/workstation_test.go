@@ -157,7 +157,7 @@ func TestSuspend(t *testing.T) {
 }
 
 // kernelTests are the tests of integration/ that depend most on the kernel's version.
-const kernelTests = `CanBeKilled|Mapping|BirthTimes|FilesPosix|PageCache|AnIdleFileThatGrows|TestCachedFiles|FilesWithEverydayTools`
+const kernelTests = `CanBeKilled|Mapping|BirthTimes|PageCache|AnIdleFileThatGrows`
 
 // TestOnLinux61 runs them, or those that $AGENTFS_VM_TESTS matches.
 func TestOnLinux61(t *testing.T) {
