@@ -57,6 +57,9 @@ func (o Options) fileSystem(info Info, top gofs.InodeEmbedder, kernel *notifier,
 		Name:     "agentfs",
 		FsName:   info.source(),
 		MaxWrite: maxRequest,
+		// Near this limit the kernel stops reading ahead and asks for single pages. With
+		// many readers, each of those can cost the decoding of a whole frame.
+		MaxBackground: 1024,
 		// With xattrs, the kernel asks for one before every write.
 		DisableXAttrs: true,
 		// Replies come from memory, and go-fuse would prepare a pipe for each in vain.
