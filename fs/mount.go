@@ -1,5 +1,5 @@
 // Package fs mounts a store and its adopted directories, and finds, restarts and
-// removes mounts.
+// removes mounts. It may import core and fs/nodes.
 package fs
 
 import (
@@ -182,9 +182,6 @@ func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*co
 	c.Live = true
 	return c, nil
 }
-
-// Info describes the main mount.
-func (s *Server) Info() Info { return s.main.Info }
 
 // Wait serves until the mount is removed from outside and no program uses it any
 // more, or until ctx ends, and then closes the store. When ctx ends, Wait

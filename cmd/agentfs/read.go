@@ -21,8 +21,8 @@ func readCommand() *cli.Command {
 		Usage:     "print an artifact, an output or a value in one",
 		ArgsUsage: "URL",
 		Description: describe("URL is artifact://<n>, agent://<id>, agent://<id>/<path> or agent://<id>?q=<query>.\n"+
-			"Without --session, an artifact is that of the session that came into the store last, and an\n"+
-			"output is found as in the mount's top-level agent/. A terminal is told which session that is.\n"+idHelp,
+			"Without --session, an artifact comes from the newest session, and an output from the mount's\n"+
+			"top-level agent/. If standard error is a terminal, the session's id is printed there.\n"+idHelp,
 			"agentfs read --offset 100 --limit 20 artifact://0",
 			"agentfs read 'agent://0-Reviewer?q=.findings[0]'"),
 		Flags: []cli.Flag{

@@ -1,5 +1,5 @@
 // Package service runs a mount as a process: in the foreground, in the
-// background, or under systemd or launchd.
+// background, or under systemd or launchd. It may import fs and core.
 package service
 
 import (
