@@ -140,7 +140,7 @@ func readSecret(c *cli.Context) ([]byte, error) {
 	select {
 	case err := <-done:
 		return input, err
-	case <-c.Context.Done():
+	case <-c.Done():
 		return nil, c.Err()
 	}
 }
