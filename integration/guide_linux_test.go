@@ -26,6 +26,6 @@ func TestTheGuidesCommands(t *testing.T) {
 	for _, want := range []string{"agentfs resume 11111111-", "into files/laptop: 1 new", "Put back files/claude-projects/-srv-shop", "\nleak\n", "\n1\n2\n3\nretry\n"} {
 		assert.Contains(t, printed, want)
 	}
-	assert.Equal(t, "1\n", m.Sh(`grep -c 'hidden? My key is xx-xxxxxx-xxx' ~/.claude/projects/-srv-shop/*.jsonl`))
+	assert.Equal(t, "1\n", m.Sh(`grep -c 'hidden? My key is XXXXXXXXXXXXX' ~/.claude/projects/-srv-shop/*.jsonl`))
 	assert.Empty(t, m.Sh(`grep -rl sk-leaked ~/.local/share/agentfs ~/.cache || true; grep "$HOME" /proc/mounts || true`))
 }
