@@ -90,13 +90,16 @@ func (t *Trash) restoreDirs(b batchID, name string) error {
 // MkdirLike creates a directory in the state directory, and its missing parents, with
 // the permissions of model and of model's parents.
 func MkdirLike(st *store.Store, name, model string) error {
-	if _, err := st.State().Stamp(name); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	// Not a stat, which a network filesystem may answer with a directory that another machine has removed.
+	err := st.State().Mkdir(name)
+	if errors.Is(err, fs.ErrNotExist) && name != "." {
+		if err = MkdirLike(st, path.Dir(name), path.Dir(model)); err == nil {
+			err = st.State().Mkdir(name)
+		}
 	}
-	if err := MkdirLike(st, path.Dir(name), path.Dir(model)); err != nil {
-		return err
-	}
-	if err := st.State().MkdirAll(name); err != nil {
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	like, _ := st.State().Stamp(model) // without it, the directory is private
