@@ -180,6 +180,9 @@ func TestMountRefusalsCreateNothing(t *testing.T) {
 
 func TestMountAwkwardPaths(t *testing.T) {
 	m := harness.New(t, harness.Options{})
+	// With the portable settings, a long store path is found through the state directory.
+	t.Setenv("XDG_STATE_HOME", m.Work)
+	m.Env = []string{"XDG_STATE_HOME=" + m.Work}
 	m.Dir, m.Store = filepath.Join(m.Work, awkwardName+"\n", "m"), filepath.Join(m.Work, awkwardName+"\ns")
 	m.Start()
 	assertMounted(t, m.Dir, m.Store)
