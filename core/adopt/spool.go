@@ -31,15 +31,7 @@ const (
 )
 
 // ticket is on the disk, as gob, before its file is in the spool and before each append.
-type ticket struct {
-	// Name is the file's path in the source.
-	Name string
-	// These are a merge.Checkpoint.
-	Done, At  int64
-	Appending bool
-	// Merged is for a file that is no transcript.
-	Merged merge.Merged
-}
+type ticket = merge.Checkpoint
 
 // remainder is what a merge had to leave, in the order of urgency.
 type remainder int
@@ -194,7 +186,7 @@ func (s spool) mergeFile(ctx context.Context, name string, t ticket, hasWriter f
 		}
 		defer f.Close()
 		// In this order: the size of a file that has no writer is final.
-		if hasWriter(f.File.File, name) {
+		if hasWriter(f.File, name) {
 			left = openFile
 		}
 		if in.Info, err = s.dir.Stat(name); err != nil {
@@ -212,9 +204,7 @@ func (s spool) mergeFile(ctx context.Context, name string, t ticket, hasWriter f
 				in.Size, left = whole, unfinishedLine
 			}
 		}
-		err = s.merger.AppendLines(ctx, in, merge.Checkpoint{Done: t.Done, At: t.At, Appending: t.Appending}, func(c merge.Checkpoint) error {
-			return s.saveTicket(name, ticket{Name: t.Name, Done: c.Done, At: c.At, Appending: c.Appending})
-		})
+		err = s.merger.AppendLines(ctx, in, t, func(t ticket) error { return s.saveTicket(name, t) })
 	} else {
 		err = s.mergeWhole(ctx, name, in, t)
 	}

@@ -33,6 +33,7 @@ func (c ignoringCase) find(name string) string {
 }
 
 func (c ignoringCase) Stat(name string) (files.Info, error) { return c.Plain.Stat(c.find(name)) }
+func (c ignoringCase) DiffersInCase(name string) bool       { return c.find(name) != name }
 func (c ignoringCase) Mkdir(name string) error              { return c.Plain.Mkdir(c.find(name)) }
 func (c ignoringCase) Open(name string, flag int) (File, error) {
 	return c.Plain.Open(c.find(name), flag)

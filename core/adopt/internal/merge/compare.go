@@ -14,14 +14,15 @@ import (
 	"agentfs/core/files"
 )
 
-// action is what to do with a source's file whose name is in use in the target.
+// action is what to do with a source's file, given what the target has under its name.
 type action int
 
 const (
-	keepBoth     action = iota // try the next conflict name
+	keepStored   action = iota // the source has nothing new
 	keepEqual                  // the stored file has the same content
-	keepStored                 // the source has nothing new
+	keepBoth                   // try the next conflict name
 	refuseBlank                // the source has lost its content
+	addFile                    // the name is free
 	appendRest                 // the stored file is the start of the source
 	appendNew                  // the two differ, and the source has new lines
 	replaceFile                // the stored file is an earlier version, or is damaged
@@ -47,6 +48,9 @@ type comparison struct {
 // compare chooses the action for a source's file and the stored file called name. For
 // an append it also returns the offset in the source to start from.
 func (m *Merger) compare(in Incoming, name string, stored files.Info, last Merged) (_ action, from int64, _ error) {
+	if m.target.DiffersInCase(name) {
+		return keepBoth, 0, nil
+	}
 	stamp := StoredStampOf(stored)
 	own := last.Own == stamp && stored.Type() != unix.S_IFDIR
 	if in.Type() != unix.S_IFREG || stored.Type() != unix.S_IFREG {

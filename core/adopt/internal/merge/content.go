@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync"
 )
 
 const (
@@ -16,20 +15,18 @@ const (
 	endOfFile = 1 << 62
 )
 
-var (
-	chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
-	zeros  [chunkSize]byte
-)
+var zeros [chunkSize]byte
 
 // ErrChanged is the cause when a source's file is rewritten during its merge.
 var ErrChanged = errors.New("changed while it was being copied")
 
 var errDiffers = errors.New("the files differ")
 
+func newChunk(size int64) []byte { return make([]byte, min(max(size, 0), chunkSize)) }
+
 // eachChunk reads the first size bytes of src. If it is shorter, the error is ErrChanged.
 func eachChunk(src io.ReaderAt, size int64, do func(chunk []byte, off int64) error) error {
-	buf := chunks.Get().(*[chunkSize]byte)
-	defer chunks.Put(buf)
+	buf := newChunk(size)
 	for off := int64(0); off < size; off += chunkSize {
 		chunk := buf[:min(chunkSize, size-off)]
 		if err := readFull(src, chunk, off); err != nil {
@@ -74,8 +71,7 @@ func copyContent(ctx context.Context, dst File, in Incoming) error {
 
 // commonPrefix returns how many of their first size bytes a and b share.
 func commonPrefix(a, b io.ReaderAt, size int64) (common int64, _ error) {
-	buf := chunks.Get().(*[chunkSize]byte)
-	defer chunks.Put(buf)
+	buf := newChunk(size)
 	err := eachChunk(a, size, func(chunk []byte, off int64) error {
 		if err := readFull(b, buf[:len(chunk)], off); err != nil {
 			return err

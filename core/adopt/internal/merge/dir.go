@@ -48,7 +48,6 @@ type Job struct {
 	Tally        Tally
 	Copied       []Range
 	bytes, total int64 // of the progress
-	failures     []error
 }
 
 // NewJob returns a job with an empty History.
@@ -104,22 +103,22 @@ func (j *Job) Run(ctx context.Context, pending []*Item) error {
 	if j.Done != nil {
 		group.SetLimit(1) // there may be room for only one
 	}
-	for _, it := range pending {
+	failures := make([]error, len(pending))
+	for i, it := range pending {
 		group.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
 			err := j.mergeItem(ctx, it)
-			if err == nil || IsDiskFull(err) || ctx.Err() != nil {
+			if IsDiskFull(err) || ctx.Err() != nil {
 				return err
 			}
-			j.mu.Lock()
-			defer j.mu.Unlock()
-			j.failures = append(j.failures, err)
+			failures[i] = err
 			return nil
 		})
 	}
-	err := errors.Join(group.Wait(), errors.Join(j.failures...))
+	err := group.Wait()
+	err = errors.Join(err, errors.Join(failures...))
 	slices.Sort(j.Tally.Diverged)
 	slices.Sort(j.Tally.Emptied)
 	slices.Sort(j.Tally.Incomplete)
@@ -253,16 +252,16 @@ func (j *Job) record(in Incoming, r Result, isFirstName, lacksBlobs bool) {
 	if lacksBlobs {
 		j.Tally.Incomplete = append(j.Tally.Incomplete, in.Name())
 	}
-	switch r.outcome {
-	case refused:
+	switch r.action {
+	case refuseBlank:
 		j.Tally.Emptied = append(j.Tally.Emptied, j.From.Tree.Path(in.Name()))
 		fallthrough
-	case unchanged:
+	case keepStored, keepEqual:
 		j.Tally.Unchanged++
 		return
-	case added:
+	case addFile:
 		j.Tally.Added++
-	case updated:
+	default:
 		j.Tally.Updated++
 	}
 	if in.Type() == unix.S_IFREG {

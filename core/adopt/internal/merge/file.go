@@ -32,41 +32,27 @@ type Incoming struct {
 	copyLostLines bool
 }
 
-type outcome int
-
-const (
-	unchanged outcome = iota // the target had all of it
-	added
-	updated
-	refused // the source is blank, and the stored file is not
-)
-
 // Result is what became of one file.
 type Result struct {
 	Merged
 	// Conflict is the Path of a version that has newly got a conflict name, or "".
 	Conflict string
 
-	outcome outcome
-	name    string // in the target
-	from    int64  // the offset from which the content was copied
+	action action
+	name   string // in the target
+	from   int64  // the offset from which the content was copied
 }
 
 // File merges one file, of which last is remembered. It tries each conflict name in
 // turn, so it finds one that it gave before even if that is forgotten.
 func (m *Merger) File(ctx context.Context, in Incoming, last Merged) (Result, error) {
 	stamp := sourceStampOf(in.Info)
-	first, err := m.targetName(in.Name())
+	first, unlock, err := m.lock(ctx, in.Name())
 	if err != nil {
 		return Result{}, err
 	}
-	if !m.DryRun {
-		unlock, err := m.target.Lock(ctx, first)
-		if err != nil {
-			return Result{}, err
-		}
-		defer unlock()
-	}
+	defer unlock()
+	in.blobsRestored = m.DryRun // a dry run stores none
 	n := last.Copy
 	if m.TakeNames {
 		n = 0
@@ -98,7 +84,7 @@ func (m *Merger) assignFirstName(ctx context.Context, first string, r *Result) {
 	}
 	// Where the disk cannot exchange names, they stay as they are.
 	exchanged := m.TakeNames && !m.DryRun && m.target.Rename(ctx, r.name, first, store.Exchange) == nil
-	if exchanged || r.outcome == added {
+	if exchanged || r.action == addFile {
 		r.Conflict = m.target.Path(r.name)
 	}
 	if exchanged {
@@ -111,32 +97,27 @@ func (m *Merger) assignFirstName(ctx context.Context, first string, r *Result) {
 func (m *Merger) mergeAt(ctx context.Context, in Incoming, r *Result) error {
 	stored, err := m.target.Stat(r.name)
 	if errors.Is(err, fs.ErrNotExist) {
-		r.outcome = added
-		return m.put(ctx, in, r, nil)
-	} else if err != nil {
+		r.action, err = addFile, nil
+	} else if err == nil {
+		r.action, r.from, err = m.compare(in, r.name, stored, r.Merged)
+	}
+	switch {
+	case err != nil:
 		return err
-	}
-	if m.differsInCase(r.name) {
+	case r.action == keepBoth:
 		return errDiffers
+	case m.DryRun:
+		return nil
 	}
-	action, from, err := m.compare(in, r.name, stored, r.Merged)
-	if err != nil {
-		return err
-	}
-	switch action {
-	case keepBoth:
-		return errDiffers
+	switch r.action {
 	case keepEqual:
 		r.Own = StoredStampOf(stored)
-		if m.TakeNames && !m.DryRun { // agents sort their sessions by time
+		if m.TakeNames { // agents sort their sessions by time
 			r.Own, err = m.finish(in, r.name)
 		}
+		fallthrough
+	case keepStored, refuseBlank:
 		return errors.Join(err, m.flush(ctx, r.name, stored))
-	case keepStored:
-		return m.flush(ctx, r.name, stored)
-	case refuseBlank:
-		r.outcome = refused
-		return m.flush(ctx, r.name, stored)
 	case restoreBlobs: // making a copy stores them again
 		if _, _, err := m.createTemp(ctx, in, r.name); err != nil {
 			return err
@@ -144,23 +125,22 @@ func (m *Merger) mergeAt(ctx context.Context, in Incoming, r *Result) error {
 		in.blobsRestored = true
 		return m.mergeAt(ctx, in, r)
 	case appendRest, appendNew:
-		r.outcome, r.from = updated, from
-		if err := m.extend(ctx, in, r, stored.Size, action == appendRest); !errors.Is(err, fs.ErrPermission) {
+		if err := m.extend(ctx, in, r, stored.Size); !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
-		if action == appendNew {
+		if r.action == appendNew {
 			return errDiffers
 		}
 		// A read-only file that is the start of the source can still be replaced.
-	case replaceFile:
+		r.action, r.from = replaceFile, 0
+	case addFile, replaceFile, keepBoth:
 	}
-	r.outcome, r.from = updated, 0
-	return m.put(ctx, in, r, &stored)
+	return m.put(ctx, in, r, stored)
 }
 
 // flush syncs a file that was found in the target, since its source may be deleted next.
 func (m *Merger) flush(ctx context.Context, name string, stored files.Info) error {
-	if m.DryRun || stored.Type() != unix.S_IFREG {
+	if stored.Type() != unix.S_IFREG {
 		return nil
 	}
 	m.syncLater(name)
@@ -185,11 +165,7 @@ func (m *Merger) finish(in Incoming, name string) (StoredStamp, error) {
 }
 
 // extend appends the source from r.from on to the stored file of the given size.
-// mirrors says that the two are then equal.
-func (m *Merger) extend(ctx context.Context, in Incoming, r *Result, size int64, mirrors bool) error {
-	if m.DryRun {
-		return nil
-	}
+func (m *Merger) extend(ctx context.Context, in Incoming, r *Result, size int64) error {
 	f, err := m.target.Open(r.name, os.O_RDWR|os.O_APPEND)
 	if err != nil {
 		return err
@@ -210,7 +186,7 @@ func (m *Merger) extend(ctx context.Context, in Incoming, r *Result, size int64,
 	if r.Own, err = m.finish(in, r.name); err != nil {
 		return err
 	}
-	if !mirrors {
+	if r.action == appendNew { // the two files still differ
 		after, _ := m.target.Stat(r.name) // without it the next merge compares more
 		r.Own, r.Appended = StoredStamp{}, StoredStampOf(after)
 	}
@@ -228,21 +204,18 @@ func verify(original, copied io.ReaderAt, size int64) error {
 	return nil
 }
 
-// put gives r.name to a whole, verified and synced copy. old is the file that it
-// replaces, if any. It fails with EEXIST if there is another by then.
-func (m *Merger) put(ctx context.Context, in Incoming, r *Result, old *files.Info) error {
-	if m.DryRun {
-		return nil
-	}
+// put gives r.name to a whole, verified and synced copy. If it replaces a file, that
+// must still be old. It fails with EEXIST if there is another by then.
+func (m *Merger) put(ctx context.Context, in Incoming, r *Result, old files.Info) error {
 	temp, stamp, err := m.createTemp(ctx, in, r.name)
 	if err != nil {
 		return err
 	}
 	r.Own = stamp
 	mode := store.NoReplace
-	if old != nil {
+	if r.action == replaceFile {
 		now, err := m.target.Stat(r.name)
-		if err != nil || StoredStampOf(now) != StoredStampOf(*old) {
+		if err != nil || StoredStampOf(now) != StoredStampOf(old) {
 			return fs.ErrExist
 		}
 		mode = store.Replace
@@ -251,29 +224,27 @@ func (m *Merger) put(ctx context.Context, in Incoming, r *Result, old *files.Inf
 	return m.target.Rename(ctx, temp, r.name, mode)
 }
 
-// createTemp makes an unfinished copy for name.
+// createTemp makes a copy for name, under a temporary name.
 func (m *Merger) createTemp(ctx context.Context, in Incoming, name string) (temp string, stamp StoredStamp, err error) {
-	if m.DryRun {
-		return "", stamp, nil
+	temp, err = m.target.TempName(ctx, name)
+	switch {
+	case err != nil:
+	case in.twin != "":
+		err = m.target.Link(in.twin, temp)
+	case in.Type() == unix.S_IFLNK:
+		err = m.target.Symlink(in.Target, temp)
+	default:
+		stamp, err = m.copyFile(ctx, in, temp)
+		return temp, stamp, err
 	}
-	if temp, err = m.target.TempName(ctx, name); err == nil {
-		stamp, err = m.create(ctx, in, temp)
+	if err == nil {
+		stamp, err = m.finish(in, temp)
 	}
 	return temp, stamp, err
 }
 
-// create makes a copy under an unused name.
-func (m *Merger) create(ctx context.Context, in Incoming, name string) (StoredStamp, error) {
-	if in.twin != "" || in.Type() == unix.S_IFLNK {
-		link, from := m.target.Symlink, in.Target
-		if in.twin != "" {
-			link, from = m.target.Link, in.twin
-		}
-		if err := link(from, name); err != nil {
-			return StoredStamp{}, err
-		}
-		return m.finish(in, name)
-	}
+// copyFile copies a regular file to an unused name.
+func (m *Merger) copyFile(ctx context.Context, in Incoming, name string) (StoredStamp, error) {
 	f, err := m.target.Open(name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return StoredStamp{}, err

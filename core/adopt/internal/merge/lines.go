@@ -15,14 +15,19 @@ import (
 	"agentfs/core/files"
 )
 
-// Checkpoint says how far the lines of a file have been appended to a stored transcript.
+// Checkpoint says how much of a file has been merged. It is saved as gob, so the names
+// of its fields must stay.
 type Checkpoint struct {
+	// Name is the file's path in the source.
+	Name string
 	// Done is how much of the file is in the store.
 	Done int64
 	// Appending says that lines after Done may be in the stored transcript too,
 	// somewhere after its offset At.
 	Appending bool
 	At        int64
+	// Merged is for a file that is no transcript.
+	Merged Merged
 }
 
 // AppendLines appends the bytes of in from c.Done on to the stored transcript of its
@@ -30,16 +35,12 @@ type Checkpoint struct {
 // after a kill it can tell which lines have arrived.
 func (m *Merger) AppendLines(ctx context.Context, in Incoming, c Checkpoint, save func(Checkpoint) error) error {
 	if in.Size < c.Done { // its writer has started it again
-		c = Checkpoint{}
+		c = Checkpoint{Name: c.Name}
 	}
 	if in.Size == c.Done && c.Done > 0 {
 		return nil
 	}
-	first, err := m.targetName(in.Name())
-	if err != nil {
-		return err
-	}
-	unlock, err := m.target.Lock(ctx, first)
+	first, unlock, err := m.lock(ctx, in.Name())
 	if err != nil {
 		return err
 	}
@@ -84,7 +85,7 @@ func (m *Merger) AppendLines(ctx context.Context, in Incoming, c Checkpoint, sav
 	if err := errors.Join(f.Fsync(ctx), m.Sync()); err != nil || in.Size == 0 {
 		return err
 	}
-	return save(Checkpoint{Done: in.Size})
+	return save(Checkpoint{Name: c.Name, Done: in.Size})
 }
 
 // readBack checks that the lines which were just appended are in the stored transcript.

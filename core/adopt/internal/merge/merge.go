@@ -9,11 +9,11 @@
 package merge
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 
@@ -35,8 +35,6 @@ type Merger struct {
 	dirs     map[string]string // from a source's directory to its name in the target
 	altered  map[string]bool   // source directories whose copy was created or made writable
 	unsynced map[string]bool   // directories of the target
-
-	listings sync.Map // from a directory of the target to its sorted names
 }
 
 // Into returns a Merger for a target. The caller ends its use with RemoveTemps.
@@ -106,7 +104,7 @@ func (m *Merger) makeDir(name string) (string, error) {
 		case err != nil:
 		case info.Type() != unix.S_IFDIR && name == ".":
 			err = fmt.Errorf("%s is not a directory", m.target.Path(name))
-		case info.Type() != unix.S_IFDIR, m.differsInCase(dir):
+		case info.Type() != unix.S_IFDIR, m.target.DiffersInCase(dir):
 			continue
 		case info.Mode&0o700 != 0o700 && !m.DryRun:
 			err = m.target.SetAttr(dir, files.Change{Mode: new(info.Mode | 0o700)})
@@ -119,22 +117,14 @@ func (m *Merger) makeDir(name string) (string, error) {
 	}
 }
 
-// differsInCase reports whether name leads to another file, because the target's disk
-// ignores case, as APFS does by default.
-func (m *Merger) differsInCase(name string) bool {
-	if name == "." {
-		return false
+// lock returns the target's name for a source's file, and keeps other merges away from it.
+func (m *Merger) lock(ctx context.Context, source string) (name string, unlock func(), err error) {
+	name, err = m.targetName(source)
+	if err != nil || m.DryRun {
+		return name, func() {}, err
 	}
-	dir, base := path.Dir(name), path.Base(name)
-	if known, ok := m.listings.Load(dir); ok {
-		if _, found := slices.BinarySearch(known.([]string), base); found {
-			return false
-		}
-	}
-	names, _ := m.target.List(dir) // the merge itself reports a failure
-	slices.Sort(names)
-	m.listings.Store(dir, names)
-	return !slices.Contains(names, base) && slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, base) })
+	unlock, err = m.target.Lock(ctx, name)
+	return name, unlock, err
 }
 
 // AddDir makes a source's directory exist in the target. One that it creates gets the

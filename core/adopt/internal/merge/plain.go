@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -19,22 +18,18 @@ import (
 // Plain is a directory on an ordinary disk. It works through descriptors, so it
 // still reaches the directory after a mount has covered it.
 type Plain struct {
-	*openDir
-	// below is the top, as a path in the open directory.
-	below string
-	// TempDir is the directory for unfinished copies. No other merge may use it meanwhile.
-	TempDir string
-}
-
-type openDir struct {
 	dir    *store.Dir
 	device uint64
-	prefix string // its path, with a slash at the end
-	// self is the directory's own descriptor. On macOS, opening "." in a covered
-	// directory would enter the mount (lookup_traverse_mountpoints in XNU).
-	self *os.File
-	mu   sync.Mutex // guards self's position
+	// self is dir's own descriptor. On macOS, opening "." in a covered directory
+	// would enter the mount (lookup_traverse_mountpoints in XNU).
+	self     *os.File
+	position *sync.Mutex // guards self's position
+	// below is the top, as a path in dir.
+	below string
 }
+
+// tempDir holds a Plain's unfinished copies. Only one merge at a time may use it.
+const tempDir = ".agentfs-tmp-copies"
 
 // OpenPlain opens a directory. The caller closes it.
 func OpenPlain(path string) (*Plain, error) {
@@ -50,8 +45,7 @@ func OpenPlain(path string) (*Plain, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	open := &openDir{dir: dir, device: deviceOf(&st), prefix: strings.TrimSuffix(dir.Path("."), "/") + "/", self: self}
-	return &Plain{openDir: open, below: ".", TempDir: ".agentfs-tmp-copies"}, nil
+	return &Plain{dir: dir, device: deviceOf(&st), self: self, position: new(sync.Mutex), below: "."}, nil
 }
 
 func deviceOf(st *unix.Stat_t) uint64 { return uint64(st.Dev) } //nolint:unconvert // the type differs by system
@@ -61,45 +55,34 @@ func (p *Plain) Close() error { return p.dir.Close() }
 
 // Sub returns a directory below this one. It shares this one's descriptors.
 func (p *Plain) Sub(name string) *Plain {
-	return &Plain{openDir: p.openDir, below: p.at(name), TempDir: p.TempDir}
+	sub := *p
+	sub.below = p.at(name)
+	return &sub
 }
 
-func (p *Plain) at(name string) string {
-	if p.below == "." {
-		return name
-	}
-	return path.Join(p.below, name)
-}
+func (p *Plain) at(name string) string { return path.Join(p.below, name) }
 
 // WithDir lends do a descriptor of a directory, positioned at its first entry.
 func (p *Plain) WithDir(name string, do func(*os.File) error) error {
 	if p.at(name) != "." {
-		dir, err := p.open(name, os.O_RDONLY|unix.O_DIRECTORY)
+		dir, err := p.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY)
 		if err != nil {
 			return err
 		}
 		defer dir.Close()
 		return do(dir.File)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.position.Lock()
+	defer p.position.Unlock()
 	if _, err := p.self.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
 	return do(p.self)
 }
 
-func (p *Plain) withLocation(name string, do func(*store.Location) error) error {
-	l, err := p.dir.Locate(p.at(name))
-	if err != nil {
-		return err
-	}
-	defer l.Close()
-	return do(l)
-}
-
-func (p *Plain) open(name string, flag int) (f *store.File, err error) {
-	err = p.withLocation(name, func(l *store.Location) error {
+// OpenFile is Open for a caller that needs the descriptor.
+func (p *Plain) OpenFile(name string, flag int) (f *store.File, err error) {
+	err = p.dir.At(p.at(name), func(l *store.Location) error {
 		f, err = l.Open(flag)
 		return err
 	})
@@ -112,7 +95,7 @@ func (p *Plain) Stat(name string) (_ files.Info, err error) {
 	switch {
 	case p.at(name) == ".":
 		err = unix.Fstat(int(p.self.Fd()), &st)
-	case store.IsOwnMountpoint(p.prefix + p.at(name)):
+	case store.IsOwnMountpoint(p.Path(name)):
 		return files.Info{}, UnfitError{p.Path(name), OtherFilesystem}
 	default:
 		err = unix.Fstatat(int(p.self.Fd()), p.at(name), &st, unix.AT_SYMLINK_NOFOLLOW)
@@ -136,23 +119,20 @@ func (p *Plain) List(name string) (names []string, err error) {
 }
 
 func (p *Plain) Readlink(name string) (target string, err error) {
-	err = p.withLocation(name, func(l *store.Location) error {
+	err = p.dir.At(p.at(name), func(l *store.Location) error {
 		target, err = l.Readlink()
 		return err
 	})
 	return target, err
 }
 
-func (p *Plain) Open(name string, flag int) (File, error) { return p.OpenFile(name, flag) }
-
-// OpenFile is Open for a caller that needs the descriptor.
-func (p *Plain) OpenFile(name string, flag int) (PlainFile, error) {
-	f, err := p.open(name, flag)
-	return PlainFile{f}, err
+func (p *Plain) Open(name string, flag int) (File, error) {
+	f, err := p.OpenFile(name, flag)
+	return plainFile{f}, err
 }
 
 func (p *Plain) SetAttr(name string, change files.Change) error {
-	return p.withLocation(name, func(l *store.Location) (err error) {
+	return p.dir.At(p.at(name), func(l *store.Location) (err error) {
 		if change.UID != nil {
 			err = l.Chown(int(*change.UID), int(*change.GID))
 		}
@@ -167,24 +147,25 @@ func (p *Plain) SetAttr(name string, change files.Change) error {
 }
 
 func (p *Plain) Symlink(target, name string) error {
-	return p.withLocation(name, func(l *store.Location) error { return l.Symlink(target) })
+	return p.dir.At(p.at(name), func(l *store.Location) error { return l.Symlink(target) })
 }
 
 func (p *Plain) Link(from, to string) error {
-	return p.withLocation(from, func(l *store.Location) error { return p.withLocation(to, l.Link) })
+	return p.dir.At(p.at(from), func(l *store.Location) error { return p.dir.At(p.at(to), l.Link) })
 }
 
 func (p *Plain) Rename(_ context.Context, from, to string, mode store.RenameMode) error {
-	return p.withLocation(from, func(l *store.Location) error {
-		return p.withLocation(to, func(to *store.Location) error { return l.Rename(to, mode) })
+	return p.dir.At(p.at(from), func(l *store.Location) error {
+		return p.dir.At(p.at(to), func(to *store.Location) error { return l.Rename(to, mode) })
 	})
 }
 
-func (p *Plain) Path(name string) string   { return p.dir.Path(p.at(name)) }
-func (p *Plain) Mkdir(name string) error   { return p.dir.Mkdir(p.at(name)) }
-func (p *Plain) Remove(name string) error  { return p.dir.Remove(p.at(name)) }
-func (p *Plain) SyncDir(name string) error { return p.WithDir(name, (*os.File).Sync) }
-func (p *Plain) RemoveTemps()              { _ = p.dir.RemoveAll(p.at(p.TempDir)) }
+func (p *Plain) Path(name string) string        { return p.dir.Path(p.at(name)) }
+func (p *Plain) Mkdir(name string) error        { return p.dir.Mkdir(p.at(name)) }
+func (p *Plain) Remove(name string) error       { return p.dir.Remove(p.at(name)) }
+func (p *Plain) SyncDir(name string) error      { return p.WithDir(name, (*os.File).Sync) }
+func (p *Plain) RemoveTemps()                   { _ = p.dir.RemoveAll(p.at(tempDir)) }
+func (p *Plain) DiffersInCase(name string) bool { return p.dir.CheckCase(p.at(name)) != nil }
 
 // MkdirAll creates a directory and the parents that it lacks.
 func (p *Plain) MkdirAll(name string) error {
@@ -206,14 +187,13 @@ func (p *Plain) WriteFile(name string, data []byte) error {
 func (p *Plain) Lock(context.Context, string) (func(), error) { return func() {}, nil }
 
 func (p *Plain) TempName(context.Context, string) (string, error) {
-	return path.Join(p.TempDir, rand.Text()), p.MkdirAll(p.TempDir)
+	return path.Join(tempDir, rand.Text()), p.MkdirAll(tempDir)
 }
 
-// PlainFile is a File of a Plain directory.
-type PlainFile struct{ *store.File }
+type plainFile struct{ *store.File }
 
-func (f PlainFile) Ftruncate(_ context.Context, size int64) error { return f.Truncate(size) }
-func (f PlainFile) Fsync(context.Context) error                   { return f.Sync() }
-func (f PlainFile) Append(p []byte) (int, error)                  { return f.Write(p) } // needs O_APPEND
-func (PlainFile) Compress(context.Context) error                  { return nil }
-func (PlainFile) LacksBlobs() bool                                { return false }
+func (f plainFile) Ftruncate(_ context.Context, size int64) error { return f.Truncate(size) }
+func (f plainFile) Fsync(context.Context) error                   { return f.Sync() }
+func (f plainFile) Append(p []byte) (int, error)                  { return f.Write(p) } // needs O_APPEND
+func (plainFile) Compress(context.Context) error                  { return nil }
+func (plainFile) LacksBlobs() bool                                { return false }

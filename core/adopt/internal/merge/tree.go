@@ -26,6 +26,9 @@ type Tree interface {
 	Stat(name string) (files.Info, error)
 	List(name string) ([]string, error)
 	Readlink(name string) (string, error)
+	// DiffersInCase reports whether name leads to a file with another spelling, because
+	// the disk ignores case, as APFS does by default.
+	DiffersInCase(name string) bool
 	// Open takes the flags of os.OpenFile. A file that it creates is private to the user.
 	Open(name string, flag int) (File, error)
 
@@ -83,6 +86,10 @@ func (s *Stored) Mkdir(name string) error              { return s.tree.Mkdir(s.a
 func (s *Stored) Symlink(target, name string) error    { return s.tree.Symlink(target, s.at(name)) }
 func (s *Stored) Link(from, to string) error           { return s.tree.Link(s.at(from), s.at(to)) }
 func (s *Stored) SyncDir(name string) error            { return s.tree.SyncDir(s.at(name)) }
+
+func (s *Stored) DiffersInCase(name string) bool {
+	return name != "." && s.st.State().CheckCase(s.Path(name)) != nil
+}
 
 func (s *Stored) SetAttr(name string, change files.Change) error {
 	return s.tree.SetAttr(s.at(name), change)
