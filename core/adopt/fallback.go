@@ -112,7 +112,7 @@ func (f *Fallback) merge(ctx context.Context, watch func(dir string)) (_ remaind
 	stored := f.st.top(f.entry.Name)
 	defer stored.RemoveTemps()
 	s := spool{dir: f.dir, merger: merge.Into(stored), source: f.entry.Path, log: f.st.Store.Log()}
-	dirsErr := f.mergeDirs(s.merger, newDirs, mirrored)
+	dirsErr := f.mergeDirs(ctx, newDirs, mirrored)
 	left, err := s.merge(ctx, found.Files, watch)
 	return left, errors.Join(scanErr, dirsErr, err)
 }
@@ -220,8 +220,16 @@ func Waiting(s Source) (Backlog, error) {
 
 func backlog(fallback *merge.Plain) (Backlog, error) {
 	found, scanErr := scanFallback(fallback, ".", nil)
-	spooled, err := spool{dir: fallback}.backlog()
-	return Backlog{spooled.Files + len(found.Files), spooled.Bytes + found.Bytes}, errors.Join(scanErr, err)
+	b, s := Backlog{len(found.Files), found.Bytes}, spool{dir: fallback}
+	spooled, _, err := s.list()
+	for _, name := range spooled {
+		t, _ := s.loadTicket(name) // without it, the whole file counts
+		if info, err := fallback.Stat(name); err == nil && info.Size > t.Done {
+			b.Files++
+			b.Bytes += info.Size - t.Done
+		}
+	}
+	return b, errors.Join(scanErr, err)
 }
 
 // mergeUncovered merges the fallback of a source, and with remove takes it away,

@@ -1,16 +1,17 @@
 package adopt
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"agentfs/core/adopt/internal/merge"
 	"agentfs/core/store"
-
-	"golang.org/x/sys/unix"
 )
 
 // A fallback has the adopted tree's directories, empty, since agents expect them
@@ -29,19 +30,16 @@ func (f *Fallback) mirrored() map[string]bool {
 func (f *Fallback) saveMirrored(dirs map[string]bool) { _ = saveGob(f.entry, skeletonSuffix, dirs) }
 
 // mergeDirs creates in the store the directories that an agent has made.
-func (f *Fallback) mergeDirs(m *merge.Merger, dirs []*merge.Item, mirrored map[string]bool) error {
+func (f *Fallback) mergeDirs(ctx context.Context, dirs []*merge.Item, mirrored map[string]bool) error {
 	if len(dirs) == 0 {
 		return nil
 	}
-	for _, dir := range dirs {
-		if err := m.AddDir(dir); err != nil {
-			return err
-		}
-		mirrored[dir.Name()] = true
-	}
-	if err := m.Sync(); err != nil {
+	job := merge.NewJob(&merge.Listing{Dirs: dirs}, f.st.top(f.entry.Name))
+	job.Live = true // a directory that the store has already keeps its attributes
+	if err := job.Run(ctx, nil); err != nil {
 		return err
 	}
+	maps.Copy(mirrored, job.History.Dirs)
 	f.saveMirrored(mirrored)
 	return nil
 }

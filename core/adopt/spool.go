@@ -84,18 +84,6 @@ func (s spool) list() (spooled, litter []string, _ error) {
 	return spooled, litter, err
 }
 
-func (s spool) backlog() (b Backlog, _ error) {
-	spooled, _, err := s.list()
-	for _, name := range spooled {
-		t, _ := s.loadTicket(name)
-		if info, err := s.dir.Stat(name); err == nil && info.Size > t.Done {
-			b.Files++
-			b.Bytes += info.Size - t.Done
-		}
-	}
-	return b, err
-}
-
 // holds reports whether the fallback has a file of this name, in the spool or still outside it.
 func (s spool) holds(name string) bool {
 	spooled, _, _ := s.list()

@@ -130,11 +130,12 @@ func (j *Job) Run(ctx context.Context, pending []*Item) error {
 }
 
 // finishDirs sets the directories' attributes, which adding their files would have changed.
+// No file is being merged any more, so it takes no lock.
 func (j *Job) finishDirs() error {
 	j.History.Dirs = map[string]bool{}
 	for _, dir := range slices.Backward(j.From.Dirs) {
 		j.History.Dirs[dir.Name()] = true
-		if j.Live && !j.wasAltered(dir.Name()) {
+		if j.Live && !j.altered[dir.Name()] {
 			continue
 		}
 		if err := j.setAttributes(j.dirs[dir.Name()], dir.Info); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -127,22 +127,6 @@ func (m *Merger) lock(ctx context.Context, source string) (name string, unlock f
 	return name, unlock, err
 }
 
-// AddDir makes a source's directory exist in the target. One that it creates gets the
-// source's attributes.
-func (m *Merger) AddDir(it *Item) error {
-	dir, err := m.makeDir(it.Name())
-	if err != nil || !m.wasAltered(it.Name()) {
-		return err
-	}
-	return m.setAttributes(dir, it.Info)
-}
-
-func (m *Merger) wasAltered(dir string) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.altered[dir]
-}
-
 // syncLater has Sync flush the directory of a name in the target.
 func (m *Merger) syncLater(name string) {
 	m.mu.Lock()
