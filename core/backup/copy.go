@@ -87,11 +87,19 @@ func (r *run) copyFile(f file, lastTry bool) error {
 		return err
 	}
 	defer unlock()
-	temp, err := r.stage(f)
+	state, name := r.to.Store.State(), store.TempName()
+	if f.inFiles() && f.isTranscript() { // the engine goes by the name if the first block is lost
+		name += ".jsonl"
+	}
+	defer func() { _ = state.Remove(name) }() // it is gone if it was published
+	if err := r.stage(f, name); err != nil {
+		return err
+	}
+	temp, err := state.Open(name)
 	if err != nil {
 		return err
 	}
-	defer temp.Discard()
+	defer temp.Close()
 	if r.from.Store.Format() > r.to.Store.Format() {
 		if err := r.to.Store.RaiseFormat(); err != nil {
 			return err
@@ -115,16 +123,16 @@ func (r *run) copyFile(f file, lastTry bool) error {
 	return cmp.Or(r.publish(f, temp, staged.onlyGrew), problem)
 }
 
-// stage returns a temporary file in the backup's state directory, with a state that the
-// original has had.
-func (r *run) stage(f file) (temp *store.File, err error) {
+// stage creates temp, in the backup's state directory, with a state that the original has had.
+func (r *run) stage(f file, temp string) error {
 	state := r.to.Store.State()
-	copyOf := func(src *store.File) (err error) {
-		if temp != nil { // the file has changed during the first try
-			temp.Discard()
+	copyOf := func(src *store.File) error {
+		_ = state.Remove(temp) // it exists if the file changed during the first try
+		copied, err := state.CreateCopy(temp, src)
+		if err != nil {
+			return err
 		}
-		temp, err = state.CopyToTemp(".", src)
-		return err
+		return copied.Close()
 	}
 	copyOfName := func(dir *store.Dir, name string) error {
 		src, err := dir.Open(name)
@@ -135,45 +143,20 @@ func (r *run) stage(f file) (temp *store.File, err error) {
 		return copyOf(src)
 	}
 	switch first := r.firstNames[f.Stamp.Inode]; {
-	case f.inFiles() && first != "" && first != f.StoredPath:
-		return r.stageLink(first)
+	case f.inFiles() && first != "" && first != f.StoredPath: // a hard link
+		return os.Link(r.to.Store.Root().Path(first), state.Path(temp))
 	case f.inFiles():
-		err = r.fromFiles.ReadStored(r.ctx, f.Path, copyOf)
-		if err == nil && f.isTranscript() {
-			return r.nameAsTranscript(temp)
-		}
+		return r.fromFiles.ReadStored(r.ctx, f.Path, copyOf)
 	case f.Transcript != nil:
-		if temp, err = state.CreateTemp("."); err == nil {
-			err = f.source.CopyStored(r.ctx, temp)
+		copied, err := state.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+		if err != nil {
+			return err
 		}
-	case f.session != nil:
-		err = f.session.InArtifactDir(func(dir string) error { return copyOfName(r.from.Store.Sessions(), path.Join(dir, f.artifact)) })
-	default:
-		err = copyOfName(r.from.Store.Root(), f.StoredPath)
+		return errors.Join(f.Source.CopyStored(r.ctx, copied), copied.Close())
+	case f.Session != nil:
+		return f.Session.InArtifactDir(func(dir string) error { return copyOfName(r.from.Store.Sessions(), path.Join(dir, f.Artifact)) })
 	}
-	if err != nil && temp != nil {
-		temp.Discard()
-	}
-	return temp, err
-}
-
-// nameAsTranscript lets the engine recognise a staged transcript whose first block is lost.
-func (r *run) nameAsTranscript(temp *store.File) (*store.File, error) {
-	defer temp.Discard()
-	name := temp.Name() + ".jsonl"
-	if err := r.to.Store.State().Rename(temp.Name(), name); err != nil {
-		return nil, err
-	}
-	return r.to.Store.State().Open(name)
-}
-
-// stageLink is stage for a further name of a file that the backup has at first.
-func (r *run) stageLink(first string) (*store.File, error) {
-	name := store.TempName()
-	if err := os.Link(r.to.Store.Root().Path(first), r.to.Store.State().Path(name)); err != nil {
-		return nil, err
-	}
-	return r.to.Store.State().Open(name)
+	return copyOfName(r.from.Store.Root(), f.StoredPath)
 }
 
 // publish gives temp its name, once it and its blobs are on the disk.
@@ -192,8 +175,8 @@ func (r *run) publish(f file, temp *store.File, onlyGrew bool) error {
 			return rename()
 		}
 		item := trash.Item{Path: old.Path}
-		if old.session != nil {
-			item.Origin = old.session.File()
+		if old.Session != nil {
+			item.Origin = old.Session.File()
 		}
 		guard := trash.Guard{Lossless: true}
 		defer guard.Commit()

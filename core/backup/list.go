@@ -26,17 +26,12 @@ const (
 )
 
 // file is something that a backup holds. Its StoredPath is the one in the backup.
-type file struct {
-	transcript.Entry
-	// session is the one that it belongs to, and artifact its name in that one's artifact directory.
-	session  *sessions.Session
-	artifact string
-	source   *sessions.Transcript // or nil
-}
+// Outside sessions/, only its Entry is set.
+type file sessions.File
 
 func (f file) kind() uint32    { return f.Stamp.Mode & syscall.S_IFMT }
 func (f file) isDir() bool     { return f.kind() == syscall.S_IFDIR }
-func (f file) isSession() bool { return f.session != nil && f.artifact == "" }
+func (f file) isSession() bool { return f.Session != nil && f.Artifact == "" }
 func (f file) inFiles() bool   { return trash.InFiles(f.Path) }
 
 func (f file) isTranscript() bool {
@@ -58,10 +53,10 @@ func (p places) of(s *sessions.Session) string {
 // before its content, and a session before its artifacts.
 func list(r *repo.Repo, places places) (found []file, _ error) {
 	err := r.Sessions.Walk(func(e sessions.File) error {
-		f := file{Entry: e.Entry, session: e.Session, artifact: e.Artifact, source: e.Source}
-		f.StoredPath = path.Join("sessions", places.of(f.session))
-		if f.artifact != "" {
-			f.StoredPath = path.Join(artifactDir(f.StoredPath), f.artifact)
+		f := file(e)
+		f.StoredPath = path.Join("sessions", places.of(f.Session))
+		if f.Artifact != "" {
+			f.StoredPath = path.Join(artifactDir(f.StoredPath), f.Artifact)
 		}
 		found = append(found, f)
 		return nil
@@ -112,7 +107,7 @@ func (r *run) checkLoss(before, now []file) error {
 	}
 	var lost, total int
 	for _, f := range before {
-		if !f.isTranscript() || f.artifact != "" {
+		if !f.isTranscript() || f.Artifact != "" {
 			continue
 		}
 		total++
