@@ -15,6 +15,8 @@ import (
 	"agentfs/core/store"
 )
 
+type Tally = merge.Tally
+
 // machine is a home with a store, and no agent's variable.
 type machine struct {
 	t           *testing.T

@@ -30,12 +30,9 @@ type ImportOptions struct {
 
 const emptiedNote = " is now empty or all NULs, so the store keeps its earlier version"
 
-// Tally counts what an import did with a directory's files.
-type Tally = merge.Tally
-
 // Imported says what Import has done, or would do.
 type Imported struct {
-	Tally
+	merge.Tally
 	// Name is the directory's name in files/.
 	Name string
 	// Absent says that the agent has not made this directory yet, and Adopted that

@@ -46,7 +46,8 @@ func probeFile(path string) error {
 			path = moved
 		}
 		line := fmt.Sprintf("{\"line\":%d}\n", n)
-		if want += line; n%3 != 2 {
+		want += line
+		if n%3 != 2 {
 			_, err = kept.WriteString(line)
 		} else {
 			var f *os.File

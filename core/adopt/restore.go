@@ -27,10 +27,8 @@ type restoration struct {
 	// target is where the directory's link leads, or "".
 	target   string
 	storeDir string
-	// incomplete are the names of the files that lack an image.
-	incomplete []string
-	// diverged are the copies with a conflict name, on a disk that ignores case.
-	diverged []string
+	// copied is what copyOut has done. On a disk that ignores case, it may have given conflict names.
+	copied merge.Tally
 }
 
 // Restore puts plain files in the place of dir's link or mount. It reads the store
@@ -182,7 +180,7 @@ func (r *restoration) copyOut(ctx context.Context, all *merge.Listing) error {
 	job := merge.NewJob(all, to)
 	job.Progress = r.opts.Progress
 	err = job.Run(ctx, all.Files)
-	r.incomplete, r.diverged = job.Tally.Incomplete, job.Tally.Diverged
+	r.copied = job.Tally
 	if errors.Is(err, syscall.EIO) {
 		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s. 'agentfs fsck --repair' recovers what it can", err, r.path, r.copyPath())
 	}
@@ -232,7 +230,7 @@ func (r *restoration) reconnect() (err error) {
 func (r *restoration) remember(all *merge.Listing) {
 	history := merge.History{Files: map[string]merge.Merged{}}
 	for _, it := range all.Files {
-		if slices.Contains(r.incomplete, it.Name()) { // such a copy must never replace the stored file
+		if slices.Contains(r.copied.Incomplete, it.Name()) { // such a copy must never replace the stored file
 			continue
 		}
 		for _, name := range it.Names {
@@ -280,7 +278,7 @@ func (r *restoration) finish(ctx context.Context) (Result, error) {
 	if kept := trash.KeptPath("files/" + r.Name); exists(filepath.Join(r.storeDir, ".agentfs", kept)) {
 		result.Kept = kept
 	}
-	for _, path := range r.diverged {
+	for _, path := range r.copied.Diverged {
 		result.Diverged = append(result.Diverged, r.path+strings.TrimPrefix(path, r.copyPath()))
 	}
 	if r.Dirs != nil { // an adopt --delete had not finished
@@ -301,7 +299,7 @@ func (r *restoration) finish(ctx context.Context) (Result, error) {
 			result.SharedWith = other.Path
 		}
 	}
-	for _, name := range r.incomplete {
+	for _, name := range r.copied.Incomplete {
 		result.Incomplete = append(result.Incomplete, plain.Path(name))
 		err = errors.Join(err, store.Errorf(syscall.EIO, "%s has a reference in the place of an image whose blob is missing or damaged", plain.Path(name)))
 	}

@@ -79,11 +79,11 @@ func TestTopOf(t *testing.T) {
 		require.NoError(t, f.Close())
 	}
 	for name, want := range map[string]Top{
-		"laptop.kept":          {Name: "laptop", Kept: true, Agent: Claude, Dir: "projects", Adopted: true},
-		"old":                  {Name: "old", Agent: Codex, Dir: "archived_sessions"},
-		"gemini-tmp-2":         {Name: "gemini-tmp-2", Agent: Gemini, Dir: "tmp"},
-		"claude-work-projects": {Name: "claude-work-projects", Agent: Claude, Dir: "projects"},
-		"notes":                {Name: "notes"},
+		"laptop.kept":          {Kept: true, Agent: Claude, Dir: "projects", Adopted: true},
+		"old":                  {Agent: Codex, Dir: "archived_sessions"},
+		"gemini-tmp-2":         {Agent: Gemini, Dir: "tmp"},
+		"claude-work-projects": {Agent: Claude, Dir: "projects"},
+		"notes":                {},
 	} {
 		assert.Equal(t, want, TopOf(home, name), name)
 	}

@@ -50,11 +50,9 @@ func (a *Agent) HistoryDirs() ([]string, error) {
 // another's, or nil.
 func AtHome(path string) *Agent {
 	for _, a := range All {
-		home, _ := a.Home()
-		if home != path && !strings.HasSuffix(path, "/"+a.defaultHome) {
-			continue
+		if home, _ := a.Home(); home == path || strings.HasSuffix(path, "/"+a.defaultHome) {
+			return a
 		}
-		return a
 	}
 	return nil
 }

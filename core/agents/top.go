@@ -20,8 +20,7 @@ func (a *Agent) IndexName(top string) string { return top + "." + a.Index }
 
 // Top says where a top directory of files/ came from.
 type Top struct {
-	// Name is the directory's name, less KeptSuffix if Kept is set.
-	Name string
+	// Kept says that its name ends in KeptSuffix. The rest describes the directory without that.
 	Kept bool
 	// Agent is nil if it is not known. Otherwise Dir is the one of its Dirs that the
 	// directory mirrors.
@@ -36,12 +35,12 @@ type Top struct {
 // looks at no agent's directory, so it is safe while a mount serves a request.
 func TopOf(storeDir, name string) Top {
 	var top Top
-	top.Name, top.Kept = strings.CutSuffix(name, KeptSuffix)
-	top.Agent, top.Dir = byTopName(top.Name)
+	name, top.Kept = strings.CutSuffix(name, KeptSuffix)
+	top.Agent, top.Dir = byTopName(name)
 	storeDir = store.RealPath(storeDir)
 	entries, _ := Registry() // status reports a damaged entry
 	for _, e := range entries {
-		if e.Store != storeDir || e.Name != top.Name || top.Adopted {
+		if e.Store != storeDir || e.Name != name || top.Adopted {
 			continue
 		}
 		top.Adopted = e.Adopted
