@@ -98,6 +98,28 @@ func TestAMovedSourceRevivesNothing(t *testing.T) {
 	}
 }
 
+func TestComparingEveryFileKeepsARedaction(t *testing.T) {
+	text := turns(1, 2) + `{"text":"` + leaked + `"}` + "\n"
+	redacted := strings.Replace(text, leaked, strings.Repeat("X", len(leaked)), 1)
+	m := newMachine(t)
+	m.write(projects+"key.md", leaked)
+	m.write(projects+"todo.md", "[X] one\n")
+	m.importText(text)
+	m.redact()
+	again := m.options()
+	again.Again = true
+	assert.Equal(t, Tally{Unchanged: 3}, m.importWith("claude", again).Tally)
+
+	require.NoError(t, os.RemoveAll(m.path(".local")))
+	m.write(projects+"todo.md", "[ ] one\n")
+	m.importText(text + turns(3, 3))
+	m.importText(text + turns(3, 4))
+	assert.Equal(t, map[string]string{
+		"s.jsonl": redacted + turns(3, 4), "key.md": strings.Repeat("X", len(leaked)),
+		"todo.md": "[X] one\n", "todo.conflict-1.md": "[ ] one\n",
+	}, m.stored("claude-projects"))
+}
+
 func TestImportBringsBackWhatARepairLost(t *testing.T) {
 	var lines strings.Builder
 	lines.WriteString(`{"text":"` + leaked + `"}` + "\n")

@@ -96,6 +96,11 @@ func (c comparison) decide() (_ action, from int64, _ error) {
 		return c.newLines(c.last.Source.Size)
 	case common == c.size:
 		return appendRest, common, nil
+	case in.live && !c.own && isRedacted(c.stored, in.Content, min(in.Size, c.size)):
+		if in.Size > c.size {
+			return appendNew, c.size, nil
+		}
+		return keepStored, 0, nil
 	case isBlank(in.Content, 0, in.Size) && c.takeNames:
 		return keepBoth, 0, nil
 	case isBlank(in.Content, 0, in.Size):
@@ -135,6 +140,31 @@ func (c comparison) isUnedited() bool {
 	}
 	inSource, err := appendedLines(linesOf(c.in.Content, 0, c.in.Size), linesOf(c.stored, 0, c.size))
 	return err == nil && inSource == c.size
+}
+
+// isRedacted reports whether the first size bytes of two files differ, and only within
+// runs of X in the stored one that are long enough to be redact's.
+func isRedacted(stored, source io.ReaderAt, size int64) bool {
+	const shortestSecret = 8
+	storedBytes, sourceBytes := buffered(stored, 0, size), buffered(source, 0, size)
+	run, runDiffers, redacted := 0, false, false
+	for range size {
+		have, storedErr := storedBytes.ReadByte()
+		want, sourceErr := sourceBytes.ReadByte()
+		switch {
+		case storedErr != nil || sourceErr != nil:
+			return false
+		case have == 'X':
+			run++
+			runDiffers = runDiffers || want != 'X'
+			redacted = redacted || runDiffers
+		case have != want || runDiffers && run < shortestSecret:
+			return false
+		default:
+			run, runDiffers = 0, false
+		}
+	}
+	return redacted && (!runDiffers || run >= shortestSecret)
 }
 
 // newLines decides on the source's bytes after those that were merged before. An

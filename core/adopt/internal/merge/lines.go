@@ -132,8 +132,12 @@ func (c *Checkpoint) skipStored(stored io.ReaderAt, size int64, in Incoming) (er
 // lineReader returns the next line with its LF, if it has one, and nothing at the end.
 type lineReader func() ([]byte, error)
 
+func buffered(file io.ReaderAt, from, to int64) *bufio.Reader {
+	return bufio.NewReaderSize(io.NewSectionReader(file, from, max(0, to-from)), 64<<10)
+}
+
 func linesOf(file io.ReaderAt, from, to int64) lineReader {
-	r := bufio.NewReaderSize(io.NewSectionReader(file, from, max(0, to-from)), 64<<10)
+	r := buffered(file, from, to)
 	return func() ([]byte, error) {
 		line, err := r.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
