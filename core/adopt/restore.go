@@ -181,8 +181,8 @@ func (r *restoration) copyOut(ctx context.Context, all *merge.Listing) error {
 	job.Progress = r.opts.Progress
 	err = job.Run(ctx, all.Files)
 	r.copied = job.Tally
-	if errors.Is(err, syscall.EIO) {
-		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s. 'agentfs fsck --repair' recovers what it can", err, r.path, r.copyPath())
+	if errors.Is(err, syscall.EIO) { // the error of a damaged file says how to repair it
+		return fmt.Errorf("%w\n%s stays adopted. The other files are in %s", err, r.path, r.copyPath())
 	}
 	return err
 }

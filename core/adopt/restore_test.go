@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"agentfs/core/adopt/internal/merge"
@@ -31,6 +32,23 @@ func (m *machine) copies(names ...string) (contents []string, inodes int) {
 		contents, seen[info.Ino] = append(contents, string(data)), true
 	}
 	return contents, len(seen)
+}
+
+func TestRestoreAdvisesARepairOnce(t *testing.T) {
+	m := newMachine(t)
+	m.importText(turns(1, 3))
+	stored, err := os.OpenFile(m.store+"/.agentfs/files/claude-projects/s.jsonl", os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer stored.Close()
+	_, err = stored.WriteAt([]byte("!!!!"), 25)
+	require.NoError(t, err)
+
+	all, err := merge.Scan(m.open().top("claude-projects"))
+	require.NoError(t, err)
+	r := restoration{AdoptionState: &AdoptionState{path: m.path("to")}}
+	err = r.copyOut(t.Context(), all)
+	require.ErrorContains(t, err, "stays adopted")
+	assert.Equal(t, 1, strings.Count(err.Error(), "fsck --repair"), err.Error())
 }
 
 func newMirroredLinks(t *testing.T) *machine {
