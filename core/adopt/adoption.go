@@ -223,14 +223,14 @@ func (a *Adoption) copyIn(ctx context.Context, all *merge.Listing) error {
 
 // setAside renames the original, if it is still as it was listed.
 func (a *Adoption) setAside(all *merge.Listing) error {
-	if err := cmp.Or(checkIdle(a.path), all.CheckUnchanged(all.Tree)); err != nil {
+	if err := cmp.Or(checkIdle(a.path), all.CheckUnchanged()); err != nil {
 		return err
 	}
 	if err := a.rename(a.path, a.asidePath()); err != nil || a.opts.Delete {
 		return err
 	}
 	// Now nothing can open a file by its old path, so this check is final.
-	if err := cmp.Or(checkIdle(a.asidePath()), all.CheckUnchanged(all.Tree)); err != nil {
+	if err := cmp.Or(checkIdle(a.asidePath()), all.CheckUnchanged()); err != nil {
 		return errors.Join(err, a.rename(a.asidePath(), a.path))
 	}
 	a.Phase = adopted

@@ -154,7 +154,7 @@ func (r *restoration) copyBack(ctx context.Context) error {
 	if err := r.disconnect(ctx, source); err != nil {
 		return errors.Join(err, r.reconnect())
 	}
-	if err := cmp.Or(idle(), all.CheckUnchanged(stored)); err != nil {
+	if err := cmp.Or(idle(), all.CheckUnchanged()); err != nil {
 		return errors.Join(err, r.reconnect())
 	}
 	r.remember(all)

@@ -133,9 +133,9 @@ func (s Scanner) add(all *Listing, linked map[uint64]*Item, name string) error {
 // Scan lists all of a tree.
 func Scan(tree Tree) (*Listing, error) { return Scanner{}.Scan(tree, ".") }
 
-// CheckUnchanged fails unless tree is as the listed one was. Its top may have been renamed.
-func (l *Listing) CheckUnchanged(tree Tree) error {
-	now, err := Scan(tree)
+// CheckUnchanged fails unless the tree is as it was listed. Its top may have been renamed.
+func (l *Listing) CheckUnchanged() error {
+	now, err := Scan(l.Tree)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (l *Listing) CheckUnchanged(tree Tree) error {
 		return before.Same(after.Info) && sameCtime && slices.Equal(before.Names, after.Names)
 	}
 	if !slices.EqualFunc(l.Files, now.Files, same) || !slices.EqualFunc(l.Dirs, now.Dirs, same) {
-		return ChangedError(tree.Path("."))
+		return ChangedError(l.Tree.Path("."))
 	}
 	return nil
 }
