@@ -3,12 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"syscall"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
@@ -40,7 +37,7 @@ func adoptCommand() *cli.Command {
 				return err
 			}
 			meter := byteMeter{label: "adopting"}
-			opts := adopt.AdoptOptions{Options: adoptOptions(c, &meter), InPlace: c.Bool("in-place"), Delete: c.Bool("delete")}
+			opts := adopt.AdoptOptions{Options: adoptOptions(&meter), InPlace: c.Bool("in-place"), Delete: c.Bool("delete")}
 			if agent := dirs[0].Agent; agent != nil && !c.IsSet("in-place") {
 				opts.InPlace = agent.PrefersInPlace
 			}
@@ -68,7 +65,7 @@ func estimateAdoption(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(c.App.Writer, "%s would take about %s. Nothing was written.\n",
+	printLine("%s would take about %s. Nothing was written.",
 		amount(forecast.Files, forecast.Bytes), saving(forecast.Bytes, forecast.Disk))
 	return nil
 }
@@ -122,12 +119,12 @@ func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions, meter 
 		if err != nil {
 			return err
 		}
-		printAdoption(c, dirs[i], mount, result)
+		printAdoption(dirs[i], mount, result)
 	}
 	return nil
 }
 
-func printAdoption(c *cli.Context, dir adopt.Dir, mount fs.Info, result adopt.Result) {
+func printAdoption(dir adopt.Dir, mount fs.Info, result adopt.Result) {
 	verb, how := "Adopted", "->"
 	if result.Already {
 		verb = "Already adopted:"
@@ -135,27 +132,26 @@ func printAdoption(c *cli.Context, dir adopt.Dir, mount fs.Info, result adopt.Re
 	if result.InPlace {
 		how = "in place, as"
 	}
-	out := c.App.Writer
-	fmt.Fprintf(out, "%s %s %s %s\n", verb, printable(dir.Path), how, printable(filepath.Join(mount.Mountpoint, "files", result.Name)))
+	printLine("%s %s %s %s", verb, dir.Path, how, filepath.Join(mount.Mountpoint, "files", result.Name))
 	if st, err := store.Open(mount.Store, store.Options{ReadOnly: true}); err == nil {
 		defer st.Close()
 		if disk, err := files.Usage(st, result.Name); err == nil && result.Files > 0 {
-			fmt.Fprintf(out, "  %s stored in %s.\n", amount(result.Files, result.Bytes), saving(result.Bytes, disk))
+			printLine("  %s stored in %s.", amount(result.Files, result.Bytes), saving(result.Bytes, disk))
 		}
 	}
-	printDiverged(out, result.Diverged)
+	printDiverged(result.Diverged)
 	if result.Original != "" {
-		fmt.Fprintf(out, "  The original is kept in %s. Remove it to free its disk.\n", printable(result.Original))
+		printLine("  The original is kept in %s. Remove it to free its disk.", result.Original)
 	}
 }
 
-func printDiverged(out io.Writer, paths []string) {
+func printDiverged(paths []string) {
 	for _, name := range paths {
-		fmt.Fprintf(out, "  Two versions have diverged, so one has the second name %s\n", printable(name))
+		printLine("  Two versions have diverged, so one has the second name %s", name)
 	}
 }
 
-func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
+func adoptOptions(meter *byteMeter) adopt.Options {
 	return adopt.Options{
 		MountAt: func(mountpoint string) adopt.Mount {
 			info, _ := fs.Lookup(mountpoint)
@@ -163,12 +159,8 @@ func adoptOptions(c *cli.Context, meter *byteMeter) adopt.Options {
 		},
 		Reload:   reloadMounts,
 		Progress: meter.show,
-		Warn:     func(message string) { warn(c, message) },
+		Warn:     warn,
 	}
-}
-
-func warn(c *cli.Context, message string) {
-	fmt.Fprintln(c.App.ErrWriter, "agentfs: warning:", printable(message))
 }
 
 // reloadMounts tells a store's mounts that its adopted or followed directories have changed.
@@ -183,14 +175,10 @@ func reloadMounts(storeDir string) error {
 	return errors.Join(err, listErr)
 }
 
-func amount(count int, bytes int64) string {
-	return fmt.Sprintf("%s (%s)", english.Plural(count, "file", ""), humanize.Bytes(uint64(bytes)))
-}
-
 func saving(size, disk int64) string {
 	if disk >= size {
-		return humanize.Bytes(uint64(disk)) + ", which saves nothing"
+		return formatBytes(disk) + ", which saves nothing"
 	}
-	return fmt.Sprintf("%s, which saves %s (%d%%)", humanize.Bytes(uint64(disk)), humanize.Bytes(uint64(size-disk)),
+	return fmt.Sprintf("%s, which saves %s (%d%%)", formatBytes(disk), formatBytes(size-disk),
 		int(100*float64(size-disk)/float64(size)))
 }

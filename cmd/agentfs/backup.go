@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
@@ -40,7 +38,7 @@ func backupCommand() *cli.Command {
 			r, err := backup.Run(c.Context, from, c.Args().First(), backup.Options{Force: c.Bool("force"), Progress: meter.show})
 			meter.end()
 			for _, problem := range r.Problems {
-				fmt.Fprintln(c.App.ErrWriter, "agentfs:", printable(problem.Error()))
+				printNote("agentfs: %v", problem)
 			}
 			if errors.Is(err, backup.ErrInUse) {
 				return fmt.Errorf("%w; to overwrite it, add --force", err)
@@ -49,9 +47,9 @@ func backupCommand() *cli.Command {
 			} else if err != nil {
 				return err
 			}
-			fmt.Fprintf(c.App.Writer, "Copied %s and %s (%s); %d unchanged; %d moved to the backup's trash.\n",
-				english.Plural(r.Copied, "file", ""), english.Plural(r.Blobs, "blob", ""), humanize.Bytes(uint64(r.Bytes)), r.Unchanged, r.Trashed)
-			warnOfUnstored(c, from.Store.Path())
+			printLine("Copied %s and %s (%s); %d unchanged; %d moved to the backup's trash.",
+				plural(r.Copied, "file"), plural(r.Blobs, "blob"), formatBytes(r.Bytes), r.Unchanged, r.Trashed)
+			warnOfUnstored(from.Store.Path())
 			if len(r.Problems) > 0 {
 				return errReported
 			}
@@ -61,17 +59,17 @@ func backupCommand() *cli.Command {
 }
 
 // warnOfUnstored names what adopted agents have that is not in the store yet.
-func warnOfUnstored(c *cli.Context, storeDir string) {
+func warnOfUnstored(storeDir string) {
 	sites, _ := adopt.Sources(storeDir) // status reports an error
 	for _, site := range sites {
 		if aside := site.Unmoved(); aside != "" {
-			warn(c, "the backup lacks what is still in "+aside+": run 'agentfs adopt --delete' again")
+			warn("the backup lacks what is still in " + aside + ": run 'agentfs adopt --delete' again")
 		}
 		if site.Kind == adopt.Followed || fs.Shows(storeDir, site.FallbackDir()) {
 			continue
 		}
 		if waiting, _ := adopt.Waiting(site); waiting.Files > 0 {
-			warn(c, fmt.Sprintf("the backup lacks %s written to %s while the mount was down: mount, and back up again",
+			warn(fmt.Sprintf("the backup lacks %s written to %s while the mount was down: mount, and back up again",
 				amount(waiting.Files, waiting.Bytes), site.Path))
 		}
 	}

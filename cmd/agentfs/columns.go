@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"io"
 	"os"
 	"strings"
 
@@ -21,25 +19,39 @@ func terminalWidth() int {
 	return cmp.Or(width, usualWidth)
 }
 
-// printColumns aligns rows of printable cells. text/tabwriter would count
-// characters, and on a terminal some take two columns or none.
-func printColumns(w io.Writer, rows [][]string) error {
+// table is rows of cells. A row may have fewer cells than another.
+type table [][]string
+
+// add appends a row, and makes its cells printable.
+func (t *table) add(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = printable(cell)
+	}
+	*t = append(*t, cells)
+}
+
+// String aligns the columns. text/tabwriter would count characters, and on a
+// terminal some take two columns or none.
+func (t table) String() string {
 	widths := map[int]int{}
-	for _, row := range rows {
+	for _, row := range t {
 		for i, cell := range row {
 			widths[i] = max(widths[i], uniseg.StringWidth(cell))
 		}
 	}
-	out := bufio.NewWriter(w) // Flush reports its first error
-	for _, row := range rows {
+	var text strings.Builder
+	for _, row := range t {
 		last := len(row) - 1
 		for i, cell := range row[:last] {
-			_, _ = out.WriteString(cell + strings.Repeat(" ", 2+widths[i]-uniseg.StringWidth(cell)))
+			text.WriteString(cell + strings.Repeat(" ", 2+widths[i]-uniseg.StringWidth(cell)))
 		}
-		_, _ = out.WriteString(row[last] + "\n")
+		text.WriteString(row[last] + "\n")
 	}
-	return out.Flush()
+	return text.String()
 }
+
+// shortTitle keeps one long title from widening every row.
+func shortTitle(title string) string { return fitColumns(printable(title), 60) }
 
 // fitColumns cuts text, between two characters, to take at most so many columns.
 func fitColumns(text string, columns int) string {

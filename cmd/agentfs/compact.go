@@ -2,10 +2,7 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/files"
@@ -38,7 +35,7 @@ func compact(c *cli.Context) error {
 	var failure error
 	err = tree.Compact(c.Context, files.CompactOptions{}, func(one files.Compacted) {
 		if one.Err != nil {
-			fmt.Fprintln(c.App.ErrWriter, printable(fmt.Sprintf("agentfs: cannot compress %s: %v", one.Path, one.Err)))
+			printNote("agentfs: cannot compress %s: %v", one.Path, one.Err)
 			failure = errReported
 			return
 		}
@@ -49,13 +46,13 @@ func compact(c *cli.Context) error {
 		count, before, after = count+1, before+one.Before, after+one.After
 	})
 	if protected > 0 {
-		fmt.Fprintf(c.App.Writer, "Added parity to %s.\n", english.Plural(protected, "compressed transcript", ""))
+		printLine("Added parity to %s.", plural(protected, "compressed transcript"))
 	}
 	if count > 0 {
-		fmt.Fprintf(c.App.Writer, "Compressed %s from %s to %s.\n",
-			english.Plural(count, "transcript", ""), humanize.Bytes(uint64(before)), humanize.Bytes(uint64(after)))
+		printLine("Compressed %s from %s to %s.",
+			plural(count, "transcript"), formatBytes(before), formatBytes(after))
 	} else if protected == 0 && err == nil && failure == nil {
-		fmt.Fprintln(c.App.Writer, "Nothing to compress.")
+		printLine("Nothing to compress.")
 	}
 	return cmp.Or(c.Err(), err, failure)
 }

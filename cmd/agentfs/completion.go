@@ -2,7 +2,6 @@ package main
 
 import (
 	"embed"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -37,23 +36,20 @@ func completionCommand() *cli.Command {
 			if err != nil {
 				return usageErrorf("unknown shell %q: there are scripts for bash, zsh and fish", c.Args().First())
 			}
-			_, err = c.App.Writer.Write(script)
-			return err
+			printRaw(string(script))
+			return nil
 		},
 	}
 }
 
-func complete(app *cli.App, before []string, current string) error {
+func complete(app *cli.App, before []string, current string) {
 	// bash splits --flag=value into three words.
 	line := parseLine(app, slices.DeleteFunc(before, func(word string) bool { return word == "=" }))
 	for _, word := range candidates(line, current) {
 		if strings.HasPrefix(word, current) && printable(word) == word {
-			if _, err := fmt.Fprintln(os.Stdout, word); err != nil {
-				return err
-			}
+			printLine("%s", word)
 		}
 	}
-	return nil
 }
 
 func candidates(line commandLine, current string) []string {

@@ -2,12 +2,7 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"strings"
-	"text/tabwriter"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/maintenance"
@@ -34,55 +29,50 @@ func duCommand() *cli.Command {
 				return err
 			}
 			if c.Bool("json") {
-				return printJSON(c.App.Writer, usage)
+				printJSON(usage)
+			} else {
+				printUsage(usage)
 			}
-			return printUsage(c.App.Writer, usage)
+			return nil
 		},
 	}
 }
 
-func printUsage(w io.Writer, u maintenance.Usage) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	row := func(name string, s maintenance.Size, more ...string) {
-		saving := signedBytes(s.Saving)
-		if s.Saving > 0 {
-			saving += fmt.Sprintf(" (%.1f%%)", 100*float64(s.Saving)/float64(s.Presented))
-		}
-		cells := []string{printable(name), signedBytes(s.Presented), signedBytes(s.Stored), saving}
-		fmt.Fprintln(table, strings.Join(append(cells, more...), "\t"))
-	}
-	const columns = "\tPRESENTED\tSTORED\tSAVING"
-	fmt.Fprintln(table, columns)
-	row("sessions/", u.Sessions)
-	row("files/", u.Files)
-	row("total", u.Total)
+func printUsage(u maintenance.Usage) {
+	totals := table{{"", "PRESENTED", "STORED", "SAVING"}}
+	totals.add(sizeCells("sessions/", u.Sessions)...)
+	totals.add(sizeCells("files/", u.Files)...)
+	totals.add(sizeCells("total", u.Total)...)
+	printRaw(totals.String())
 	if len(u.Directories) > 0 {
-		fmt.Fprintln(table, "\nIN FILES/"+columns+"\tBY IMAGES\tBY COMPRESSION")
-	}
-	for _, d := range u.Directories {
-		row(d.Name, d.Size, signedBytes(d.Images), signedBytes(d.Compression))
-	}
-	if len(u.Directories) > 1 {
-		row("(all)", u.Files, signedBytes(u.FilesSavings.Images), signedBytes(u.FilesSavings.Compression))
+		dirs := table{{"IN FILES/", "PRESENTED", "STORED", "SAVING", "BY IMAGES", "BY COMPRESSION"}}
+		for _, d := range u.Directories {
+			dirs.add(append(sizeCells(d.Name, d.Size), formatBytes(d.Images), formatBytes(d.Compression))...)
+		}
+		if len(u.Directories) > 1 {
+			dirs.add(append(sizeCells("(all)", u.Files), formatBytes(u.FilesSavings.Images), formatBytes(u.FilesSavings.Compression))...)
+		}
+		printRaw("\n" + dirs.String())
 	}
 	if len(u.Largest) > 0 {
-		fmt.Fprintln(table, "\nLARGEST SESSIONS"+columns)
-	}
-	for _, s := range u.Largest {
-		row(s.ID, s.Size)
+		largest := table{{"LARGEST SESSIONS", "PRESENTED", "STORED", "SAVING"}}
+		for _, s := range u.Largest {
+			largest.add(sizeCells(s.ID, s.Size)...)
+		}
+		printRaw("\n" + largest.String())
 	}
 	if u.Trash.Files > 0 {
-		fmt.Fprintf(table, "\nThe trash holds %s (%s); 'agentfs undelete' lists it.\n", english.Plural(u.Trash.Files, "file", ""), humanize.Bytes(uint64(u.Trash.Stored)))
+		printRaw("\nThe trash holds " + amount(u.Trash.Files, u.Trash.Stored) + "; 'agentfs undelete' lists it.\n")
 	}
 	if u.OtherBlobs > 0 {
-		fmt.Fprintf(table, "\nImages that no current file uses take %s; 'agentfs gc' lists those that can be deleted.\n", humanize.Bytes(uint64(u.OtherBlobs)))
+		printRaw("\nImages that no current file uses take " + formatBytes(u.OtherBlobs) + "; 'agentfs gc' lists those that can be deleted.\n")
 	}
-	return table.Flush()
 }
 
-func signedBytes(n int64) string {
-	if n < 0 {
-		return "-" + humanize.Bytes(uint64(-n))
+func sizeCells(name string, s maintenance.Size) []string {
+	saving := formatBytes(s.Saving)
+	if s.Saving > 0 {
+		saving += fmt.Sprintf(" (%.1f%%)", 100*float64(s.Saving)/float64(s.Presented))
 	}
-	return humanize.Bytes(uint64(n))
+	return []string{name, formatBytes(s.Presented), formatBytes(s.Stored), saving}
 }

@@ -92,10 +92,10 @@ func renderProgress() (_ history.Progress, end func()) {
 }
 
 // warnIncomplete names the conversations that could not be read whole.
-func warnIncomplete(c *cli.Context, conversations ...*history.Conversation) {
+func warnIncomplete(conversations ...*history.Conversation) {
 	for _, conversation := range conversations {
 		if cause := conversation.Incomplete(); cause != "" {
-			fmt.Fprintf(c.App.ErrWriter, "agentfs: cannot read all of %s: %s\n", printable(conversation.Transcript), printable(cause))
+			printNote("agentfs: cannot read all of %s: %s", conversation.Transcript, cause)
 		}
 	}
 }

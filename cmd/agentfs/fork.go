@@ -23,7 +23,8 @@ func forkCommand() *cli.Command {
 				if err != nil {
 					return err
 				}
-				return printID(c, fork)
+				printLine("%s", fork.ID())
+				return nil
 			})
 		},
 	}

@@ -1,13 +1,14 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"agentfs/fs/service"
 )
 
 // A command is a cli.Command with a Name, a Usage, a Description made by
@@ -17,7 +18,7 @@ import (
 // from usageErrorf.
 
 // errReported ends a command with exit code 1 and no further message.
-var errReported = errors.New("the failure has been reported")
+var errReported = service.ErrReported
 
 type usageError struct{ error }
 
@@ -70,7 +71,8 @@ func newApp() *cli.App {
 func run(args []string) error {
 	app := newApp()
 	if len(args) > 1 && args[0] == completeWord {
-		return complete(app, args[1:len(args)-1], args[len(args)-1])
+		complete(app, args[1:len(args)-1], args[len(args)-1])
+		return nil
 	}
 	line := parseLine(app, args)
 	if line.pending != "" {

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"slices"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/maintenance"
@@ -29,19 +26,18 @@ func fsckCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			var repairErr error
 			if c.Bool("repair") && slices.ContainsFunc(report.Findings, maintenance.Finding.Repairable) {
-				repairErr = repairStore(c, report)
+				err = repairStore(c, report)
 			}
 			if c.Bool("json") {
-				err = printJSON(c.App.Writer, report)
+				printJSON(report)
 			} else {
-				err = printReport(c.App.Writer, report, c.Bool("repair"))
+				printReport(report, c.Bool("repair"))
 			}
 			if err == nil && slices.ContainsFunc(report.Findings, func(f maintenance.Finding) bool { return !f.Repaired }) {
-				err = errReported
+				return errReported
 			}
-			return cmp.Or(repairErr, err)
+			return err
 		},
 	}
 }
@@ -66,10 +62,10 @@ func repairStore(c *cli.Context, report *maintenance.Report) error {
 	return report.Repair(c.Context, r)
 }
 
-func printReport(w io.Writer, r *maintenance.Report, repairing bool) error {
+func printReport(r *maintenance.Report, repairing bool) {
 	var repaired, repairable int
 	for _, f := range r.Findings {
-		printFinding(w, "", f)
+		printFinding("", f)
 		if f.Repaired {
 			repaired++
 		} else if f.Repairable() {
@@ -77,27 +73,25 @@ func printReport(w io.Writer, r *maintenance.Report, repairing bool) error {
 		}
 	}
 	for _, f := range r.Notes {
-		printFinding(w, "note: ", f)
+		printFinding("note: ", f)
 	}
 	if slices.ContainsFunc(r.Findings, func(f maintenance.Finding) bool { return f.Original != "" }) {
-		fmt.Fprintln(w, "If an imported transcript has lost lines, run 'agentfs import' now, while the agent still has them.\n"+
-			"A copy that you edited or redacted needs 'agentfs import --again', which also brings back all that you removed.")
+		printLine("If an imported transcript has lost lines, run 'agentfs import' now, while the agent still has them.")
+		printLine("A copy that you edited or redacted needs 'agentfs import --again', which also brings back all that you removed.")
 	}
 	result := "no findings"
 	if len(r.Findings) > 0 {
-		result = english.Plural(len(r.Findings), "finding", "")
+		result = plural(len(r.Findings), "finding")
 	}
 	if repaired > 0 {
 		result += fmt.Sprintf(", %d repaired", repaired)
 	} else if repairable > 0 && !repairing {
 		result += fmt.Sprintf("; --repair would deal with %d", repairable)
 	}
-	_, err := fmt.Fprintf(w, "Checked %s and %s: %s.\n",
-		english.Plural(r.Blobs, "blob", ""), english.Plural(r.Transcripts, "transcript", ""), result)
-	return err
+	printLine("Checked %s and %s: %s.", plural(r.Blobs, "blob"), plural(r.Transcripts, "transcript"), result)
 }
 
-func printFinding(w io.Writer, prefix string, f maintenance.Finding) {
+func printFinding(prefix string, f maintenance.Finding) {
 	place, outcome := f.Path, ""
 	if f.Line > 0 {
 		place += fmt.Sprint(":", f.Line)
@@ -109,5 +103,5 @@ func printFinding(w io.Writer, prefix string, f maintenance.Finding) {
 	} else if f.Repaired {
 		outcome = " (undone)"
 	}
-	fmt.Fprintln(w, printable(fmt.Sprintf("%s: %s%s: %s%s", place, prefix, f.Kind, f.Detail, outcome)))
+	printLine("%s: %s%s: %s%s", place, prefix, f.Kind, f.Detail, outcome)
 }

@@ -3,11 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
@@ -74,20 +71,19 @@ func collectGarbage(c *cli.Context) (err error) {
 		return fmt.Errorf("%w; nothing was removed", err)
 	}
 
-	w := c.App.Writer
 	if c.Bool("apply") {
 		err = applySweep(c, sweep)
 	} else {
-		printSweep(w, sweep, sweep.Garbage, "Would remove", " To do so, run it with "+applyFlags+".")
+		printSweep(sweep, sweep.Garbage, "Would remove", " To do so, run it with "+applyFlags+".")
 	}
 	if sweep.Young > 0 {
-		fmt.Fprintf(w, "Spared %s stored in the last %s (--min-age).\n", english.Plural(sweep.Young, "unreferenced blob", ""), c.String("min-age"))
+		printLine("Spared %s stored in the last %s (--min-age).", plural(sweep.Young, "unreferenced blob"), c.String("min-age"))
 	}
 	if recent := trash.SizeOf(sweep.RecentTrash...); recent.Files > 0 {
-		fmt.Fprintf(w, "Spared %s that went to the trash in the last %s (--%s).\n", amount(recent.Files, recent.Stored), c.String(trashFlag), trashFlag)
+		printLine("Spared %s that went to the trash in the last %s (--%s).", amount(recent.Files, recent.Stored), c.String(trashFlag), trashFlag)
 	}
-	listOtherCopies(w, r, sweep)
-	printKeptDirs(w, r)
+	listOtherCopies(r, sweep)
+	printKeptDirs(r)
 	return err
 }
 
@@ -98,49 +94,49 @@ func applySweep(c *cli.Context, sweep *maintenance.Sweep) error {
 	}
 	defer r.Close()
 	removed, err := sweep.Apply(c.Context, r)
-	printSweep(c.App.Writer, sweep, removed, "Removed", "")
+	printSweep(sweep, removed, "Removed", "")
 	return err
 }
 
 // printSweep prints a line for each conversation in the trash and for each blob, and then the sum.
-func printSweep(w io.Writer, sweep *maintenance.Sweep, blobs []maintenance.Garbage, verb, advice string) {
+func printSweep(sweep *maintenance.Sweep, blobs []maintenance.Garbage, verb, advice string) {
 	if len(sweep.Garbage)+len(sweep.Trash)+len(sweep.Unfinished) == 0 {
-		fmt.Fprintln(w, "Nothing to remove.")
+		printLine("Nothing to remove.")
 		return
 	}
 	for _, name := range sweep.Unfinished {
-		fmt.Fprintf(w, "%s files/%s, an unfinished copy that import or adopt has left.\n", verb, name)
+		printLine("%s files/%s, an unfinished copy that import or adopt has left.", verb, name)
 	}
 	if emptied := trash.SizeOf(sweep.Trash...); emptied.Files > 0 {
-		fmt.Fprintf(w, "%s %s from the trash, for good.\n", verb, amount(emptied.Files, emptied.Stored))
+		printLine("%s %s from the trash, for good.", verb, amount(emptied.Files, emptied.Stored))
 	}
 	for _, b := range sweep.Trash {
-		line := "  the conversation %s, removed %s\n"
+		line := "  the conversation %s, removed %s"
 		if b.Replaced {
-			line = "  an old version of %s, replaced %s\n"
+			line = "  an old version of %s, replaced %s"
 		}
 		for _, path := range b.Conversations() {
-			fmt.Fprintf(w, line, printable(path), b.Time.Local().Format(time.DateTime))
+			printLine(line, path, b.Time.Local().Format(time.DateTime))
 		}
 	}
 	var total int64
 	for _, g := range blobs {
-		fmt.Fprintf(w, "%s  %s\n", printable(g.Path), humanize.Bytes(uint64(g.Size)))
+		printLine("%s  %s", g.Path, formatBytes(g.Size))
 		total += g.Size
 	}
-	fmt.Fprintf(w, "%s %s (%s).%s\n", verb, english.Plural(len(blobs), "blob", ""), humanize.Bytes(uint64(total)), advice)
+	printLine("%s %s (%s).%s", verb, plural(len(blobs), "blob"), formatBytes(total), advice)
 }
 
 // listOtherCopies names where text that a user has removed may still be.
-func listOtherCopies(w io.Writer, r *repo.Repo, sweep *maintenance.Sweep) {
+func listOtherCopies(r *repo.Repo, sweep *maintenance.Sweep) {
 	copies := adopt.Copies(r.Store.Path())
 	for _, name := range sweep.Aside {
 		copies = append(copies, r.Store.Root().Path(name))
 	}
 	if len(copies) > 0 {
-		fmt.Fprintln(w, "gc leaves these alone, and they may hold what you have removed:")
+		printLine("gc leaves these alone, and they may hold what you have removed:")
 	}
 	for _, path := range copies {
-		fmt.Fprintln(w, " ", printable(path))
+		printLine("  %s", path)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
@@ -51,7 +50,7 @@ func importCommand() *cli.Command {
 func importSources(c *cli.Context, storeDir string) error {
 	meter := byteMeter{label: "importing"}
 	opts := adopt.ImportOptions{
-		Options: adoptOptions(c, &meter),
+		Options: adoptOptions(&meter),
 		As:      c.String("as"), DryRun: c.Bool("dry-run"), Again: c.Bool("again"), Follow: c.Bool("follow"),
 	}
 	sources, err := adopt.ImportDirs(c.Args().Slice(), opts.Warn)
@@ -71,7 +70,7 @@ func importSources(c *cli.Context, storeDir string) error {
 		err = errors.Join(err, failure)
 	}
 	if opts.DryRun {
-		fmt.Fprintln(c.App.Writer, "Nothing was written.")
+		printLine("Nothing was written.")
 	} else if opts.Follow && err == nil {
 		return startFollowing(c, storeDir)
 	}
@@ -79,25 +78,25 @@ func importSources(c *cli.Context, storeDir string) error {
 }
 
 func printImport(c *cli.Context, source adopt.Dir, r adopt.Imported) {
-	out, path, name := c.App.Writer, printable(source.Path), "files/"+printable(r.Name)
+	path, name := source.Path, "files/"+r.Name
 	if source.Agent == agents.OhMyPi {
 		name = "sessions/"
 	}
 	counts := fmt.Sprintf("%d new, %d updated, %d unchanged", r.Added, r.Updated, r.Unchanged)
-	switch copied := humanize.Bytes(uint64(r.Copied)); {
+	switch copied := formatBytes(r.Copied); {
 	case r.Adopted && source.Agent == agents.OhMyPi:
-		fmt.Fprintf(out, "%s is in the store already.\n", path)
+		printLine("%s is in the store already.", path)
 	case r.Adopted:
-		fmt.Fprintf(out, "%s is adopted, so it is in %s already.\n", path, name)
+		printLine("%s is adopted, so it is in %s already.", path, name)
 	case r.Absent:
-		fmt.Fprintf(out, "%s does not exist yet.\n", path)
+		printLine("%s does not exist yet.", path)
 	case c.Bool("dry-run"):
-		fmt.Fprintf(out, "Would import %s into %s: %s; %s to copy, which would take about %s.\n",
-			path, name, counts, copied, humanize.Bytes(uint64(r.Disk)))
+		printLine("Would import %s into %s: %s; %s to copy, which would take about %s.",
+			path, name, counts, copied, formatBytes(r.Disk))
 	default:
-		fmt.Fprintf(out, "Imported %s into %s: %s; %s copied.\n", path, name, counts, copied)
+		printLine("Imported %s into %s: %s; %s copied.", path, name, counts, copied)
 	}
-	printDiverged(out, r.Diverged)
+	printDiverged(r.Diverged)
 }
 
 func startFollowing(c *cli.Context, storeDir string) error {
@@ -106,9 +105,9 @@ func startFollowing(c *cli.Context, storeDir string) error {
 		return err
 	}
 	if slices.ContainsFunc(mounts, func(m fs.Info) bool { return m.Live && !m.ReadOnly }) {
-		fmt.Fprintln(c.App.Writer, "Following: the mount imports again hourly, and whenever history/ is used.")
+		printLine("Following: the mount imports again hourly, and whenever history/ is used.")
 	} else {
-		fmt.Fprintln(c.App.Writer, "Following: once the store is mounted, it imports again hourly, and whenever history/ is used.")
+		printLine("Following: once the store is mounted, it imports again hourly, and whenever history/ is used.")
 	}
 	return nil
 }
@@ -116,12 +115,12 @@ func startFollowing(c *cli.Context, storeDir string) error {
 func unfollow(c *cli.Context, storeDir string) error {
 	paths, err := adopt.Unfollow(storeDir, c.Args().Slice())
 	for _, path := range paths {
-		fmt.Fprintf(c.App.Writer, "No longer following %s. The store keeps its copy.\n", printable(path))
+		printLine("No longer following %s. The store keeps its copy.", path)
 	}
 	if len(paths) > 0 {
 		return errors.Join(err, reloadMounts(storeDir))
 	} else if err == nil {
-		fmt.Fprintln(c.App.Writer, "Nothing to unfollow.")
+		printLine("Nothing to unfollow.")
 	}
 	return err
 }

@@ -3,15 +3,11 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/history"
@@ -57,7 +53,8 @@ func list(c *cli.Context) error {
 		return err
 	}
 	if width := terminalWidth(); width > 0 && !c.Bool("json") {
-		return printRecent(c.App.Writer, conversations, width)
+		printRecent(conversations, width)
+		return nil
 	}
 	all := c.Bool("all") || filter != search.Filter{}
 	rows := []sessionRow{}
@@ -71,14 +68,14 @@ func list(c *cli.Context) error {
 		}
 	}
 	if c.Bool("json") {
-		err = printJSON(c.App.Writer, rows)
+		printJSON(rows)
 	} else {
-		err = printSessions(c.App.Writer, rows, all)
+		printSessions(rows, all)
 	}
 	if more := len(conversations) - len(rows); more > 0 {
-		fmt.Fprintf(c.App.ErrWriter, "%s: see agentfs ls --all\n", english.Plural(more, "more conversation", ""))
+		printNote("%s: see agentfs ls --all", plural(more, "more conversation"))
 	}
-	return err
+	return nil
 }
 
 func listConversations(c *cli.Context, filter search.Filter) ([]*history.Conversation, error) {
@@ -93,60 +90,44 @@ func listConversations(c *cli.Context, filter search.Filter) ([]*history.Convers
 	if err != nil {
 		return nil, err
 	}
-	defer warnIncomplete(c, all...) // the filter may have missed any of those
+	defer warnIncomplete(all...) // the filter may have missed any of those
 	progress, endProgress := renderProgress()
 	defer endProgress()
 	return filter.Apply(c.Context, tree, all, progress)
 }
 
 // printRecent prints a row of at most width columns for each conversation, the latest turn first.
-func printRecent(w io.Writer, conversations []*history.Conversation, width int) error {
+func printRecent(conversations []*history.Conversation, width int) {
 	const projectWidth = 16
 	slices.SortStableFunc(conversations, func(a, b *history.Conversation) int { return b.LastTurn.Compare(a.LastTurn) })
 	sharing := map[string]int{}
 	for _, found := range conversations {
 		sharing[history.ShortID(found.ID)]++
 	}
-	table := [][]string{{"LAST TURN", "ID", "AGENT", "PROJECT", "TITLE"}}
+	t := table{{"LAST TURN", "ID", "AGENT", "PROJECT", "TITLE"}}
 	for _, found := range conversations {
 		id := history.ShortID(found.ID)
 		if sharing[id] > 1 {
 			id = found.ID
 		}
-		table = append(table, []string{
-			found.LastTurn.Local().Format("2006-01-02 15:04"), printable(id), found.Agent,
-			fitColumns(printable(found.Project), projectWidth), cmp.Or(printable(found.Title), "-"),
-		})
+		t.add(found.LastTurn.Local().Format("2006-01-02 15:04"), id, found.Agent,
+			fitColumns(printable(found.Project), projectWidth), cmp.Or(found.Title, "-"))
 	}
-	var aligned, fitted strings.Builder
-	if err := printColumns(&aligned, table); err != nil {
-		return err
+	for row := range strings.Lines(t.String()) {
+		printLine("%s", fitColumns(strings.TrimSuffix(row, "\n"), width))
 	}
-	for row := range strings.Lines(aligned.String()) {
-		fitted.WriteString(fitColumns(strings.TrimSuffix(row, "\n"), width) + "\n")
-	}
-	_, err := io.WriteString(w, fitted.String())
-	return err
 }
 
-func printSessions(w io.Writer, rows []sessionRow, withAgent bool) error {
-	var table [][]string
-	line := func(id, agent string, rest ...string) {
-		cells := []string{id}
-		if withAgent {
-			cells = append(cells, agent)
-		}
-		cells = append(cells, rest...)
-		for i, text := range cells {
-			cells[i] = cmp.Or(printable(text), "-")
-		}
-		table = append(table, cells)
-	}
-	line("ID", "AGENT", "TITLE", "CWD", "TIME", "SIZE", "PARENT")
+func printSessions(rows []sessionRow, withAgent bool) {
+	t := table{{"ID", "AGENT", "TITLE", "CWD", "TIME", "SIZE", "PARENT"}}
 	for _, r := range rows {
-		// One long title must not widen every row.
-		title := fitColumns(printable(r.Title), 60)
-		line(r.ID, r.Agent, title, r.Cwd, r.Time.Local().Format("2006-01-02 15:04"), humanize.Bytes(uint64(r.Size)), r.Parent)
+		t.add(cmp.Or(r.ID, "-"), cmp.Or(r.Agent, "-"), cmp.Or(shortTitle(r.Title), "-"), cmp.Or(r.Cwd, "-"),
+			r.Time.Local().Format("2006-01-02 15:04"), formatBytes(r.Size), cmp.Or(r.Parent, "-"))
 	}
-	return printColumns(w, table)
+	if !withAgent {
+		for i, row := range t {
+			t[i] = slices.Delete(row, 1, 2)
+		}
+	}
+	printRaw(t.String())
 }

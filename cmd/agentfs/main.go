@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -66,12 +67,13 @@ func group(task string, commands ...*cli.Command) []*cli.Command {
 }
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
-		exitWith(err)
+	err := run(os.Args[1:])
+	if err == nil || errors.Is(err, errReported) {
+		err = cmp.Or(outputErr, err)
 	}
-}
-
-func exitWith(err error) {
+	if err == nil {
+		return
+	}
 	if !errors.Is(err, errReported) {
 		fmt.Fprintln(os.Stderr, "agentfs:", printableLines(err.Error()))
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
@@ -33,7 +32,7 @@ func (m *byteMeter) show(done, total int64) {
 			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		_ = m.bar.Set64(done)
 	case m.logs && done < total:
-		fmt.Fprintf(os.Stderr, "%s: %s of %s\n", m.label, humanize.Bytes(uint64(done)), humanize.Bytes(uint64(total)))
+		fmt.Fprintf(os.Stderr, "%s: %s of %s\n", m.label, formatBytes(done), formatBytes(total))
 		m.quietUntil = time.Now().Add(5 * time.Second)
 	}
 }

@@ -64,16 +64,15 @@ func readyMessage(spec service.Spec) string {
 
 func startDaemon(c *cli.Context, spec service.Spec) error {
 	pid, err := spec.Start()
-	if errors.Is(err, service.ErrReported) {
-		return errReported
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	if spec.Session != "" {
 		warnOfUnknownSession(c, spec.Session)
 	}
-	_, err = fmt.Fprintf(c.App.Writer, "%sProcess %d logs to %s\n", readyMessage(spec), pid, printable(spec.Log))
-	return err
+	printRaw(readyMessage(spec))
+	printLine("Process %d logs to %s", pid, spec.Log)
+	return nil
 }
 
 // warnOfUnknownSession says on the terminal what the daemon says only in its log.

@@ -1,8 +1,6 @@
 package main
 
-import (
-	"github.com/urfave/cli/v2"
-)
+import "github.com/urfave/cli/v2"
 
 func newCommand() *cli.Command {
 	return &cli.Command{
@@ -32,7 +30,8 @@ func newCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return printID(c, session)
+			printLine("%s", session.ID())
+			return nil
 		},
 	}
 }

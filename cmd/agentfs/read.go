@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"syscall"
@@ -56,7 +55,7 @@ func read(c *cli.Context) error {
 	index := artifacts.NewOutputIndex(r.Store, r.Sessions)
 	if opts.Session == nil && term.IsTerminal(int(os.Stderr.Fd())) {
 		if chosen, _ := index.SessionOf(c.Args().First()); chosen != nil { // Read reports any error
-			fmt.Fprintf(c.App.ErrWriter, "In session %s; --session chooses another.\n", printable(chosen.ID()))
+			printNote("In session %s; --session chooses another.", chosen.ID())
 		}
 	}
 	out, flush := guardedStdout()

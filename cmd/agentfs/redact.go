@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
@@ -56,29 +55,29 @@ func redactStore(c *cli.Context) error {
 	if apply {
 		err = errors.Join(err, history.ClearCache(r.Store.Path()))
 	}
-	places, files, failure := listFindings(c, findings)
+	places, files, failure := listFindings(findings)
 	if err != nil {
 		return err
 	}
-	w, amount := c.App.Writer, english.Plural(places, "place", "")+" in "+english.Plural(files, "file", "")
+	amount := plural(places, "place") + " in " + plural(files, "file")
 	switch {
 	case files > 0 && apply:
-		fmt.Fprintf(w, "Replaced the text at %s.\n", amount)
+		printLine("Replaced the text at %s.", amount)
 	case files > 0:
-		fmt.Fprintf(w, "Found the text at %s. To replace it, run this with --apply.\n", amount)
+		printLine("Found the text at %s. To replace it, run this with --apply.", amount)
 	case failure == nil:
-		fmt.Fprintln(w, "The text is not in the store.")
+		printLine("The text is not in the store.")
 	}
-	fmt.Fprintln(w, "redact does not look outside the store. The text may also be in:")
+	printLine("redact does not look outside the store. The text may also be in:")
 	copies := copiesOutside(r.Store.Path())
 	for _, path := range copies {
-		fmt.Fprintln(w, " ", printable(secret.Mask(path)))
+		printLine("  %s", secret.Mask(path))
 	}
-	fmt.Fprintln(w, "  each agent's own files, such as ~/.claude/history.jsonl and ~/.codex/*.sqlite")
-	fmt.Fprintln(w, "  your backups: run redact on each, with --store")
+	printLine("  each agent's own files, such as ~/.claude/history.jsonl and ~/.codex/*.sqlite")
+	printLine("  your backups: run redact on each, with --store")
 	if len(copies) > 0 {
-		fmt.Fprintln(w, "Until you clean those directories too, import copies the text back from them: when an agent rewrites or\n"+
-			"compresses its file, with --again, or to replace a removed or damaged copy. So does adopt.")
+		printLine("Until you clean those directories too, import copies the text back from them: when an agent rewrites or")
+		printLine("compresses its file, with --again, or to replace a removed or damaged copy. So does adopt.")
 	}
 	return failure
 }
@@ -97,21 +96,21 @@ func copiesOutside(storeDir string) []string {
 }
 
 // listFindings returns the totals of the files that gave no error, and errReported if any did.
-func listFindings(c *cli.Context, findings []redact.Finding) (places, files int, failure error) {
+func listFindings(findings []redact.Finding) (places, files int, failure error) {
 	for _, f := range findings {
 		path := f.Path
 		if strings.HasPrefix(path, ".agentfs/files/") {
 			path = strings.TrimPrefix(path, ".agentfs/")
 		}
 		if f.Err != nil {
-			fmt.Fprintln(c.App.ErrWriter, printable(fmt.Sprintf("agentfs: the text may remain in %s: %v", path, f.Err)))
+			printNote("agentfs: the text may remain in %s: %v", path, f.Err)
 			failure = errReported
 			continue
 		}
 		places, files = places+f.Count, files+1
-		fmt.Fprintf(c.App.Writer, "%5d  %s\n", f.Count, printable(path))
+		printLine("%5d  %s", f.Count, path)
 		if f.Repaired != "" {
-			fmt.Fprintf(c.App.Writer, "       It was damaged, and had to be repaired: %s.\n", f.Repaired)
+			printLine("       It was damaged, and had to be repaired: %s.", f.Repaired)
 		}
 	}
 	return places, files, failure
@@ -125,8 +124,8 @@ func readSecret(c *cli.Context) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		fmt.Fprint(c.App.ErrWriter, "Text to redact (one line, not shown): ")
-		defer fmt.Fprintln(c.App.ErrWriter)
+		fmt.Fprint(os.Stderr, "Text to redact (one line, not shown): ")
+		defer fmt.Fprintln(os.Stderr)
 		defer func() { _ = term.Restore(fd, state) }()
 		read = func() ([]byte, error) { return term.ReadPassword(fd) }
 	}

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/urfave/cli/v2"
 
 	"agentfs/fs/service"
@@ -26,7 +24,7 @@ func restartCommand() *cli.Command {
 			}
 			mount, err := service.Restart(dir, c.Args().First())
 			if err == nil {
-				_, err = fmt.Fprint(c.App.Writer, readyMessage(service.Spec{Store: mount.Store, Mountpoint: mount.Mountpoint}))
+				printRaw(readyMessage(service.Spec{Store: mount.Store, Mountpoint: mount.Mountpoint}))
 			}
 			return err
 		},

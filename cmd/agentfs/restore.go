@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/urfave/cli/v2"
 
@@ -35,28 +34,28 @@ func restoreDirs(c *cli.Context) error {
 	meter := byteMeter{label: "restoring"}
 	var incomplete error
 	for _, dir := range dirs {
-		result, err := adopt.Restore(c.Context, dir, c.String("store"), adoptOptions(c, &meter))
+		result, err := adopt.Restore(c.Context, dir, c.String("store"), adoptOptions(&meter))
 		meter.end()
 		if err != nil && result.Incomplete == nil {
 			return errors.Join(incomplete, err)
 		}
 		incomplete = errors.Join(incomplete, err)
 		if result.Already {
-			fmt.Fprintf(c.App.Writer, "%s is not adopted: nothing to restore.\n", printable(dir.Path))
+			printLine("%s is not adopted: nothing to restore.", dir.Path)
 			continue
 		}
-		fmt.Fprintf(c.App.Writer, "Restored %s: %s.\n", printable(dir.Path), amount(result.Files, result.Bytes))
-		printDiverged(c.App.Writer, result.Diverged)
+		printLine("Restored %s: %s.", dir.Path, amount(result.Files, result.Bytes))
+		printDiverged(result.Diverged)
 		if result.Kept != "" {
-			fmt.Fprintf(c.App.Writer, "  What the agent's cleanup removed is only in the store, in %s. Copy it out of a mount before you delete the store.\n",
-				printable(result.Kept))
+			printLine("  What the agent's cleanup removed is only in the store, in %s. Copy it out of a mount before you delete the store.",
+				result.Kept)
 		}
 		if result.SharedWith != "" {
-			fmt.Fprintf(c.App.Writer, "  %s is still adopted as files/%s.\n", printable(result.SharedWith), printable(result.Name))
+			printLine("  %s is still adopted as files/%s.", result.SharedWith, result.Name)
 			continue
 		}
-		fmt.Fprintf(c.App.Writer, "  The store keeps its copy. To free it, remove files/%s in the mount and run 'agentfs gc --apply --min-age 0'.\n",
-			printable(result.Name))
+		printLine("  The store keeps its copy. To free it, remove files/%s in the mount and run 'agentfs gc --apply --min-age 0'.",
+			result.Name)
 	}
 	return incomplete
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/history"
@@ -48,10 +47,10 @@ func resumeConversation(c *cli.Context) error {
 		return err
 	}
 	if plan.Restored > 0 {
-		fmt.Fprintf(c.App.ErrWriter, "put back %s\n", english.Plural(plan.Restored, "file", ""))
+		printNote("put back %s", plural(plan.Restored, "file"))
 	}
 	for _, note := range plan.Notes {
-		fmt.Fprintln(c.App.ErrWriter, printable(note))
+		printNote("%s", note)
 	}
 	if !c.Bool("print") {
 		return runAgent(plan)

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/history"
@@ -28,9 +26,9 @@ func rmCommand() *cli.Command {
 					return err
 				}
 				for _, name := range paths {
-					fmt.Fprintln(c.App.Writer, printable(name))
+					printLine("%s", name)
 				}
-				fmt.Fprintf(c.App.ErrWriter, "Moved %q to the trash: see agentfs undelete\n", fitColumns(printable(found.Title), 60))
+				printNote("Moved %q to the trash: see agentfs undelete", shortTitle(found.Title))
 				return nil
 			})
 		},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"strings"
@@ -55,14 +54,12 @@ func runSearch(c *cli.Context) error {
 		return err
 	}
 	if c.Bool("json") {
-		err = printJSON(c.App.Writer, resultRows(results.Matches, liveMountpoint(c)))
+		printJSON(resultRows(results.Matches, liveMountpoint(c)))
 	} else {
-		err = printResults(c.App.Writer, append(results.Matches, results.NearMisses...), liveMountpoint(c))
+		printResults(append(results.Matches, results.NearMisses...), liveMountpoint(c))
 	}
-	warnIncomplete(c, results.All...)
+	warnIncomplete(results.All...)
 	switch {
-	case err != nil:
-		return err
 	case len(results.NearMisses) > 0 && len(results.Matches) == 0:
 		return errors.New("no conversation matches every word")
 	case len(results.Matches) == 0 && strings.Contains(strings.Join(q.Words, ""), " "):
@@ -70,7 +67,7 @@ func runSearch(c *cli.Context) error {
 	case len(results.Matches) == 0:
 		return errors.New("no conversation matches")
 	case results.More && !c.IsSet("limit"):
-		fmt.Fprintf(c.App.ErrWriter, "These are the best %d. --limit 0 shows all.\n", len(results.Matches))
+		printNote("These are the best %d. --limit 0 shows all.", len(results.Matches))
 	}
 	return nil
 }
@@ -145,7 +142,7 @@ func resultRows(results []search.Result, mountpoint string) []resultRow {
 	return rows
 }
 
-func printResults(w io.Writer, results []search.Result, mountpoint string) error {
+func printResults(results []search.Result, mountpoint string) {
 	bold, mark, plain, markEnd := "", "«", "", "»"
 	if terminalWidth() > 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
 		bold, mark, plain, markEnd = "\x1b[1m", "\x1b[1;31m", "\x1b[m", "\x1b[m"
@@ -178,6 +175,5 @@ func printResults(w io.Writer, results []search.Result, mountpoint string) error
 			fmt.Fprintf(&out, "  %-10s %s\n", "resume:", command)
 		}
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	printRaw(out.String())
 }

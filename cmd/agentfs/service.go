@@ -47,14 +47,15 @@ func installService(c *cli.Context) error {
 		return err
 	}
 	if c.Bool("print") {
-		_, err = fmt.Fprint(c.App.Writer, definition)
-		return err
+		printRaw(definition)
+		return nil
 	}
 	if err := s.Install(definition); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(c.App.Writer, "Installed %s\n%s", printable(s.Path), readyMessage(spec))
-	return err
+	printLine("Installed %s", s.Path)
+	printRaw(readyMessage(spec))
+	return nil
 }
 
 func uninstallService(c *cli.Context) error {
@@ -67,16 +68,16 @@ func uninstallService(c *cli.Context) error {
 		return err
 	}
 	if c.Bool("print") {
-		_, err = fmt.Fprint(c.App.Writer, definition)
-		return err
+		printRaw(definition)
+		return nil
 	}
 	adopted, err := s.Uninstall()
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(c.App.Writer, "Removed %s\n", printable(s.Path))
+	printLine("Removed %s", s.Path)
 	for _, dir := range adopted {
-		warn(c, fmt.Sprintf("%s is still adopted. While the store is not mounted, its agent sees none of its earlier conversations. "+
+		warn(fmt.Sprintf("%s is still adopted. While the store is not mounted, its agent sees none of its earlier conversations. "+
 			"To give it plain files again, run: %s", dir.Path, dir.Restore))
 	}
 	return nil

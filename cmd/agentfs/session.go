@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -26,7 +26,7 @@ func changeSession(c *cli.Context, change func(*sessions.Session) error) error {
 	}
 	defer r.Close()
 	entry, err := r.Sessions.Resolve(c.Args().First())
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, os.ErrNotExist) {
 		return cmp.Or(notASession(c, r), err)
 	}
 	if err != nil {
@@ -68,9 +68,4 @@ func workingDir(dir string) (string, error) {
 		return dir, nil
 	}
 	return filepath.Abs(dir)
-}
-
-func printID(c *cli.Context, s *sessions.Session) error {
-	_, err := fmt.Fprintln(c.App.Writer, printable(s.ID()))
-	return err
 }

@@ -60,7 +60,7 @@ func show(c *cli.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot show %s: %w", printable(found.Transcript), err)
 	}
-	warnIncomplete(c, found)
+	warnIncomplete(found)
 	return nil
 }
 

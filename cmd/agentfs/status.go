@@ -1,10 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/tidwall/gjson"
 	"github.com/urfave/cli/v2"
@@ -57,58 +56,53 @@ func statusCommand() *cli.Command {
 				st.Log().Warn("cannot list the projects", "error", err)
 			}
 			if c.Bool("json") {
-				err = printJSON(c.App.Writer, report)
+				printJSON(report)
 			} else {
-				err = printStatus(c.App.Writer, report)
+				printStatus(report)
 			}
-			if err == nil && len(report.Problems) > 0 {
+			if len(report.Problems) > 0 {
 				return errReported
 			}
-			return err
+			return nil
 		},
 	}
 }
 
-func printStatus(w io.Writer, s statusReport) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	row := func(label, text string) { fmt.Fprintf(table, "%s\t%s\n", label, printable(text)) }
-	row("Store", s.Store)
-	row("Trash", amount(s.Trash.Files, s.Trash.Stored))
+func printStatus(s statusReport) {
+	var t table
+	t.add("Store", s.Store)
+	t.add("Trash", amount(s.Trash.Files, s.Trash.Stored))
 	for _, dir := range s.Kept {
-		row("Kept", dir.Path+": "+amount(dir.Files, dir.Stored)+" that an agent's cleanup removed")
+		t.add("Kept", dir.Path+": "+amount(dir.Files, dir.Stored)+" that an agent's cleanup removed")
 	}
 	for _, link := range s.Links {
-		row("Warning", "sessions/"+link+": "+sessions.LinkAdvice)
+		t.add("Warning", "sessions/"+link+": "+sessions.LinkAdvice)
 	}
 	if len(s.Mounts) == 0 {
-		row("Mount", "none")
+		t.add("Mount", "none")
 	}
 	for _, m := range s.Mounts {
-		row("Mount", describeMount(m))
-		if m.Service == "" {
-			row("Service", "none, so nothing mounts it at login")
-		} else {
-			row("Service", m.Service)
-		}
+		t.add("Mount", describeMount(m))
+		t.add("Service", cmp.Or(m.Service, "none, so nothing mounts it at login"))
 	}
 	for _, d := range s.Directories {
-		row(describeDirectory(d))
+		t.add(describeDirectory(d))
 	}
 	for _, m := range s.Mounts {
 		for _, warning := range m.Warnings[max(0, len(m.Warnings)-shownWarnings):] {
-			row("Warning", describeWarning(warning))
+			t.add("Warning", describeWarning(warning))
 		}
 	}
+	printRaw(t.String())
 	for i, p := range s.Problems {
 		if i == 0 {
-			fmt.Fprintln(table)
+			printLine("")
 		}
-		fmt.Fprintln(table, printable(p.What))
+		printLine("%s", p.What)
 		if i+1 == len(s.Problems) || s.Problems[i+1].Run != p.Run {
-			fmt.Fprintln(table, "Run:", printable(p.Run))
+			printLine("Run: %s", p.Run)
 		}
 	}
-	return table.Flush()
 }
 
 func describeMount(m service.MountStatus) string {

@@ -57,7 +57,7 @@ func openRepo(c *cli.Context, opts store.Options) (*repo.Repo, error) {
 	if len(entries) > 0 && !slices.ContainsFunc(entries, isPart) {
 		return nil, fmt.Errorf("%s is not a store: it has neither sessions/ nor blobs/", dir)
 	}
-	opts.Log = warnings(c)
+	opts.Log = warnings()
 	return repo.Open(dir, opts)
 }
 
@@ -67,16 +67,16 @@ func createRepo(c *cli.Context) (*repo.Repo, error) {
 	if err != nil {
 		return nil, err
 	}
-	return repo.Open(dir, store.Options{Log: warnings(c)})
+	return repo.Open(dir, store.Options{Log: warnings()})
 }
 
 // warnings logs to standard error.
-func warnings(c *cli.Context) *slog.Logger {
+func warnings() *slog.Logger {
 	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
 			return slog.Attr{}
 		}
 		return a
 	}
-	return slog.New(slog.NewTextHandler(c.App.ErrWriter, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -45,29 +43,6 @@ func replaceControls(keep string) func(rune) rune {
 		}
 		return r
 	}
-}
-
-// printJSON prints the result of a command with --json.
-func printJSON[T any](w io.Writer, result T) error {
-	text, err := json.MarshalIndent(result, "", "  ")
-	if err == nil {
-		_, err = fmt.Fprintln(w, printableJSON(text))
-	}
-	return err
-}
-
-// printableJSON escapes the control codes that JSON may hold as they are. The
-// value stays the same.
-func printableJSON(text []byte) string {
-	var safe strings.Builder
-	for _, r := range string(text) {
-		if r > '~' && isControl(r) {
-			fmt.Fprintf(&safe, `\u%04x`, r)
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	return safe.String()
 }
 
 func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control) }

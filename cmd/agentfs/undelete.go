@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
@@ -62,36 +59,37 @@ func undelete(c *cli.Context) (err error) {
 	batches = slices.DeleteFunc(batches, func(b trash.Batch) bool { return len(b.Files) == 0 })
 	slices.Reverse(batches)
 	if c.Bool("json") {
-		return cmp.Or(err, printJSON(c.App.Writer, batches))
+		printJSON(batches)
+	} else {
+		listTrash(batches)
+		printKeptDirs(r)
 	}
-	defer printKeptDirs(c.App.Writer, r)
-	return cmp.Or(err, listTrash(c.App.Writer, batches))
+	return err
 }
 
-func printKeptDirs(w io.Writer, r *repo.Repo) {
+func printKeptDirs(r *repo.Repo) {
 	for _, dir := range r.Trash.KeptDirs() {
-		fmt.Fprintf(w, "%s keeps %s that an agent's cleanup removed. gc leaves them; to delete them, rm them there.\n",
-			printable(dir.Path), amount(dir.Files, dir.Stored))
+		printLine("%s keeps %s that an agent's cleanup removed. gc leaves them; to delete them, rm them there.",
+			dir.Path, amount(dir.Files, dir.Stored))
 	}
 }
 
-func listTrash(w io.Writer, batches []trash.Batch) error {
+func listTrash(batches []trash.Batch) {
 	if len(batches) == 0 {
-		_, err := fmt.Fprintln(w, "The trash is empty.")
-		return err
+		printLine("The trash is empty.")
+		return
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "TIME\tHOW\tFILES\tSTORED\tPATH")
+	t := table{{"TIME", "HOW", "FILES", "STORED", "PATH"}}
 	for _, whole := range batches {
 		for _, b := range whole.Parts() {
 			how := "removed"
 			if b.Replaced {
 				how = "replaced"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", b.Name, how, len(b.Files), humanize.Bytes(uint64(trash.SizeOf(b).Stored)), printable(b.Common()))
+			t.add(b.Name, how, strconv.Itoa(len(b.Files)), formatBytes(trash.SizeOf(b).Stored), b.Common())
 		}
 	}
-	return table.Flush()
+	printRaw(t.String())
 }
 
 func putBack(c *cli.Context, r *repo.Repo, at time.Time) error {
@@ -109,9 +107,9 @@ func putBack(c *cli.Context, r *repo.Repo, at time.Time) error {
 		} else if err != nil {
 			return fmt.Errorf("%w; what has not come back is still in the trash", err)
 		}
-		fmt.Fprintf(c.App.Writer, "Put back %s (%s) from %s.\n", printable(b.Common()), english.Plural(len(b.Files), "file", ""), printable(strings.Join(b.Sources(), " and ")))
+		printLine("Put back %s (%s) from %s.", b.Common(), plural(len(b.Files), "file"), strings.Join(b.Sources(), " and "))
 		if more := r.Trash.StillRemoved(target.Path); more > 0 {
-			fmt.Fprintf(c.App.Writer, "The trash has %s more from other removals. Run this again to put back the next.\n", english.Plural(more, "file", ""))
+			printLine("The trash has %s more from other removals. Run this again to put back the next.", plural(more, "file"))
 		}
 		return nil
 	}

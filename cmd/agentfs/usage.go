@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -52,18 +51,18 @@ func reportUsage(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	warnIncomplete(c, report.Conversations...)
-	table := report.Table(by)
+	warnIncomplete(report.Conversations...)
+	sums := report.Table(by)
 	if c.Bool("json") {
-		err = printJSON(c.App.Writer, usageRows(table))
+		printJSON(usageRows(sums))
 	} else {
-		err = printTokens(c.App.Writer, table)
+		printTokens(sums)
 	}
-	if table.Total.Partial {
-		fmt.Fprintf(c.App.ErrWriter, "The cost is partial: no price is known for %s. Add prices in %s.\n",
-			printable(strings.Join(table.Unpriced, ", ")), printable(usage.PricesPath()))
+	if sums.Total.Partial {
+		printNote("The cost is partial: no price is known for %s. Add prices in %s.",
+			strings.Join(sums.Unpriced, ", "), usage.PricesPath())
 	}
-	return err
+	return nil
 }
 
 // usageRow has only the member that is named like its grouping.
@@ -80,11 +79,11 @@ type usageRow struct {
 	Partial bool     `json:"partial"`
 }
 
-func usageRows(table usage.Table) []usageRow {
+func usageRows(sums usage.Table) []usageRow {
 	rows := []usageRow{}
-	for _, r := range table.Rows {
+	for _, r := range sums.Rows {
 		row := usageRow{Tokens: r.Tokens, Cost: r.RoundedCost(), Partial: r.Partial}
-		switch table.By {
+		switch sums.By {
 		case usage.Day:
 			row.Day = r.Key
 		case usage.Month:
@@ -103,13 +102,13 @@ func usageRows(table usage.Table) []usageRow {
 	return rows
 }
 
-func printTokens(w io.Writer, table usage.Table) error {
-	lines := [][]string{{strings.ToUpper(string(table.By)), "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"}}
-	if table.By == usage.Conversation {
+func printTokens(sums usage.Table) {
+	lines := table{{strings.ToUpper(string(sums.By)), "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "COST"}}
+	if sums.By == usage.Conversation {
 		lines[0] = append(lines[0], "TITLE")
 	}
-	table.Total.Key = "TOTAL"
-	for _, r := range append(table.Rows, table.Total) {
+	sums.Total.Key = "TOTAL"
+	for _, r := range append(sums.Rows, sums.Total) {
 		cost := "$" + humanize.FormatFloat("#,###.##", r.Cost)
 		switch {
 		case r.Partial && r.Priced:
@@ -117,18 +116,18 @@ func printTokens(w io.Writer, table usage.Table) error {
 		case r.Partial:
 			cost = "-"
 		}
-		line := []string{printable(r.Key), humanize.Comma(r.Input), humanize.Comma(r.Output), humanize.Comma(r.CacheRead), humanize.Comma(r.CacheWrite), cost}
+		line := []string{r.Key, humanize.Comma(r.Input), humanize.Comma(r.Output), humanize.Comma(r.CacheRead), humanize.Comma(r.CacheWrite), cost}
 		if r.Title != "" {
-			line = append(line, fitColumns(printable(r.Title), 60))
+			line = append(line, shortTitle(r.Title))
 		}
-		lines = append(lines, line)
+		lines.add(line...)
 	}
 	alignRight(lines, 1, 2, 3, 4)
-	return printColumns(w, lines)
+	printRaw(lines.String())
 }
 
 // alignRight pads the ASCII cells of some columns on their left.
-func alignRight(lines [][]string, columns ...int) {
+func alignRight(lines table, columns ...int) {
 	for _, column := range columns {
 		widest := slices.MaxFunc(lines, func(a, b []string) int { return cmp.Compare(len(a[column]), len(b[column])) })
 		width := len(widest[column])

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -30,9 +29,8 @@ func versionCommand() *cli.Command {
 		Description: describe("Prints the version, the platform and the newest store format that this build reads.", "agentfs version"),
 		Flags:       []cli.Flag{ignoredStoreFlag()},
 		Action: func(c *cli.Context) error {
-			_, err := fmt.Fprintf(c.App.Writer, "agentfs %s (%s/%s, store format %d)\n",
-				version(), runtime.GOOS, runtime.GOARCH, store.FormatVersion)
-			return err
+			printLine("agentfs %s (%s/%s, store format %d)", version(), runtime.GOOS, runtime.GOARCH, store.FormatVersion)
+			return nil
 		},
 	}
 }
