@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -72,6 +74,26 @@ func takesValue(cmd *cli.Command, name string) bool {
 		return flag.TakesValue()
 	}
 	return slices.ContainsFunc(cmd.Subcommands, func(sub *cli.Command) bool { return takesValue(sub, name) })
+}
+
+// refuseEmptyArg returns a check that argument i, if it is given, is not empty. An unset
+// shell variable must not select a default.
+func refuseEmptyArg(i int, name string) cli.BeforeFunc {
+	return func(c *cli.Context) error {
+		if c.NArg() > i && c.Args().Get(i) == "" {
+			return misuse(c, "%s is empty", name)
+		}
+		return nil
+	}
+}
+
+// absolutePath also expands ~, which shells leave in --flag=~/a.
+func absolutePath(name string) (string, error) {
+	if !strings.HasPrefix(name+"/", "~/") {
+		return filepath.Abs(name)
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, name[1:]), err
 }
 
 func findFlag(flags []cli.Flag, name string) cli.DocGenerationFlag {

@@ -8,6 +8,7 @@ import (
 
 	"agentfs/core/adopt"
 	"agentfs/core/backup"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 	"agentfs/fs"
 )
@@ -21,16 +22,9 @@ func backupCommand() *cli.Command {
 			"the store no longer has to the backup's own trash. A damaged transcript never replaces its copy.\n"+
 			"DIR must be new, empty, or this store's backup.",
 			"agentfs backup /media/disk/agentfs", "agentfs --store /media/disk/agentfs fsck"),
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "update the backup even if it has been written to, or the store has lost conversations or lines"}},
-		Action: cancellable(func(c *cli.Context) error {
-			if c.Args().First() == "" {
-				return misuse(c, "DIR is empty")
-			}
-			from, err := openRepo(c, store.Options{ReadOnly: true})
-			if err != nil {
-				return err
-			}
-			defer from.Close()
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "force", Usage: "update the backup even if it has been written to, or the store has lost conversations or lines"}},
+		Before: refuseEmptyArg(0, "DIR"),
+		Action: cancellable(withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, from *repo.Repo) error {
 			if fs.Shows(from.Store.Path(), c.Args().First()) {
 				return fmt.Errorf("%s is in a mount of the store itself", c.Args().First())
 			}
@@ -54,23 +48,23 @@ func backupCommand() *cli.Command {
 				return errReported
 			}
 			return nil
-		}),
+		})),
 	}
 }
 
-// warnOfUnstored names what adopted agents have that is not in the store yet.
+// warnOfUnstored warns of the files of adopted directories that are not in the store yet.
 func warnOfUnstored(storeDir string) {
-	sites, _ := adopt.Sources(storeDir) // status reports an error
-	for _, site := range sites {
-		if aside := site.Unmoved(); aside != "" {
+	sources, _ := adopt.Sources(storeDir) // status reports an error
+	for _, source := range sources {
+		if aside := source.Unmoved(); aside != "" {
 			warn("the backup lacks what is still in " + aside + ": run 'agentfs adopt --delete' again")
 		}
-		if site.Kind == adopt.Followed || fs.Shows(storeDir, site.FallbackDir()) {
+		if source.Kind == adopt.Followed || fs.Shows(storeDir, source.FallbackDir()) {
 			continue
 		}
-		if waiting, _ := adopt.Waiting(site); waiting.Files > 0 {
+		if waiting, _ := adopt.Waiting(source); waiting.Files > 0 {
 			warn(fmt.Sprintf("the backup lacks %s written to %s while the mount was down: mount, and back up again",
-				amount(waiting.Files, waiting.Bytes), site.Path))
+				amount(waiting.Files, waiting.Bytes), source.Path))
 		}
 	}
 }

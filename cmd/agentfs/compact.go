@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/files"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
@@ -16,16 +17,11 @@ func compactCommand() *cli.Command {
 		Description: describe("A mount does this by itself for each transcript that has been idle for an hour.\n"+
 			"Every file reads as before. It is safe beside a live mount, and can be interrupted.",
 			"agentfs compact"),
-		Action: cancellable(compact),
+		Action: cancellable(withRepo(store.Options{}, compact)),
 	}
 }
 
-func compact(c *cli.Context) error {
-	r, err := openRepo(c, store.Options{})
-	if err != nil {
-		return err
-	}
-	defer r.Close()
+func compact(c *cli.Context, r *repo.Repo) error {
 	tree, err := r.Files()
 	if err != nil {
 		return err

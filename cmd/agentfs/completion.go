@@ -2,8 +2,6 @@ package main
 
 import (
 	"embed"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -86,8 +84,8 @@ func sessionIDs(line commandLine) []string {
 			dir = line.flags[i+1]
 		}
 	}
-	if rest, ok := strings.CutPrefix(dir, "~/"); ok { // the shell has not expanded it yet
-		dir = filepath.Join(os.Getenv("HOME"), rest)
+	if dir != "" {
+		dir, _ = absolutePath(dir)
 	}
 	r, err := repo.Open(dir, store.Options{ReadOnly: true})
 	if err != nil {

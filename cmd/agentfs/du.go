@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/maintenance"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
@@ -18,12 +19,7 @@ func duCommand() *cli.Command {
 			"them use counts in each row, so the rows can add up to more than the total.",
 			"agentfs du", "agentfs du --json | jq .total.saving"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object, with sizes in bytes"}},
-		Action: func(c *cli.Context) error {
-			r, err := openRepo(c, store.Options{ReadOnly: true})
-			if err != nil {
-				return err
-			}
-			defer r.Close()
+		Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
 			usage, err := maintenance.Measure(c.Context, r)
 			if err != nil {
 				return err
@@ -34,7 +30,7 @@ func duCommand() *cli.Command {
 				printUsage(usage)
 			}
 			return nil
-		},
+		}),
 	}
 }
 

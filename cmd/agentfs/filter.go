@@ -1,19 +1,14 @@
 package main
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"runtime/debug"
+	"cmp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/agents"
-	"agentfs/core/history"
 	"agentfs/core/search"
 	"agentfs/core/timestamp"
 )
@@ -31,16 +26,14 @@ func filterFlags(own ...cli.Flag) []cli.Flag {
 
 // parseFilter reads the filterFlags. Its errors are misuse.
 func parseFilter(c *cli.Context) (search.Filter, error) {
-	for _, flag := range filterFlags() {
-		if name := flag.Names()[0]; c.IsSet(name) && c.String(name) == "" { // an unset shell variable must not mean all
-			return search.Filter{}, misuse(c, "--"+name+" is empty")
+	for _, name := range []string{"agent", "project", "since", "until", "edited", "role"} {
+		if c.IsSet(name) && c.String(name) == "" { // an unset shell variable must not mean all
+			return search.Filter{}, misuse(c, "--%s is empty", name)
 		}
 	}
-	since, err := parsePeriod(c, "since")
-	if err != nil {
-		return search.Filter{}, err
-	}
-	until, err := parsePeriod(c, "until")
+	since, sinceErr := parsePeriod(c, "since")
+	until, untilErr := parsePeriod(c, "until")
+	err := cmp.Or(sinceErr, untilErr)
 	if err != nil {
 		return search.Filter{}, err
 	}
@@ -56,7 +49,7 @@ func parseFilter(c *cli.Context) (search.Filter, error) {
 		return f, err
 	}
 	if err := f.Check(); err != nil {
-		return f, misuse(c, err.Error())
+		return f, misuse(c, "%v", err)
 	}
 	return f, nil
 }
@@ -67,35 +60,7 @@ func parsePeriod(c *cli.Context, flag string) (timestamp.Period, error) {
 	}
 	period, err := timestamp.ParseWhen(c.String(flag), time.Now())
 	if err != nil {
-		return period, misuse(c, fmt.Sprintf("--%s: %v", flag, err))
+		return period, misuse(c, "--%s: %v", flag, err)
 	}
 	return period, nil
-}
-
-// absolutePath also expands ~/, which shells leave in --flag=~/a.
-func absolutePath(name string) (string, error) {
-	if rest, ok := strings.CutPrefix(name, "~/"); ok {
-		name = filepath.Join(os.Getenv("HOME"), rest)
-	}
-	return filepath.Abs(name)
-}
-
-// renderProgress shows the progress of rendering that lasts over a second, until end is called.
-func renderProgress() (_ history.Progress, end func()) {
-	meter := &byteMeter{label: "Reading what is new", quietUntil: time.Now().Add(time.Second), logs: true}
-	// Rendering holds large buffers, and by default the heap grows to twice those.
-	saveMemory := sync.OnceFunc(func() { debug.SetGCPercent(50) })
-	return func(done, total int64) {
-		saveMemory()
-		meter.show(done, total)
-	}, meter.end
-}
-
-// warnIncomplete names the conversations that could not be read whole.
-func warnIncomplete(conversations ...*history.Conversation) {
-	for _, conversation := range conversations {
-		if cause := conversation.Incomplete(); cause != "" {
-			printNote("agentfs: cannot read all of %s: %s", conversation.Transcript, cause)
-		}
-	}
 }

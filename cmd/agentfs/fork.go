@@ -13,19 +13,14 @@ func forkCommand() *cli.Command {
 		ArgsUsage: "ID [NEW]",
 		Description: describe("The two sessions share their images. The default for NEW is a new UUIDv7.\n"+idHelp,
 			"agentfs fork 7c1e second-try"),
-		Action: func(c *cli.Context) error {
-			id, err := newID(c, 1)
+		Before: refuseEmptyArg(1, "the new id"),
+		Action: withSession(func(c *cli.Context, s *sessions.Session) error {
+			fork, err := s.Fork(c.Context, c.Args().Get(1))
 			if err != nil {
 				return err
 			}
-			return changeSession(c, func(s *sessions.Session) error {
-				fork, err := s.Fork(c.Context, id)
-				if err != nil {
-					return err
-				}
-				printLine("%s", fork.ID())
-				return nil
-			})
-		},
+			printLine("%s", fork.ID())
+			return nil
+		}),
 	}
 }

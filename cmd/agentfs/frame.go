@@ -113,26 +113,27 @@ func checkArgs(c *cli.Context) error {
 	}
 	switch n := c.NArg(); {
 	case n < len(required):
-		return misuse(c, "missing "+required[n])
+		return misuse(c, "missing %s", required[n])
 	case n > most:
-		return misuse(c, fmt.Sprintf("unexpected argument %q", c.Args().Get(most)))
+		return misuse(c, "unexpected argument %q", c.Args().Get(most))
 	}
 	return nil
 }
 
 func needCommand(c *cli.Context) error {
 	if c.Args().Present() {
-		return misuse(c, fmt.Sprintf("unknown command %q", c.Args().First()))
+		return misuse(c, "unknown command %q", c.Args().First())
 	}
 	var names []string
 	for _, cmd := range c.Command.VisibleCommands() {
 		names = append(names, cmd.Name)
 	}
-	return misuse(c, "missing a command: "+strings.Join(names, ", "))
+	return misuse(c, "missing a command: %s", strings.Join(names, ", "))
 }
 
-func onUsageError(c *cli.Context, err error, _ bool) error { return misuse(c, err.Error()) }
+func onUsageError(c *cli.Context, err error, _ bool) error { return misuse(c, "%v", err) }
 
-func misuse(c *cli.Context, problem string) error {
-	return usageErrorf("%s\nSee '%s --help'.", problem, c.Command.HelpName)
+// misuse is usageErrorf with a pointer to the command's help.
+func misuse(c *cli.Context, format string, args ...any) error {
+	return usageErrorf("%s\nSee '%s --help'.", fmt.Sprintf(format, args...), c.Command.HelpName)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/maintenance"
+	"agentfs/core/repo"
 	"agentfs/core/store"
 )
 
@@ -21,13 +22,15 @@ func fsckCommand() *cli.Command {
 			&cli.BoolFlag{Name: "json", Usage: "print a JSON object"},
 			&cli.BoolFlag{Name: "repair", Usage: "repair damaged transcripts in files/, and move bad blobs and leftovers to a quarantine; nothing is deleted"},
 		},
-		Action: func(c *cli.Context) error {
-			report, err := checkStore(c)
+		Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
+			meter := byteMeter{label: "Checking"}
+			report, err := maintenance.Check(c.Context, r, meter.show)
+			meter.end()
 			if err != nil {
 				return err
 			}
 			if c.Bool("repair") && slices.ContainsFunc(report.Findings, maintenance.Finding.Repairable) {
-				err = repairStore(c, report)
+				err = useRepo(c, store.Options{Maintenance: true}, func(r *repo.Repo) error { return report.Repair(c.Context, r) })
 			}
 			if c.Bool("json") {
 				printJSON(report)
@@ -38,28 +41,8 @@ func fsckCommand() *cli.Command {
 				return errReported
 			}
 			return err
-		},
+		}),
 	}
-}
-
-func checkStore(c *cli.Context) (*maintenance.Report, error) {
-	r, err := openRepo(c, store.Options{ReadOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	meter := byteMeter{label: "Checking"}
-	defer meter.end()
-	return maintenance.Check(c.Context, r, meter.show)
-}
-
-func repairStore(c *cli.Context, report *maintenance.Report) error {
-	r, err := openRepo(c, store.Options{Maintenance: true})
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	return report.Repair(c.Context, r)
 }
 
 func printReport(r *maintenance.Report, repairing bool) {

@@ -42,7 +42,7 @@ func collectGarbage(c *cli.Context) (err error) {
 	ages := map[string]time.Duration{}
 	for _, flag := range []string{"min-age", "keep-trash"} {
 		if ages[flag], err = timestamp.ParseAge(c.String(flag)); err != nil {
-			return misuse(c, "--"+flag+": "+err.Error())
+			return misuse(c, "--%s: %v", flag, err)
 		}
 	}
 	trashFlag := "keep-trash"
@@ -72,7 +72,11 @@ func collectGarbage(c *cli.Context) (err error) {
 	}
 
 	if c.Bool("apply") {
-		err = applySweep(c, sweep)
+		err = useRepo(c, store.Options{Maintenance: true}, func(r *repo.Repo) error {
+			removed, err := sweep.Apply(c.Context, r)
+			printSweep(sweep, removed, "Removed", "")
+			return err
+		})
 	} else {
 		printSweep(sweep, sweep.Garbage, "Would remove", " To do so, run it with "+applyFlags+".")
 	}
@@ -84,17 +88,6 @@ func collectGarbage(c *cli.Context) (err error) {
 	}
 	listOtherCopies(r, sweep)
 	printKeptDirs(r)
-	return err
-}
-
-func applySweep(c *cli.Context, sweep *maintenance.Sweep) error {
-	r, err := openRepo(c, store.Options{Maintenance: true})
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	removed, err := sweep.Apply(c.Context, r)
-	printSweep(sweep, removed, "Removed", "")
 	return err
 }
 

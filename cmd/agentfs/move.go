@@ -13,15 +13,13 @@ func moveCommand() *cli.Command {
 		ArgsUsage: "ID CWD",
 		Description: describe("Moves the session and its artifacts to CWD's project, whole or not at all.\n"+idHelp,
 			"agentfs move 7c1e ~/src/renamed-app"),
-		Action: func(c *cli.Context) error {
-			if c.Args().Get(1) == "" {
-				return usageErrorf("CWD is empty")
-			}
-			cwd, err := workingDir(c.Args().Get(1))
+		Before: refuseEmptyArg(1, "CWD"),
+		Action: withSession(func(c *cli.Context, s *sessions.Session) error {
+			cwd, err := absolutePath(c.Args().Get(1))
 			if err != nil {
 				return err
 			}
-			return changeSession(c, func(s *sessions.Session) error { return s.Move(c.Context, cwd) })
-		},
+			return s.Move(c.Context, cwd)
+		}),
 	}
 }

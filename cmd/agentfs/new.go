@@ -1,6 +1,11 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"github.com/urfave/cli/v2"
+
+	"agentfs/core/repo"
+	"agentfs/core/store"
+)
 
 func newCommand() *cli.Command {
 	return &cli.Command{
@@ -12,21 +17,22 @@ func newCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "cwd", Usage: "the session's working directory, `DIR`", DefaultText: "the current one", TakesFile: true},
 		},
+		Before: refuseEmptyArg(0, "the new id"),
 		Action: func(c *cli.Context) error {
-			id, err := newID(c, 0)
+			cwd, err := absolutePath(c.String("cwd"))
 			if err != nil {
 				return err
 			}
-			cwd, err := workingDir(c.String("cwd"))
+			dir, err := storeDir(c)
 			if err != nil {
 				return err
 			}
-			r, err := createRepo(c)
+			r, err := repo.Open(dir, store.Options{Log: warnings()}) // unlike openRepo, this creates the store
 			if err != nil {
 				return err
 			}
 			defer r.Close()
-			session, err := r.Sessions.New(id, cwd)
+			session, err := r.Sessions.New(c.Args().First(), cwd)
 			if err != nil {
 				return err
 			}

@@ -14,13 +14,11 @@ func restartCommand() *cli.Command {
 		Description: describe("Replaces the running daemon with this binary, with the same flags, while agents go on writing.\n"+
 			"The old one exits when its last file is closed. MOUNTPOINT is needed only if the store has several.",
 			"agentfs restart"),
+		Before: refuseEmptyArg(0, "MOUNTPOINT"),
 		Action: func(c *cli.Context) error {
 			dir, err := storeDir(c)
 			if err != nil {
 				return err
-			}
-			if c.Args().Present() && c.Args().First() == "" {
-				return misuse(c, "MOUNTPOINT is empty")
 			}
 			mount, err := service.Restart(dir, c.Args().First())
 			if err == nil {

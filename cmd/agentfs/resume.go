@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -30,16 +29,18 @@ func resumeCommand() *cli.Command {
 	}
 }
 
-func resumeConversation(c *cli.Context) error {
-	if c.IsSet("cwd") && c.String("cwd") == "" {
-		return usageErrorf("--cwd is empty")
-	}
-	dir := c.String("cwd")
-	if strings.HasPrefix(dir+"/", "~/") { // shells leave it in --cwd=~/a
-		dir = os.Getenv("HOME") + dir[1:]
+func resumeConversation(c *cli.Context) (err error) {
+	var dir string
+	if c.IsSet("cwd") {
+		if c.String("cwd") == "" {
+			return usageErrorf("--cwd is empty")
+		}
+		if dir, err = absolutePath(c.String("cwd")); err != nil {
+			return err
+		}
 	}
 	var plan resume.Plan
-	err := withConversation(c, store.Options{ReadOnly: true}, func(r *repo.Repo, found *history.Conversation) (err error) {
+	err = withConversation(c, store.Options{ReadOnly: true}, func(r *repo.Repo, found *history.Conversation) (err error) {
 		plan, err = resume.Prepare(c.Context, r, found, dir)
 		return err
 	})

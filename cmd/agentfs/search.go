@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/search"
-	"agentfs/fs"
 )
 
 const maxNearMisses = 3
@@ -84,25 +83,10 @@ func parseQuery(c *cli.Context) (search.Query, error) {
 	if !c.Bool("json") {
 		q.NearMisses = maxNearMisses
 	}
-	if c.IsSet("role") && q.Role == "" {
-		return q, misuse(c, "--role is empty")
-	}
 	if err := q.Check(); err != nil {
-		return q, misuse(c, err.Error())
+		return q, misuse(c, "%v", err)
 	}
 	return q, nil
-}
-
-// liveMountpoint returns where the command's store is mounted, or "".
-func liveMountpoint(c *cli.Context) string {
-	dir, _ := storeDir(c)       // the store has been opened
-	mounts, _ := fs.Mounts(dir) // without the mount table, paths stay relative
-	for _, mount := range mounts {
-		if mount.Live {
-			return mount.Mountpoint
-		}
-	}
-	return ""
 }
 
 type resultRow struct {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -18,21 +16,17 @@ import (
 
 const idHelp = "An ID may be shortened to any unique start or end."
 
-// changeSession calls change with the session that the first argument names.
-func changeSession(c *cli.Context, change func(*sessions.Session) error) error {
-	r, err := openRepo(c, store.Options{})
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	entry, err := r.Sessions.Resolve(c.Args().First())
-	if errors.Is(err, os.ErrNotExist) {
-		return cmp.Or(notASession(c, r), err)
-	}
-	if err != nil {
-		return err
-	}
-	return change(entry.Session)
+// withSession gives a command the session that its first argument names.
+func withSession(action func(*cli.Context, *sessions.Session) error) cli.ActionFunc {
+	return withRepo(store.Options{}, func(c *cli.Context, r *repo.Repo) error {
+		entry, err := r.Sessions.Resolve(c.Args().First())
+		if errors.Is(err, os.ErrNotExist) {
+			return cmp.Or(notASession(c, r), err)
+		} else if err != nil {
+			return err
+		}
+		return action(c, entry.Session)
+	})
 }
 
 // notASession says what to use instead of move or fork, if the first argument names a
@@ -52,20 +46,4 @@ func notASession(c *cli.Context, r *repo.Repo) error {
 		advice = "Use the agent's own fork, after: " + found.Resume()
 	}
 	return fmt.Errorf("%s is a conversation of %s, and %s works only on the sessions in sessions/\n%s", found.ID, found.Agent, c.Command.Name, advice)
-}
-
-// newID returns the optional argument i, which names a session to be made.
-func newID(c *cli.Context, i int) (string, error) {
-	if c.NArg() > i && c.Args().Get(i) == "" { // an unset shell variable must not mean a UUID
-		return "", misuse(c, "the new id is empty")
-	}
-	return c.Args().Get(i), nil
-}
-
-// workingDir makes dir absolute. Shells leave the ~ of --cwd=~/a for the catalog to expand.
-func workingDir(dir string) (string, error) {
-	if strings.HasPrefix(dir+"/", "~/") {
-		return dir, nil
-	}
-	return filepath.Abs(dir)
 }

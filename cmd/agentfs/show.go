@@ -9,10 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"agentfs/core/adopt"
 	"agentfs/core/history"
-	"agentfs/core/repo"
-	"agentfs/core/store"
 )
 
 func showCommand() *cli.Command {
@@ -62,61 +59,4 @@ func show(c *cli.Context) error {
 	}
 	warnIncomplete(found)
 	return nil
-}
-
-// pagePath returns the path from history/ of a page that name gives in chat/, or from
-// the root as search prints it. It leaves any other name alone.
-func pagePath(c *cli.Context, name string) string {
-	if !strings.HasSuffix(name, ".md") {
-		return name
-	}
-	if mountpoint := liveMountpoint(c); mountpoint != "" {
-		name = strings.TrimPrefix(name, mountpoint+"/")
-	}
-	if rest, ok := strings.CutPrefix(name, "chat/"); ok {
-		return "history/" + rest
-	}
-	return name
-}
-
-func newHistory(r *repo.Repo) *history.Tree {
-	return history.Open(r, history.Options{CacheDir: history.CacheDir(r.Store.Path())})
-}
-
-// openHistory opens the conversations of the command's store, which must exist, and
-// imports what is new in followed sources.
-func openHistory(c *cli.Context) (_ *history.Tree, done func(), _ error) {
-	r, err := openRepo(c, store.Options{ReadOnly: true})
-	if err != nil {
-		return nil, nil, err
-	}
-	tree := currentHistory(c, r)
-	return tree, func() {
-		tree.Close()
-		_ = r.Close()
-	}, nil
-}
-
-// currentHistory is newHistory, after importing what is new in followed sources.
-func currentHistory(c *cli.Context, r *repo.Repo) *history.Tree {
-	if err := adopt.CatchUp(c.Context, r.Store.Path(), r.Store.Log()); err != nil {
-		r.Store.Log().Warn("what is newest in a followed source may be missing", "cause", err)
-	}
-	return newHistory(r)
-}
-
-// withConversation calls use with the conversation that the first argument names.
-func withConversation(c *cli.Context, opts store.Options, use func(*repo.Repo, *history.Conversation) error) error {
-	r, err := openRepo(c, opts)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	tree := currentHistory(c, r)
-	defer tree.Close()
-	found, err := tree.Resolve(c.Context, pagePath(c, c.Args().First()))
-	if err != nil {
-		return err
-	}
-	return use(r, found)
 }

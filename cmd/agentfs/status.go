@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"agentfs/core/adopt"
+	"agentfs/core/repo"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/trash"
@@ -36,24 +37,18 @@ func statusCommand() *cli.Command {
 			"It waits two seconds at most for a mount that is stuck.",
 			"agentfs status", "agentfs status --json | jq .directories"),
 		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object"}},
-		Action: func(c *cli.Context) error {
-			r, err := openRepo(c, store.Options{ReadOnly: true})
+		Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
+			status, err := service.ReadStatus(r.Store.Path())
 			if err != nil {
-				return err
-			}
-			defer r.Close()
-			st := r.Store
-			var report statusReport
-			if report.Status, err = service.ReadStatus(st.Path()); err != nil {
 				return err
 			}
 			batches, err := r.Trash.List()
-			report.Trash, report.Kept = trash.SizeOf(batches...), r.Trash.KeptDirs()
 			if err != nil {
-				st.Log().Warn("the trash may not be counted in full", "error", err)
+				r.Store.Log().Warn("the trash may not be counted in full", "error", err)
 			}
-			if report.Links, err = sessions.Links(st); err != nil {
-				st.Log().Warn("cannot list the projects", "error", err)
+			report := statusReport{Status: status, Trash: trash.SizeOf(batches...), Kept: r.Trash.KeptDirs()}
+			if report.Links, err = sessions.Links(r.Store); err != nil {
+				r.Store.Log().Warn("cannot list the projects", "error", err)
 			}
 			if c.Bool("json") {
 				printJSON(report)
@@ -64,7 +59,7 @@ func statusCommand() *cli.Command {
 				return errReported
 			}
 			return nil
-		},
+		}),
 	}
 }
 

@@ -36,7 +36,7 @@ func storeDir(c *cli.Context) (dir string, err error) {
 	if err != nil {
 		return "", err
 	}
-	// A mount has blobs/ and sessions/ too, but nothing in it names a blob.
+	// A mount has blobs/ and sessions/ too, but no file in it refers to a blob.
 	if mount, err := fs.Lookup(dir); err == nil {
 		return "", fmt.Errorf("%s is a mountpoint, not a store: its store is %s", dir, mount.Store)
 	}
@@ -61,13 +61,21 @@ func openRepo(c *cli.Context, opts store.Options) (*repo.Repo, error) {
 	return repo.Open(dir, opts)
 }
 
-// createRepo opens the command's store for writing, and creates what it lacks.
-func createRepo(c *cli.Context) (*repo.Repo, error) {
-	dir, err := storeDir(c)
+// useRepo calls use with the command's store, which must exist, and closes that afterwards.
+func useRepo(c *cli.Context, opts store.Options, use func(*repo.Repo) error) error {
+	r, err := openRepo(c, opts)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return repo.Open(dir, store.Options{Log: warnings()})
+	defer r.Close()
+	return use(r)
+}
+
+// withRepo is useRepo for the whole of a command.
+func withRepo(opts store.Options, action func(*cli.Context, *repo.Repo) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		return useRepo(c, opts, func(r *repo.Repo) error { return action(c, r) })
+	}
 }
 
 // warnings logs to standard error.

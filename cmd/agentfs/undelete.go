@@ -44,7 +44,7 @@ func undelete(c *cli.Context) (err error) {
 		return misuse(c, "--json is for the list, which takes no PATH")
 	case c.IsSet("at"):
 		if at, err = trash.ParseTime(c.String("at")); err != nil {
-			return misuse(c, err.Error())
+			return misuse(c, "%v", err)
 		}
 	}
 	r, err := openRepo(c, store.Options{ReadOnly: !c.Args().Present()})
@@ -119,9 +119,9 @@ func putBack(c *cli.Context, r *repo.Repo, at time.Time) error {
 // mountPaths returns the path in a mount for each directory of this machine that shows one.
 func mountPaths(st *store.Store) map[string]string {
 	dirs := map[string]string{}
-	sites, _ := adopt.Sources(st.Path()) // those that it could read
-	for _, site := range sites {
-		dirs[site.Path] = "files/" + site.Name
+	sources, _ := adopt.Sources(st.Path()) // those that it could read
+	for _, source := range sources {
+		dirs[source.Path] = "files/" + source.Name
 	}
 	mounts, _ := fs.Mounts(st.Path())
 	for _, m := range mounts {
