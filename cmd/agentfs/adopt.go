@@ -109,7 +109,7 @@ func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions, meter 
 		}
 		adoptions = append(adoptions, a)
 	}
-	if !service.Installed(mount.Mountpoint) {
+	if _, installed := service.Installed(mount.Mountpoint); !installed {
 		opts.Warn(fmt.Sprintf("no service will mount %s at login, and without the mount older sessions cannot be resumed: "+
 			"see 'agentfs service install --help'", mount.Mountpoint))
 	}

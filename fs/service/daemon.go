@@ -49,7 +49,8 @@ func (s *Spec) Start() (pid int, err error) {
 	if _, err := stdout.Read(make([]byte, 1)); err == nil { // it prints nothing until it is ready
 		return cmd.Process.Pid, nil
 	}
-	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() == 1 {
+	_ = cmd.Wait()
+	if cmd.ProcessState.ExitCode() == 1 {
 		return 0, ErrReported
 	}
 	return 0, fmt.Errorf("the mount ended before it was ready (%v): see %s", cmd.ProcessState, s.Log)

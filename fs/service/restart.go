@@ -3,40 +3,38 @@ package service
 import (
 	"errors"
 	"fmt"
-	"os/exec"
 	"runtime"
-	"strings"
 
+	"agentfs/core/store"
 	"agentfs/fs"
 )
 
 // Restart replaces the process of a main mount with this program, and returns
 // the new mount. A mountpoint that is down is mounted, by its service if it has one.
 // An empty mountpoint means the store's only one.
-func Restart(store, mountpoint string) (fs.Info, error) {
+func Restart(storeDir, mountpoint string) (fs.Info, error) {
 	program, err := ownProgram()
 	if err != nil {
 		return fs.Info{}, err
 	}
 	if mountpoint == "" {
-		if mountpoint, err = onlyMountpoint(store); err != nil {
+		if mountpoint, err = onlyMountpoint(storeDir); err != nil {
 			return fs.Info{}, err
 		}
 	}
+	s, installed := Installed(mountpoint)
 	info, err := fs.Lookup(mountpoint)
 	switch {
 	case err == nil && info.Adopted != "":
 		return info, fmt.Errorf("%s is an adopted directory: name its store's mount, or none", info.Mountpoint)
-	case errors.Is(err, fs.ErrNotMounted) && !Installed(mountpoint):
-		if info.Mountpoint, err = onlyMountpoint(store); err != nil || !samePath(mountpoint, info.Mountpoint) {
+	case errors.Is(err, fs.ErrNotMounted) && !installed:
+		if info.Mountpoint, err = onlyMountpoint(storeDir); err != nil || store.RealPath(mountpoint) != info.Mountpoint {
 			return info, fmt.Errorf("%s is %w: mount it with `agentfs mount --daemon`", mountpoint, fs.ErrNotMounted)
 		}
-		info.Store = store
+		info.Store = storeDir
 	case err != nil && !errors.Is(err, fs.ErrNotMounted):
 		return info, err
 	}
-	s, err := For(mountpoint)
-	installed := err == nil && Installed(mountpoint)
 	switch {
 	// launchd cannot be told of a new process, and macOS keeps no open file anyway.
 	case installed && (!info.Live || runtime.GOOS == "darwin"):
@@ -52,18 +50,13 @@ func Restart(store, mountpoint string) (fs.Info, error) {
 	return fs.Lookup(mountpoint)
 }
 
-func samePath(path, resolved string) bool {
-	path, err := fs.Resolve(path)
-	return err == nil && path == resolved
-}
-
 // onlyMountpoint returns where the store is mounted or, failing that, is expected to be.
-func onlyMountpoint(store string) (string, error) {
-	info, err := fs.OnlyMount(store)
+func onlyMountpoint(storeDir string) (string, error) {
+	info, err := fs.OnlyMount(storeDir)
 	if !errors.Is(err, fs.ErrNotMounted) {
 		return info.Mountpoint, err
 	}
-	if expected := expectedMountpoints(store); len(expected) == 1 {
+	if expected := expectedMountpoints(storeDir); len(expected) == 1 {
 		return expected[0], nil
 	}
 	return "", fmt.Errorf("%w: mount it with `agentfs mount --daemon MOUNTPOINT`", err)
@@ -75,11 +68,7 @@ type successor Spec
 // run goes through `mount --daemon`, so that the daemon is no child of ours.
 // systemd learns of the exit only of its own children, and of orphans.
 func (s successor) run(program string) error {
-	cmd := exec.Command(program, append(Spec(s).argv(program)[1:], "--daemon")...)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return errors.New(strings.TrimSpace(fmt.Sprintf("%v\n%s", err, out)))
-	}
-	return nil
+	return runTool(append(Spec(s).argv(program), "--daemon")...)
 }
 
 // Start also makes the new daemon the main process of a systemd unit.

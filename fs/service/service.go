@@ -66,13 +66,13 @@ func For(mountpoint string) (s Service, err error) {
 	return s, err
 }
 
-// Installed reports whether the mountpoint has a service.
-func Installed(mountpoint string) bool {
+// Installed returns the service of a mountpoint, and reports whether it is installed.
+func Installed(mountpoint string) (Service, bool) {
 	s, err := For(mountpoint)
 	if err == nil {
 		_, err = s.Read()
 	}
-	return err == nil
+	return s, err == nil
 }
 
 // serviceMountpoints returns those of the installed services that mount a store.

@@ -89,3 +89,9 @@ func TestLogMustBeAFileOutsideTheMount(t *testing.T) {
 	}
 	assert.NoError(t, (&Spec{Mountpoint: dir + "/m", Store: dir + "/s", Log: dir + "/m.log"}).Check())
 }
+
+// Within single quotes, fish takes a backslash for an escape.
+func TestAdviceIsQuotedForEveryShell(t *testing.T) {
+	status := Status{Store: `/s\`}
+	assert.Equal(t, `agentfs restart '/a b' --store '/s'\\''`, status.command("restart", "/a b"))
+}

@@ -4,12 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"agentfs/core/adopt"
+	"agentfs/core/agents"
 	"agentfs/core/store"
 	"agentfs/fs"
 )
@@ -61,7 +60,7 @@ type DirectoryStatus struct {
 	WaitingBytes int64 `json:"waitingBytes"`
 }
 
-// Problem is something wrong, and the shell command that mends it.
+// Problem is something wrong, and the shell command that solves it.
 type Problem struct {
 	What string `json:"what"`
 	Run  string `json:"run"`
@@ -74,21 +73,21 @@ func ReadStatus(storeDir string) (s Status, err error) {
 	if s.Store, err = fs.Resolve(storeDir); err != nil {
 		return s, err
 	}
-	sites, lost, listErr := adopt.List(s.Store)
+	sources, lost, listErr := adopt.List(s.Store)
 	if err := s.readMounts(); err != nil {
 		return s, err
 	}
 	for _, m := range s.Mounts {
 		if m.report.StoreReplaced {
-			s.Problems = append(s.Problems, Problem{"the store has been replaced since " + m.Mountpoint + " was mounted", s.command("restart", m.Mountpoint)})
+			s.addProblem("the store has been replaced since "+m.Mountpoint+" was mounted", "restart", m.Mountpoint)
 		}
 	}
-	for _, site := range sites {
-		s.addDirectory(site)
+	for _, source := range sources {
+		s.addDirectory(source)
 	}
 	for _, path := range lost {
-		s.Problems = append(s.Problems, Problem{
-			path + " is not being served: its link or its parent directory has been removed or replaced. Adopt it again, or end that with 'agentfs restore'", s.command("adopt", path)})
+		s.addProblem(path+" is not being served: its link or its parent directory has been removed or replaced. Adopt it again, or end that with 'agentfs restore'",
+			"adopt", path)
 	}
 	return s, listErr
 }
@@ -111,7 +110,7 @@ func (s *Status) readMounts() error {
 	}
 	for i := range s.Mounts {
 		m := &s.Mounts[i]
-		if service, err := For(m.Mountpoint); err == nil && Installed(m.Mountpoint) {
+		if service, ok := Installed(m.Mountpoint); ok {
 			m.Service = service.Path
 		}
 		m.Pid, m.Version, m.Warnings = m.report.Pid, m.report.Version, append([]json.RawMessage{}, m.report.Warnings...)
@@ -139,10 +138,10 @@ func expectedMountpoints(storeDir string) []string {
 	storeDir, _ = fs.Resolve(storeDir)
 	mountpoints := serviceMountpoints(storeDir)
 	hasService := len(mountpoints) > 0
-	sites, _ := adopt.Sources(storeDir)
-	for _, site := range sites {
-		if site.Kind == adopt.Linked || site.Kind == adopt.InPlace && !hasService && site.Mountpoint != "" {
-			mountpoints = append(mountpoints, site.Mountpoint)
+	sources, _ := adopt.Sources(storeDir)
+	for _, source := range sources {
+		if source.Kind == adopt.Linked || source.Kind == adopt.InPlace && !hasService && source.Mountpoint != "" {
+			mountpoints = append(mountpoints, source.Mountpoint)
 		}
 	}
 	slices.Sort(mountpoints)
@@ -156,49 +155,49 @@ func (s *Status) mountOn(mountpoint string) *MountStatus {
 	return nil
 }
 
-func (s *Status) addDirectory(site adopt.Source) {
-	d := DirectoryStatus{Path: site.Path, Name: site.Name, Kind: site.Kind}
+// addProblem adds a problem, with the arguments of the agentfs command that solves it.
+func (s *Status) addProblem(what string, args ...string) {
+	s.Problems = append(s.Problems, Problem{what, s.command(args...)})
+}
+
+func (s *Status) addDirectory(source adopt.Source) {
+	var served bool
 	var waiting adopt.Backlog
 	for _, m := range s.Mounts {
-		if backlog, ok := m.report.Served[site.Path]; ok || site.Kind == adopt.Followed && m.report.Following {
-			d.Served, waiting = true, backlog
+		if backlog, ok := m.report.Served[source.Path]; ok || source.Kind == adopt.Followed && m.report.Following {
+			served, waiting = true, backlog
 		}
 	}
-	if site.Kind != adopt.Followed {
-		if !d.Served && !s.isCovered(site) {
-			waiting, _ = adopt.Waiting(site)
+	if source.Kind != adopt.Followed {
+		if !served {
+			s.Problems = append(s.Problems, s.whyNotServed(source))
+			if !isCovered(source) {
+				waiting, _ = adopt.Waiting(source)
+			}
 		}
-		if problem := s.problemOf(site, d.Served); problem != nil {
-			d.Served, s.Problems = false, append(s.Problems, *problem)
-		} else {
-			d.Served = true
-		}
-		if aside := site.Unmoved(); aside != "" {
-			s.Problems = append(s.Problems, Problem{
-				fmt.Sprintf("adopting %s has not finished: some of its files are still in %s", site.Path, aside), s.command("adopt", "--delete", site.Path)})
-		} else if site.MissingFrom(s.Store) {
-			s.Problems = append(s.Problems, Problem{
-				site.Path + " was adopted into an earlier store at this path: put that back, or go on without its history", s.command("adopt", site.Path)})
+		if aside := source.Unmoved(); aside != "" {
+			s.addProblem(fmt.Sprintf("adopting %s has not finished: some of its files are still in %s", source.Path, aside), "adopt", "--delete", source.Path)
+		} else if source.MissingFrom(s.Store) {
+			s.addProblem(source.Path+" was adopted into an earlier store at this path: put that back, or go on without its history", "adopt", source.Path)
 		}
 	}
-	d.WaitingFiles, d.WaitingBytes = waiting.Files, waiting.Bytes
-	s.Directories = append(s.Directories, d)
+	s.Directories = append(s.Directories, DirectoryStatus{
+		Path: source.Path, Name: source.Name, Kind: source.Kind, Served: served, WaitingFiles: waiting.Files, WaitingBytes: waiting.Bytes,
+	})
 }
 
-func (s *Status) isCovered(site adopt.Source) bool {
-	if site.Kind == adopt.Linked {
-		return fs.IsMounted(site.Mountpoint)
+// isCovered reports whether a mount hides the fallback of an adopted directory.
+func isCovered(source adopt.Source) bool {
+	if source.Kind == adopt.Linked {
+		return fs.IsMounted(source.Mountpoint)
 	}
-	return fs.IsMounted(site.Path)
+	return fs.IsMounted(source.Path)
 }
 
-// problemOf returns nil if an agent that uses the directory reaches the store.
-func (s *Status) problemOf(site adopt.Source, served bool) *Problem {
-	if served {
-		return nil
-	}
-	m := s.mountOn(site.Mountpoint)
-	if site.Kind != adopt.Linked { // any mount of the store can serve it
+// whyNotServed explains why no mount serves an adopted directory.
+func (s *Status) whyNotServed(source adopt.Source) Problem {
+	m := s.mountOn(source.Mountpoint)
+	if source.Kind != adopt.Linked { // any mount of the store can serve it
 		writable := slices.IndexFunc(s.Mounts, func(m MountStatus) bool { return m.State != NotMounted && !m.ReadOnly })
 		if writable >= 0 {
 			m = &s.Mounts[writable]
@@ -207,15 +206,15 @@ func (s *Status) problemOf(site adopt.Source, served bool) *Problem {
 		}
 	}
 	if m == nil {
-		return &Problem{site.Path + " is not being served: the store is not mounted", s.command("mount", "--daemon", "MOUNTPOINT")}
+		return Problem{source.Path + " is not being served: the store is not mounted", s.command("mount", "--daemon", "MOUNTPOINT")}
 	}
-	p := &Problem{fmt.Sprintf("%s is not being served: %s is %s", site.Path, m.Mountpoint, m.State), s.command("restart", m.Mountpoint)}
+	p := Problem{fmt.Sprintf("%s is not being served: %s is %s", source.Path, m.Mountpoint, m.State), s.command("restart", m.Mountpoint)}
 	switch {
 	case m.ReadOnly:
-		p.What = fmt.Sprintf("%s is not being served: %s is read-only", site.Path, m.Mountpoint)
+		p.What = fmt.Sprintf("%s is not being served: %s is read-only", source.Path, m.Mountpoint)
 		p.Run = s.command("unmount", m.Mountpoint) + " && " + s.command("mount", "--daemon", m.Mountpoint)
 	case m.State == Serving:
-		p.What = site.Path + " is not being served, though its store is mounted"
+		p.What = source.Path + " is not being served, though its store is mounted"
 	case m.State == Stuck:
 		p.Run = s.command("unmount", "--force", m.Mountpoint) + " && " + s.startCommand(m)
 	case m.State == NotMounted:
@@ -231,17 +230,10 @@ func (s *Status) startCommand(m *MountStatus) string {
 	return s.command("mount", "--daemon", m.Mountpoint)
 }
 
-var plainWord = regexp.MustCompile(`^[\w./@%+,:=-]+$`)
-
 // command returns a line for the shell that runs agentfs on the store.
 func (s *Status) command(args ...string) string {
-	if usual, err := store.DefaultDir(); err != nil || !samePath(usual, s.Store) {
+	if usual, err := store.DefaultDir(); err != nil || store.RealPath(usual) != s.Store {
 		args = append(args, "--store", s.Store)
 	}
-	for i, arg := range args {
-		if !plainWord.MatchString(arg) {
-			args[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-	}
-	return "agentfs " + strings.Join(args, " ")
+	return "agentfs " + agents.ShellCommand(args...)
 }
