@@ -56,40 +56,26 @@ func (i Info) Ask() (Report, error) {
 }
 
 // Reload has the process of a main mount read this machine's list of adopted and
-// followed directories again. When it returns, the new ones are served, and no
-// mount of the store serves those that have left the list.
+// followed directories again. When it returns, that process serves the new ones, and
+// no longer those that have left the list.
 func Reload(mountpoint string) error {
 	info, err := Lookup(mountpoint)
 	if err != nil {
 		return err
-	}
-	if !info.Live {
-		return fmt.Errorf("the process that served %s has died", info.Mountpoint)
 	}
 	// A merge may take any time, so first see that the process answers at all.
 	if _, err := info.ask(request{Op: opReport}, 5*answerLimit); err != nil {
 		return fmt.Errorf("%s: %w", info.Mountpoint, err)
 	}
 	_, err = info.ask(request{Op: opReload}, 0)
-	reloadOthers(info.Store, info.daemon, 5*answerLimit)
 	return err
-}
-
-// reloadOthers waits for each of the store's other daemons for as long as limit.
-func reloadOthers(store, except string, limit time.Duration) {
-	mounts, _ := mountsOf(store)
-	for _, m := range mounts {
-		if m.Adopted == "" && m.daemon != except {
-			_, _ = m.ask(request{Op: opReload}, limit)
-		}
-	}
 }
 
 func (s *Server) answer(req request) (r reply) {
 	if req.Op == opReport {
 		return reply{Report: Report{
-			Pid: os.Getpid(), Version: s.opts.Version, Served: s.sites.waiting(),
-			Following: s.sites.following.Load() != nil, StoreReplaced: s.root.StoreReplaced(), Warnings: s.root.Warnings(),
+			Pid: os.Getpid(), Version: s.opts.Version, Served: s.dirs.waiting(),
+			Following: s.dirs.following.Load() != nil, StoreReplaced: s.root.StoreReplaced(), Warnings: s.root.Warnings(),
 		}}
 	}
 	if err := s.change(req); err != nil {
@@ -105,23 +91,30 @@ func (s *Server) change(req request) (err error) {
 	case s.left:
 		return errors.New("the mount is stopping")
 	case req.Op == opReload:
-		return s.reload(s.listSites())
+		return s.reload()
 	case req.Op == opRestart:
 		return s.restart(req.Program)
 	case req.Op != opUnmounted:
 		return fmt.Errorf("the mount's process does not know %q: run `agentfs restart`", req.Op)
 	case req.Adopted == "":
 		s.leave()
-		s.handOverSites()
+		s.handOverDirs()
 	}
-	for site, served := range maps.Clone(s.sites.served) {
-		if served.mount != nil && site.Name == req.Adopted {
-			err = errors.Join(err, s.stopSite(site, false))
+	for source, served := range maps.Clone(s.dirs.served) {
+		if served.mount != nil && source.Name == req.Adopted {
+			err = errors.Join(err, s.stopDir(served, false))
 		}
 	}
 	return err
 }
 
-// handOverSites lets another daemon of the store serve the directories that this
+// handOverDirs lets another daemon of the store serve the directories that this
 // one has left. It does not wait for that, since the other may be stopping too.
-func (s *Server) handOverSites() { reloadOthers(s.main.Store, "", 100*time.Millisecond) }
+func (s *Server) handOverDirs() {
+	mounts, _ := mountsOf(s.main.Store)
+	for _, m := range mounts {
+		if m.Adopted == "" {
+			_, _ = m.ask(request{Op: opReload}, 100*time.Millisecond)
+		}
+	}
+}

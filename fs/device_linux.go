@@ -1,12 +1,9 @@
 package fs
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"strings"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -41,10 +38,6 @@ func mountDevice(mountpoint string, opts *fuse.MountOptions, readOnly bool) (int
 
 // mountWithHelper runs fusermount3, which hands the descriptor back over a socket.
 func mountWithHelper(mountpoint, options string) (int, error) {
-	helper, err := fusermount()
-	if err != nil {
-		return 0, err
-	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, err
@@ -53,20 +46,18 @@ func mountWithHelper(mountpoint, options string) (int, error) {
 	theirs := os.NewFile(uintptr(ends[1]), "socket")
 	defer theirs.Close()
 
-	cmd := exec.Command(helper, "-o", options, "--", mountpoint)
-	cmd.Env, cmd.ExtraFiles = []string{"_FUSE_COMMFD=3"}, []*os.File{theirs}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return 0, errors.New(cmp.Or(strings.TrimSpace(string(out)), helper+": "+err.Error()))
+	if err := runFusermount(theirs, "-o", options, "--", mountpoint); err != nil {
+		return 0, err
 	}
 	control := make([]byte, unix.CmsgSpace(4))
 	_, size, _, _, err := unix.Recvmsg(ends[0], make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC|unix.MSG_DONTWAIT)
 	if err != nil {
-		return 0, fmt.Errorf("%s sent no descriptor: %w", helper, err)
+		return 0, fmt.Errorf("fusermount3 sent no descriptor: %w", err)
 	}
 	if messages, _ := syscall.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
 		if fds, _ := syscall.ParseUnixRights(&messages[0]); len(fds) == 1 {
 			return fds[0], nil
 		}
 	}
-	return 0, fmt.Errorf("%s sent no descriptor", helper)
+	return 0, errors.New("fusermount3 sent no descriptor")
 }

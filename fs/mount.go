@@ -29,7 +29,7 @@ type Server struct {
 	// connections counts the mounts that the kernel still uses, detached ones included.
 	connections sync.WaitGroup
 	control     *controlSocket
-	sites       sites
+	dirs        directories
 
 	// mu is held while mounts are added or removed. It guards the fields below.
 	mu sync.Mutex
@@ -73,7 +73,7 @@ func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{opts: opts}
+	s := &Server{opts: opts, dirs: directories{served: map[adopt.Source]*servedDir{}}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	info := Info{Mountpoint: mountpoint, Store: opts.Store, ReadOnly: opts.ReadOnly, daemon: daemonID(mountpoint)}
@@ -84,8 +84,7 @@ func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 	}
 	// The process ends with its mount, so it avoids the mountpoint for good.
 	stopAvoiding := store.AvoidMount(mountpoint)
-	list := s.listSites()
-	if err := s.mountMain(info, list, unlock); err != nil {
+	if err := s.mountMain(info, unlock); err != nil {
 		s.left = true
 		stopAvoiding()
 		removeCreated()
@@ -94,7 +93,7 @@ func Mount(mountpoint string, opts Options) (_ *Server, err error) {
 	if idle > 0 && !opts.ReadOnly {
 		s.stopCompressing = background(func(ctx context.Context) { s.compressIdle(ctx, idle) })
 	}
-	if err := s.reload(list); err != nil {
+	if err := s.reload(); err != nil {
 		s.log.Warn("an adopted directory is not served", "cause", err)
 	}
 	return s, nil
@@ -114,7 +113,7 @@ func vacate(mountpoint string, log *slog.Logger) error {
 }
 
 // mountMain calls mounted as soon as the mount is in the kernel's table.
-func (s *Server) mountMain(info Info, list siteList, mounted func()) (err error) {
+func (s *Server) mountMain(info Info, mounted func()) (err error) {
 	if err := checkEmpty(info.Mountpoint, info.Store); err != nil {
 		return err
 	}
@@ -122,10 +121,11 @@ func (s *Server) mountMain(info Info, list siteList, mounted func()) (err error)
 		return fmt.Errorf("mountpoint: %w", err)
 	}
 	s.control = &controlSocket{daemon: info.daemon, answer: s.answer}
-	s.cacheDir = list.cacheDir(info.Store)
+	sources, _ := s.sources() // reload reports the error
+	s.cacheDir = usableCacheDir(info.Store, sources)
 	s.root, err = nodes.NewRoot(nodes.Config{
 		StoreDir: info.Store, Session: s.opts.Session, ReadOnly: info.ReadOnly, Portable: s.opts.Portable,
-		Version: s.opts.Version, Log: s.opts.Log, Observer: &s.sites,
+		Version: s.opts.Version, Log: s.opts.Log, Observer: &s.dirs,
 		CacheDir: s.cacheDir, Socket: s.control.listen,
 	})
 	if err != nil {
@@ -140,11 +140,16 @@ func (s *Server) mountMain(info Info, list siteList, mounted func()) (err error)
 		if err := s.withCovered(endForwarding); err != nil {
 			s.log.Warn("cannot remove the links of a restart", "cause", err)
 		}
-		s.startLinked(list, info.Mountpoint)
+		// Linked directories are merged before the first request. reload reports a failure.
+		for _, source := range sources {
+			if source.Kind == adopt.Linked && source.Mountpoint == info.Mountpoint {
+				_ = s.serveLinked(source)
+			}
+		}
 	})
 	if err != nil {
 		s.control.close()
-		s.stopSites()
+		s.stopDirs()
 		return errors.Join(err, s.covered.Close(), s.root.Close())
 	}
 	return nil
@@ -195,7 +200,7 @@ func (s *Server) Wait(ctx context.Context) error {
 	s.mu.Lock()
 	if s.leave() {
 		s.failure = s.removeMain()
-		s.handOverSites()
+		s.handOverDirs()
 	}
 	err := s.failure
 	s.mu.Unlock()
@@ -226,7 +231,7 @@ func (s *Server) leave() (first bool) {
 	if s.stopCompressing != nil {
 		s.stopCompressing()
 	}
-	s.stopSites()
+	s.stopDirs()
 	s.control.close()
 	return true
 }

@@ -77,8 +77,8 @@ func hasFallback(mountpoint, store string) bool {
 	if entries, err := os.ReadDir(filepath.Join(mountpoint, "files")); err == nil && len(entries) == 0 {
 		return true
 	}
-	sites, _ := adopt.Sources(store)
-	return slices.ContainsFunc(sites, func(s adopt.Source) bool { return s.Kind == adopt.Linked && s.Mountpoint == mountpoint })
+	sources, _ := adopt.Sources(store)
+	return slices.ContainsFunc(sources, func(s adopt.Source) bool { return s.Kind == adopt.Linked && s.Mountpoint == mountpoint })
 }
 
 // makeMountpoint returns a function that removes the directories that it made.
@@ -123,7 +123,10 @@ func lockMountpoint(info Info) (unlock func()) {
 		}
 	}
 	// A child between fork and exec shares the descriptor, so Close is not enough.
-	return sync.OnceFunc(func() { _, _ = syscall.Flock(int(dir.Fd()), syscall.LOCK_UN), dir.Close() })
+	return sync.OnceFunc(func() {
+		_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_UN)
+		_ = dir.Close()
+	})
 }
 
 // clearDead removes dead mounts from the mountpoint, and reports whether there

@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"maps"
 	"sync"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -51,10 +52,9 @@ func (o *openFiles) Release(cancel <-chan struct{}, in *fuse.ReleaseIn) {
 // releaseAll is for when the mount has ended.
 func (o *openFiles) releaseAll() {
 	o.mu.Lock()
-	left := o.nodes
-	o.nodes = map[uint64]uint64{}
+	left := maps.Clone(o.nodes)
 	o.mu.Unlock()
 	for handle, node := range left {
-		o.RawFileSystem.Release(nil, &fuse.ReleaseIn{InHeader: fuse.InHeader{NodeId: node}, Fh: handle})
+		o.Release(nil, &fuse.ReleaseIn{InHeader: fuse.InHeader{NodeId: node}, Fh: handle})
 	}
 }

@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -71,6 +72,20 @@ func readTable() (table []tableEntry, err error) {
 	return table, err
 }
 
+// runFusermount returns what the helper has printed as the error. socket may be nil.
+func runFusermount(socket *os.File, args ...string) error {
+	helper, err := fusermount()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(helper, args...)
+	cmd.Env, cmd.ExtraFiles = []string{"LC_ALL=C", "_FUSE_COMMFD=3"}, []*os.File{socket}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return errors.New(cmp.Or(strings.TrimSpace(string(out)), helper+": "+err.Error()))
+	}
+	return nil
+}
+
 func platformUnmount(mountpoint string, force bool) error {
 	flags, args := 0, []string{"-u"}
 	if force {
@@ -79,22 +94,11 @@ func platformUnmount(mountpoint string, force bool) error {
 	if isRoot() {
 		return syscall.Unmount(mountpoint, flags)
 	}
-	helper, err := fusermount()
-	if err != nil {
-		return err
-	}
-	cmd := exec.Command(helper, append(args, mountpoint)...)
-	cmd.Env = []string{"LC_ALL=C"}
-	out, err := cmd.CombinedOutput()
-	message := strings.TrimSpace(string(out))
-	switch {
-	case err == nil:
-		return nil
-	case strings.HasSuffix(message, " busy"): // its exit code is 1 whatever the cause
+	err := runFusermount(nil, append(args, mountpoint)...)
+	if err != nil && strings.HasSuffix(err.Error(), " busy") { // its exit code is 1 whatever the cause
 		return syscall.EBUSY
-	default:
-		return fmt.Errorf("%s (%w)", message, err)
 	}
+	return err
 }
 
 // socketAddress returns a name for path that fits the 108 bytes of a socket's

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -147,6 +148,17 @@ func find(mountpoint string) (Info, error) {
 func (i Info) isMounted() bool {
 	now, err := find(i.Mountpoint)
 	return err == nil && now.device == i.device && now.daemon == i.daemon
+}
+
+// whereNow follows a mount that has moved because a directory above it was renamed.
+func (i Info) whereNow() Info {
+	mounts, _ := visibleMounts()
+	for _, m := range mounts {
+		if m.device == i.device && m.daemon == i.daemon && m.Adopted == i.Adopted && filepath.Base(m.Mountpoint) == filepath.Base(i.Mountpoint) {
+			return m
+		}
+	}
+	return i
 }
 
 // isLive tries the daemon's socket first. A request that a stuck daemon has

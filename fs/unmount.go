@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,13 +12,19 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"agentfs/core/adopt"
+	"agentfs/core/store"
 )
 
-// ErrBusy is returned by Unmount while a program uses the mount.
-var ErrBusy = errors.New("busy: a program has a file or its working directory there")
+// ErrBusy matches the error of Unmount while a program uses the mount.
+const ErrBusy = syscall.EBUSY
 
-// Unmount removes the agentfs that is mounted on path, live or dead. With a main
-// mount go the adopted directories that its process serves in place. With force
+// busyError takes the program that uses the mount, or "" if that is not known.
+func busyError(mountpoint, user string) error {
+	return store.Errorf(ErrBusy, "%s is busy: %s", mountpoint, cmp.Or(user, "a program has a file or its working directory there"))
+}
+
+// Unmount removes the agentfs that is mounted on path, live or dead. For a main
+// mount it also removes those of the directories that are adopted in place. With force
 // it removes a busy one too. Programs then keep the files that they have open on
 // Linux, and lose them on macOS.
 func Unmount(path string, force bool) error {
@@ -34,7 +41,7 @@ func Unmount(path string, force bool) error {
 	inPlace := slices.DeleteFunc(mounts, func(m Info) bool { return info.Adopted != "" || m.Adopted == "" || m.daemon != info.daemon })
 	for _, m := range inPlace {
 		if user := adopt.UsedBy(m.Mountpoint); user != "" && !force {
-			return busyError{m.Mountpoint, user}
+			return busyError(m.Mountpoint, user)
 		}
 	}
 	// Afterwards the socket may be another daemon's.
@@ -43,10 +50,7 @@ func Unmount(path string, force bool) error {
 		defer daemon.Close()
 	}
 	if err := unmount(info.Mountpoint, force); errors.Is(err, ErrBusy) {
-		if user := adopt.UsedBy(info.Mountpoint); user != "" {
-			return busyError{info.Mountpoint, user}
-		}
-		return err
+		return busyError(info.Mountpoint, adopt.UsedBy(info.Mountpoint))
 	} else if err != nil {
 		return err
 	}
@@ -59,16 +63,11 @@ func Unmount(path string, force bool) error {
 	return err
 }
 
-type busyError struct{ mountpoint, user string }
-
-func (e busyError) Error() string { return e.mountpoint + " is busy: " + e.user }
-func (busyError) Unwrap() error   { return ErrBusy }
-
 // ClearDead removes the mounts of a store whose process has died, so that writes
 // to adopted directories reach the plain directories below. If mountpoint is not
 // empty, it also removes what a daemon that died on it has left behind.
-func ClearDead(store, mountpoint string) error {
-	mounts, err := mountsOf(store)
+func ClearDead(storeDir, mountpoint string) error {
+	mounts, err := mountsOf(storeDir)
 	var clearing errgroup.Group // a stuck mount must not delay the others
 	for _, m := range mounts {
 		clearing.Go(func() error {
@@ -123,10 +122,10 @@ func unmount(mountpoint string, force bool) error {
 		switch {
 		case err == nil:
 			return nil
-		case !errors.Is(err, syscall.EBUSY):
+		case !errors.Is(err, ErrBusy):
 			return fmt.Errorf("cannot unmount %s: %w", mountpoint, err)
 		case delay > 200*time.Millisecond:
-			return fmt.Errorf("%s is %w", mountpoint, ErrBusy)
+			return busyError(mountpoint, "")
 		}
 		time.Sleep(delay)
 	}

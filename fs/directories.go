@@ -21,16 +21,17 @@ import (
 // refreshLimit is how long a use of history/ waits for followed directories to be imported.
 const refreshLimit = time.Second
 
-// sites are the adopted and followed directories that a server looks after.
+// directories are the adopted and followed directories that a server serves.
 // They change under Server.mu, and requests read them without it.
-type sites struct {
+type directories struct {
 	mu        sync.RWMutex // guards served, and keeps a fallback open while it is used
-	served    map[adopt.Source]*servedSite
+	served    map[adopt.Source]*servedDir
 	following atomic.Pointer[following]
 }
 
-// servedSite is an adopted directory whose covered writes are being merged.
-type servedSite struct {
+// servedDir is an adopted directory. What is written to its fallback is merged into the store.
+type servedDir struct {
+	adopt.Source
 	fallback     *adopt.Fallback
 	stopWatching func()
 	// These are nil for a linked directory, which the main mount serves.
@@ -48,16 +49,16 @@ func background(work func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { work(ctx) })
-	return func() { cancel(); running.Wait() }
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
-// set adds a site or, with nil, removes it.
-func (s *sites) set(source adopt.Source, served *servedSite) {
+// set adds a directory or, with nil, removes it.
+func (s *directories) set(source adopt.Source, served *servedDir) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.served == nil {
-		s.served = map[adopt.Source]*servedSite{}
-	}
 	s.served[source] = served
 	if served == nil {
 		delete(s.served, source)
@@ -66,7 +67,7 @@ func (s *sites) set(source adopt.Source, served *servedSite) {
 
 // DirChanged repeats a change to a directory of files/ in the covered directory, so
 // that an agent finds it there after a crash.
-func (s *sites) DirChanged(dir string) {
+func (s *directories) DirChanged(dir string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	name, below, _ := strings.Cut(dir, "/")
@@ -77,8 +78,8 @@ func (s *sites) DirChanged(dir string) {
 	}
 }
 
-// BeforeWrite keeps a new line from overtaking those that wait in a covered directory.
-func (s *sites) BeforeWrite(ctx context.Context, file string) (err error) {
+// BeforeWrite first merges the lines that a file has in the fallback, so that lines stay in order.
+func (s *directories) BeforeWrite(ctx context.Context, file string) (err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	name, below, _ := strings.Cut(file, "/")
@@ -90,7 +91,7 @@ func (s *sites) BeforeWrite(ctx context.Context, file string) (err error) {
 	return err
 }
 
-func (s *sites) HistoryUsed(ctx context.Context) {
+func (s *directories) HistoryUsed(ctx context.Context) {
 	if f := s.following.Load(); f != nil {
 		ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 		defer cancel()
@@ -99,7 +100,7 @@ func (s *sites) HistoryUsed(ctx context.Context) {
 }
 
 // waiting returns what each served directory has yet to merge, by its path.
-func (s *sites) waiting() map[string]adopt.Backlog {
+func (s *directories) waiting() map[string]adopt.Backlog {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	backlogs := map[string]adopt.Backlog{}
@@ -109,54 +110,40 @@ func (s *sites) waiting() map[string]adopt.Backlog {
 	return backlogs
 }
 
-// siteList is this machine's list of sources. With an error, some may be missing.
-type siteList struct {
-	sources []adopt.Source
-	err     error
-}
-
-func (s *Server) listSites() (list siteList) {
-	if !s.opts.ReadOnly {
-		list.sources, list.err = adopt.Sources(s.opts.Store)
+// sources returns the directories to look after. With an error, some may be missing.
+func (s *Server) sources() ([]adopt.Source, error) {
+	if s.opts.ReadOnly {
+		return nil, nil
 	}
-	return list
+	return adopt.Sources(s.opts.Store)
 }
 
-// cacheDir returns the directory for the cache of history/, or "" if this process
+// usableCacheDir returns the directory for the cache of history/, or "" if this process
 // would have to reach that through one of its own mounts.
-func (l siteList) cacheDir(storeDir string) string {
+func usableCacheDir(storeDir string, sources []adopt.Source) string {
 	dir := history.CacheDir(storeDir)
 	covers := func(s adopt.Source) bool { return s.Kind == adopt.InPlace && store.Within(store.RealPath(dir), s.Path) }
-	if store.InOwnMount(dir) || slices.ContainsFunc(l.sources, covers) {
+	if store.InOwnMount(dir) || slices.ContainsFunc(sources, covers) {
 		return ""
 	}
 	return dir
 }
 
-// startLinked merges what the main mount has covered. It runs before the mount answers
-// requests. reload reports its failures.
-func (s *Server) startLinked(list siteList, mountpoint string) {
-	for _, source := range list.sources {
-		if source.Kind == adopt.Linked && source.Mountpoint == mountpoint {
-			_ = s.serveLinked(source)
-		}
-	}
-}
-
-// reload makes what is served match the list. The caller holds mu.
-func (s *Server) reload(list siteList) error {
+// reload makes what is served match this machine's list. The caller holds mu.
+func (s *Server) reload() error {
 	s.stopFollowing() // it must not walk into a directory that is being mounted on
-	err := list.err
-	for source, served := range maps.Clone(s.sites.served) {
-		unlisted := list.err == nil && !slices.Contains(list.sources, source)
+	sources, listErr := s.sources()
+	err := listErr
+	for source, served := range maps.Clone(s.dirs.served) {
+		unlisted := listErr == nil && !slices.Contains(sources, source)
 		if unlisted || served.mount != nil && !served.mount.isMounted() {
-			err = errors.Join(err, s.stopSite(source, unlisted))
+			err = errors.Join(err, s.stopDir(served, unlisted))
 		}
 	}
-	for _, source := range list.sources {
+	for _, source := range sources {
 		var failure error
 		switch {
-		case s.sites.served[source] != nil:
+		case s.dirs.served[source] != nil:
 		case source.Kind == adopt.InPlace:
 			failure = s.serveInPlace(source)
 		case source.Kind == adopt.Linked && source.Mountpoint == s.main.Mountpoint:
@@ -166,7 +153,7 @@ func (s *Server) reload(list siteList) error {
 			err = errors.Join(err, fmt.Errorf("%s: %w", source.Path, failure))
 		}
 	}
-	if slices.ContainsFunc(list.sources, adopt.Source.NeedsFollower) {
+	if slices.ContainsFunc(sources, adopt.Source.NeedsFollower) {
 		err = errors.Join(err, s.startFollowing())
 	}
 	return err
@@ -175,7 +162,7 @@ func (s *Server) reload(list siteList) error {
 func (s *Server) serveLinked(source adopt.Source) error {
 	fallback, err := adopt.OpenFallback(s.root.Repo(), source, s.covered)
 	if err == nil {
-		s.merge(source, &servedSite{fallback: fallback})
+		s.merge(&servedDir{Source: source, fallback: fallback})
 	}
 	return err
 }
@@ -212,7 +199,7 @@ func (s *Server) serveInPlace(source adopt.Source) (err error) {
 		return err
 	}
 	stopAvoiding := store.AvoidMount(info.Mountpoint)
-	served := &servedSite{release: func() error {
+	served := &servedDir{Source: source, release: func() error {
 		stopAvoiding()
 		return covered.Close()
 	}}
@@ -221,84 +208,69 @@ func (s *Server) serveInPlace(source adopt.Source) (err error) {
 	}
 	served.mount, err = s.connect(info, top, func() {
 		unlock()
-		s.merge(source, served)
+		s.merge(served)
 	})
 	if err != nil {
-		return errors.Join(err, s.closeSite(source, served, false))
+		return errors.Join(err, s.stopDir(served, false))
 	}
-	go s.noticeEnd(source, served)
+	go s.noticeEnd(served)
 	return nil
 }
 
-// merge takes in the covered writes now, and later ones as they come.
-func (s *Server) merge(source adopt.Source, served *servedSite) {
+// merge merges the fallback into the store, now and whenever it is written to.
+func (s *Server) merge(served *servedDir) {
 	if err := served.fallback.Merge(context.Background()); err != nil {
-		s.log.Warn("cannot merge what was written while the mount was down", "directory", source.Path, "cause", err)
+		s.log.Warn("cannot merge what was written while the mount was down", "directory", served.Path, "cause", err)
 	}
 	served.stopWatching = background(served.fallback.Watch)
-	s.sites.set(source, served)
+	s.dirs.set(served.Source, served)
 }
 
 // noticeEnd drops a directory that was unmounted from outside, and mounts again
 // one that was aborted.
-func (s *Server) noticeEnd(source adopt.Source, served *servedSite) {
+func (s *Server) noticeEnd(served *servedDir) {
 	<-served.mount.ended
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sites.served[source] != served {
+	if s.dirs.served[served.Source] != served {
 		return
 	}
 	aborted := served.mount.isMounted()
-	err := s.stopSite(source, false)
+	err := s.stopDir(served, false)
 	if aborted && err == nil {
-		s.log.Warn("the mount was aborted: mounting it again", "directory", source.Path)
-		err = s.serveInPlace(source)
+		s.log.Warn("the mount was aborted: mounting it again", "directory", served.Path)
+		err = s.serveInPlace(served.Source)
 	}
 	if err != nil {
-		s.log.Warn("an adopted directory is not served", "directory", source.Path, "cause", err)
+		s.log.Warn("an adopted directory is not served", "directory", served.Path, "cause", err)
 	}
 }
 
-// stopSite stops serving a directory. unlisted says that it is no longer adopted.
-func (s *Server) stopSite(source adopt.Source, unlisted bool) error {
-	return s.closeSite(source, s.sites.served[source], unlisted)
-}
-
-func (s *Server) closeSite(source adopt.Source, served *servedSite, unlisted bool) (err error) {
+// stopDir stops serving a directory. unlisted says that it is no longer adopted.
+func (s *Server) stopDir(served *servedDir, unlisted bool) (err error) {
 	if served.stopWatching != nil {
 		served.stopWatching()
 	}
 	switch {
 	case !unlisted:
 		served.fallback.Mirror(".") // other processes make directories too
-	case source.Kind == adopt.Linked:
+	case served.Kind == adopt.Linked:
 		err = served.fallback.Remove(context.Background())
 	}
 	if served.mount != nil {
 		err = errors.Join(err, served.mount.whereNow().detach())
 	}
-	s.sites.set(source, nil)
+	s.dirs.set(served.Source, nil)
 	if served.release != nil {
 		err = errors.Join(err, served.release())
 	}
 	return err
 }
 
-// whereNow follows a mount that has moved because a directory above it was renamed.
-func (i Info) whereNow() Info {
-	mounts, _ := visibleMounts()
-	for _, m := range mounts {
-		if m.device == i.device && m.daemon == i.daemon && m.Adopted == i.Adopted && path.Base(m.Mountpoint) == path.Base(i.Mountpoint) {
-			return m
-		}
-	}
-	return i
-}
-
-func (s *Server) stopSites() {
+func (s *Server) stopDirs() {
 	s.stopFollowing()
-	for source := range maps.Clone(s.sites.served) {
-		if err := s.stopSite(source, false); err != nil {
+	for source, served := range maps.Clone(s.dirs.served) {
+		if err := s.stopDir(served, false); err != nil {
 			s.log.Warn("cannot release an adopted directory", "directory", source.Path, "cause", err)
 		}
 	}
@@ -307,13 +279,13 @@ func (s *Server) stopSites() {
 func (s *Server) startFollowing() error {
 	follower, err := adopt.NewFollower(s.root.Repo())
 	if err == nil {
-		s.sites.following.Store(&following{follower, background(follower.Run)})
+		s.dirs.following.Store(&following{follower, background(follower.Run)})
 	}
 	return err
 }
 
 func (s *Server) stopFollowing() {
-	if f := s.sites.following.Swap(nil); f != nil {
+	if f := s.dirs.following.Swap(nil); f != nil {
 		f.stop()
 	}
 }
