@@ -16,41 +16,39 @@ import (
 	"agentfs/fs/service"
 )
 
-func adoptCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "adopt",
-		Usage:     "move an agent's transcripts into files/, where it goes on using them",
-		ArgsUsage: "DIR [MOUNTPOINT]",
-		Description: describe("Copies DIR into the mount's files/, reads every byte back, syncs, and only then puts a\n"+
-			"symbolic link or a mount in its place. The original is kept beside it. DIR is a path, or\n"+
-			"claude, codex, pi, gemini or copilot. MOUNTPOINT is needed only if the store has several.\n"+
-			"If it is interrupted, run it again. 'agentfs restore' undoes it.",
-			"agentfs adopt --dry-run codex", "agentfs adopt claude"),
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "dry-run", Usage: "check DIR, estimate the saving and write nothing; needs no mount"},
-			&cli.BoolFlag{Name: "in-place", Usage: "mount on DIR itself, and leave no link", DefaultText: "true for claude"},
-			&cli.BoolFlag{Name: "delete", Usage: "for a nearly full disk: replace DIR first, and delete each original once it is copied"},
-		},
-		Action: func(c *cli.Context) error {
-			dirs, err := adopt.Dirs(c.Args().First())
-			if err != nil {
-				return err
-			}
-			meter := byteMeter{label: "adopting"}
-			opts := adopt.AdoptOptions{Options: adoptOptions(&meter), InPlace: c.Bool("in-place"), Delete: c.Bool("delete")}
-			if agent := dirs[0].Agent; agent != nil && !c.IsSet("in-place") {
-				opts.InPlace = agent.PrefersInPlace
-			}
-			if c.Bool("dry-run") {
-				return estimateAdoption(c, dirs, opts)
-			}
-			err = cancellable(func(c *cli.Context) error { return adoptDirs(c, dirs, opts, &meter) })(c)
-			if errors.Is(err, syscall.ENOSPC) && !c.Bool("delete") {
-				return fmt.Errorf("%w\nWith --delete, adopt needs room for only one file at a time", err)
-			}
+var adoptCommand = &cli.Command{
+	Name:      "adopt",
+	Usage:     "move an agent's transcripts into files/, where it goes on using them",
+	ArgsUsage: "DIR [MOUNTPOINT]",
+	Description: describe("Copies DIR into the mount's files/, reads every byte back, syncs, and only then puts a\n"+
+		"symbolic link or a mount in its place. The original is kept beside it. DIR is a path, or\n"+
+		"claude, codex, pi, gemini or copilot. MOUNTPOINT is needed only if the store has several.\n"+
+		"If it is interrupted, run it again. 'agentfs restore' undoes it.",
+		"agentfs adopt --dry-run codex", "agentfs adopt claude"),
+	Flags: []cli.Flag{
+		&cli.BoolFlag{Name: "dry-run", Usage: "check DIR, estimate the saving and write nothing; needs no mount"},
+		&cli.BoolFlag{Name: "in-place", Usage: "mount on DIR itself, and leave no link", DefaultText: "true for claude"},
+		&cli.BoolFlag{Name: "delete", Usage: "for a nearly full disk: replace DIR first, and delete each original once it is copied"},
+	},
+	Action: func(c *cli.Context) error {
+		dirs, err := adopt.Dirs(c.Args().First())
+		if err != nil {
 			return err
-		},
-	}
+		}
+		meter := byteMeter{label: "adopting"}
+		opts := adopt.AdoptOptions{Options: adoptOptions(&meter), InPlace: c.Bool("in-place"), Delete: c.Bool("delete")}
+		if agent := dirs[0].Agent; agent != nil && !c.IsSet("in-place") {
+			opts.InPlace = agent.PrefersInPlace
+		}
+		if c.Bool("dry-run") {
+			return estimateAdoption(c, dirs, opts)
+		}
+		err = cancellable(func(c *cli.Context) error { return adoptDirs(c, dirs, opts, &meter) })(c)
+		if errors.Is(err, syscall.ENOSPC) && !c.Bool("delete") {
+			return fmt.Errorf("%w\nWith --delete, adopt needs room for only one file at a time", err)
+		}
+		return err
+	},
 }
 
 func estimateAdoption(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions) error {

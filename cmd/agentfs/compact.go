@@ -10,15 +10,13 @@ import (
 	"agentfs/core/store"
 )
 
-func compactCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "compact",
-		Usage: "compress the transcripts in files/ now",
-		Description: describe("A mount does this by itself for each transcript that has been idle for an hour.\n"+
-			"Every file reads as before. It is safe beside a live mount, and can be interrupted.",
-			"agentfs compact"),
-		Action: cancellable(withRepo(store.Options{}, compact)),
-	}
+var compactCommand = &cli.Command{
+	Name:  "compact",
+	Usage: "compress the transcripts in files/ now",
+	Description: describe("A mount does this by itself for each transcript that has been idle for an hour.\n"+
+		"Every file reads as before. It is safe beside a live mount, and can be interrupted.",
+		"agentfs compact"),
+	Action: cancellable(withRepo(store.Options{}, compact)),
 }
 
 func compact(c *cli.Context, r *repo.Repo) error {

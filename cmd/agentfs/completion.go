@@ -19,25 +19,23 @@ const completeWord = "__complete"
 //go:embed completions
 var completionScripts embed.FS
 
-func completionCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "completion",
-		Usage:     "print the completion script for bash, zsh or fish",
-		ArgsUsage: "SHELL",
-		Description: describe("Completes commands, flags, session ids and paths.",
-			`eval "$(agentfs completion bash)"   # in ~/.bashrc`,
-			`eval "$(agentfs completion zsh)"    # in ~/.zshrc, after compinit`,
-			"agentfs completion fish | source    # in ~/.config/fish/config.fish"),
-		Flags: []cli.Flag{ignoredStoreFlag()},
-		Action: func(c *cli.Context) error {
-			script, err := completionScripts.ReadFile("completions/" + c.Args().First())
-			if err != nil {
-				return usageErrorf("unknown shell %q: there are scripts for bash, zsh and fish", c.Args().First())
-			}
-			printRaw(string(script))
-			return nil
-		},
-	}
+var completionCommand = &cli.Command{
+	Name:      "completion",
+	Usage:     "print the completion script for bash, zsh or fish",
+	ArgsUsage: "SHELL",
+	Description: describe("Completes commands, flags, session ids and paths.",
+		`eval "$(agentfs completion bash)"   # in ~/.bashrc`,
+		`eval "$(agentfs completion zsh)"    # in ~/.zshrc, after compinit`,
+		"agentfs completion fish | source    # in ~/.config/fish/config.fish"),
+	Flags: []cli.Flag{ignoredStoreFlag()},
+	Action: func(c *cli.Context) error {
+		script, err := completionScripts.ReadFile("completions/" + c.Args().First())
+		if err != nil {
+			return usageErrorf("unknown shell %q: there are scripts for bash, zsh and fish", c.Args().First())
+		}
+		printRaw(string(script))
+		return nil
+	},
 }
 
 func complete(app *cli.App, before []string, current string) {

@@ -10,28 +10,26 @@ import (
 	"agentfs/core/store"
 )
 
-func duCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "du",
-		Usage: "show how much disk space the store saves",
-		Description: describe("PRESENTED is the size of the files as you read them. STORED is their size on disk, with each image once.\n"+
-			"Rows for the directories in files/ and the ten largest sessions follow. An image that several of\n"+
-			"them use counts in each row, so the rows can add up to more than the total.",
-			"agentfs du", "agentfs du --json | jq .total.saving"),
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object, with sizes in bytes"}},
-		Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
-			usage, err := maintenance.Measure(c.Context, r)
-			if err != nil {
-				return err
-			}
-			if c.Bool("json") {
-				printJSON(usage)
-			} else {
-				printUsage(usage)
-			}
-			return nil
-		}),
-	}
+var duCommand = &cli.Command{
+	Name:  "du",
+	Usage: "show how much disk space the store saves",
+	Description: describe("PRESENTED is the size of the files as you read them. STORED is their size on disk, with each image once.\n"+
+		"Rows for the directories in files/ and the ten largest sessions follow. An image that several of\n"+
+		"them use counts in each row, so the rows can add up to more than the total.",
+		"agentfs du", "agentfs du --json | jq .total.saving"),
+	Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object, with sizes in bytes"}},
+	Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
+		usage, err := maintenance.Measure(c.Context, r)
+		if err != nil {
+			return err
+		}
+		if c.Bool("json") {
+			printJSON(usage)
+		} else {
+			printUsage(usage)
+		}
+		return nil
+	}),
 }
 
 func printUsage(u maintenance.Usage) {

@@ -53,7 +53,7 @@ func newApp() *cli.App {
 		Description: describe("Flags go before or after a command and its arguments; -- ends them.\n"+
 			"The exit code is 0, 1 for a failure, or 2 for misuse.",
 			"agentfs mount --daemon ~/agentfs", "agentfs help mount"),
-		Flags:                     []cli.Flag{storeFlag()},
+		Flags:                     []cli.Flag{storeFlag(defaultStoreHelp)},
 		Commands:                  commands(),
 		CustomAppHelpTemplate:     helpTemplate,
 		HideHelpCommand:           true,
@@ -85,7 +85,7 @@ func equip(cmd *cli.Command) {
 	cmd.OnUsageError = onUsageError
 	cmd.HideHelpCommand = true // or an argument "help" or "h" would be taken for it
 	if findFlag(cmd.Flags, "store") == nil {
-		cmd.Flags = append(cmd.Flags, storeFlag())
+		cmd.Flags = append(cmd.Flags, storeFlag(defaultStoreHelp))
 	}
 	for _, sub := range cmd.Subcommands {
 		equip(sub)

@@ -11,38 +11,36 @@ import (
 	"agentfs/core/store"
 )
 
-func fsckCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "fsck",
-		Usage: "check the store for damage",
-		Description: describe("Reads every transcript and every stored image (blob), and reports what is damaged, missing or left by a crash.\n"+
-			"It is safe beside a live mount. The exit code is 1 if there is a finding that was not repaired.",
-			"agentfs fsck", "agentfs fsck --repair"),
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "json", Usage: "print a JSON object"},
-			&cli.BoolFlag{Name: "repair", Usage: "repair damaged transcripts in files/, and move bad blobs and leftovers to a quarantine; nothing is deleted"},
-		},
-		Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
-			meter := byteMeter{label: "Checking"}
-			report, err := maintenance.Check(c.Context, r, meter.show)
-			meter.end()
-			if err != nil {
-				return err
-			}
-			if c.Bool("repair") && slices.ContainsFunc(report.Findings, maintenance.Finding.Repairable) {
-				err = useRepo(c, store.Options{Maintenance: true}, func(r *repo.Repo) error { return report.Repair(c.Context, r) })
-			}
-			if c.Bool("json") {
-				printJSON(report)
-			} else {
-				printReport(report, c.Bool("repair"))
-			}
-			if err == nil && slices.ContainsFunc(report.Findings, func(f maintenance.Finding) bool { return !f.Repaired }) {
-				return errReported
-			}
+var fsckCommand = &cli.Command{
+	Name:  "fsck",
+	Usage: "check the store for damage",
+	Description: describe("Reads every transcript and every stored image (blob), and reports what is damaged, missing or left by a crash.\n"+
+		"It is safe beside a live mount. The exit code is 1 if there is a finding that was not repaired.",
+		"agentfs fsck", "agentfs fsck --repair"),
+	Flags: []cli.Flag{
+		&cli.BoolFlag{Name: "json", Usage: "print a JSON object"},
+		&cli.BoolFlag{Name: "repair", Usage: "repair damaged transcripts in files/, and move bad blobs and leftovers to a quarantine; nothing is deleted"},
+	},
+	Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
+		meter := byteMeter{label: "Checking"}
+		report, err := maintenance.Check(c.Context, r, meter.show)
+		meter.end()
+		if err != nil {
 			return err
-		}),
-	}
+		}
+		if c.Bool("repair") && slices.ContainsFunc(report.Findings, maintenance.Finding.Repairable) {
+			err = useRepo(c, store.Options{Maintenance: true}, func(r *repo.Repo) error { return report.Repair(c.Context, r) })
+		}
+		if c.Bool("json") {
+			printJSON(report)
+		} else {
+			printReport(report, c.Bool("repair"))
+		}
+		if err == nil && slices.ContainsFunc(report.Findings, func(f maintenance.Finding) bool { return !f.Repaired }) {
+			return errReported
+		}
+		return err
+	}),
 }
 
 func printReport(r *maintenance.Report, repairing bool) {

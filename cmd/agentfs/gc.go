@@ -15,27 +15,25 @@ import (
 	"agentfs/core/trash"
 )
 
-func gcCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "gc",
-		Usage: "delete old trash, and the stored images that no transcript uses",
-		Description: describe("Without --apply it changes nothing, and lists what it would delete. It is safe beside a live\n"+
-			"mount, and stops if it cannot read a file that may use an image.",
-			"agentfs gc", "agentfs gc --apply", "agentfs gc --apply --min-age 0    # also empty the whole trash"),
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "apply", Usage: "delete it for good"},
-			&cli.StringFlag{
-				Name: "min-age", Value: "1h", DefaultText: "1h",
-				Usage: "keep images and trash that are newer than `AGE`, such as 0, 30m or 7d",
-			},
-			&cli.StringFlag{
-				Name: "keep-trash", Value: "30d", DefaultText: "--min-age if that is given, else 30d",
-				Usage: "keep what went to the trash within `AGE`",
-			},
-			&cli.BoolFlag{Name: "force", Usage: "allow --apply in a store that agentfs did not create"},
+var gcCommand = &cli.Command{
+	Name:  "gc",
+	Usage: "delete old trash, and the stored images that no transcript uses",
+	Description: describe("Without --apply it changes nothing, and lists what it would delete. It is safe beside a live\n"+
+		"mount, and stops if it cannot read a file that may use an image.",
+		"agentfs gc", "agentfs gc --apply", "agentfs gc --apply --min-age 0    # also empty the whole trash"),
+	Flags: []cli.Flag{
+		&cli.BoolFlag{Name: "apply", Usage: "delete it for good"},
+		&cli.StringFlag{
+			Name: "min-age", Value: "1h", DefaultText: "1h",
+			Usage: "keep images and trash that are newer than `AGE`, such as 0, 30m or 7d",
 		},
-		Action: collectGarbage,
-	}
+		&cli.StringFlag{
+			Name: "keep-trash", Value: "30d", DefaultText: "--min-age if that is given, else 30d",
+			Usage: "keep what went to the trash within `AGE`",
+		},
+		&cli.BoolFlag{Name: "force", Usage: "allow --apply in a store that agentfs did not create"},
+	},
+	Action: collectGarbage,
 }
 
 func collectGarbage(c *cli.Context) (err error) {

@@ -12,39 +12,37 @@ import (
 	"agentfs/fs"
 )
 
-func importCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "import",
-		Usage:     "copy agents' transcripts into the store, and change nothing of theirs",
-		ArgsUsage: "[SOURCE...]",
-		Description: describe("SOURCE is claude, codex, pi, omp, gemini, copilot or a directory. With none, it takes every agent\n"+
-			"that it finds. It needs no mount, and is safe while the agents work. Running it again copies\n"+
-			"only what is new. It never deletes, and leaves out credentials.",
-			"agentfs import", "agentfs import --follow claude", "agentfs import --as laptop /backup/.claude"),
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "as", Usage: "copy the one SOURCE into files/`NAME`"},
-			&cli.BoolFlag{Name: "dry-run", Usage: "say what would be copied, and write nothing"},
-			&cli.BoolFlag{Name: "follow", Usage: "have this machine's mount import it hourly, and whenever history/ is used"},
-			&cli.BoolFlag{Name: "unfollow", Usage: "end --follow, and import nothing"},
-			&cli.BoolFlag{Name: "again", Usage: "compare every file, and bring back those that were removed from the store"},
-		},
-		Action: cancellable(func(c *cli.Context) error {
-			switch {
-			case c.IsSet("as") && (c.NArg() != 1 || c.String("as") == ""):
-				return misuse(c, "--as takes a name and one SOURCE")
-			case c.Bool("unfollow") && slices.ContainsFunc([]string{"follow", "dry-run", "again", "as"}, c.IsSet):
-				return misuse(c, "--unfollow goes with no other flag")
-			}
-			dir, err := storeDir(c)
-			if err != nil {
-				return err
-			}
-			if c.Bool("unfollow") {
-				return unfollow(c, dir)
-			}
-			return importSources(c, dir)
-		}),
-	}
+var importCommand = &cli.Command{
+	Name:      "import",
+	Usage:     "copy agents' transcripts into the store, and change nothing of theirs",
+	ArgsUsage: "[SOURCE...]",
+	Description: describe("SOURCE is claude, codex, pi, omp, gemini, copilot or a directory. With none, it takes every agent\n"+
+		"that it finds. It needs no mount, and is safe while the agents work. Running it again copies\n"+
+		"only what is new. It never deletes, and leaves out credentials.",
+		"agentfs import", "agentfs import --follow claude", "agentfs import --as laptop /backup/.claude"),
+	Flags: []cli.Flag{
+		&cli.StringFlag{Name: "as", Usage: "copy the one SOURCE into files/`NAME`"},
+		&cli.BoolFlag{Name: "dry-run", Usage: "say what would be copied, and write nothing"},
+		&cli.BoolFlag{Name: "follow", Usage: "have this machine's mount import it hourly, and whenever history/ is used"},
+		&cli.BoolFlag{Name: "unfollow", Usage: "end --follow, and import nothing"},
+		&cli.BoolFlag{Name: "again", Usage: "compare every file, and bring back those that were removed from the store"},
+	},
+	Action: cancellable(func(c *cli.Context) error {
+		switch {
+		case c.IsSet("as") && (c.NArg() != 1 || c.String("as") == ""):
+			return misuse(c, "--as takes a name and one SOURCE")
+		case c.Bool("unfollow") && slices.ContainsFunc([]string{"follow", "dry-run", "again", "as"}, c.IsSet):
+			return misuse(c, "--unfollow goes with no other flag")
+		}
+		dir, err := storeDir(c)
+		if err != nil {
+			return err
+		}
+		if c.Bool("unfollow") {
+			return unfollow(c, dir)
+		}
+		return importSources(c, dir)
+	}),
 }
 
 func importSources(c *cli.Context, storeDir string) error {

@@ -14,19 +14,17 @@ import (
 	"agentfs/core/search"
 )
 
-func lsCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "ls",
-		Usage: "list the sessions, or every agent's conversations, newest first",
-		Description: describe("A terminal gets every conversation by its last turn. Elsewhere the time is when one began,\n"+
-			"and the size is that of its stored file, without images. A filter implies --all.",
-			"agentfs ls --project . --since 2w", "agentfs ls --edited src/cart.go", "agentfs ls --json | jq -r '.[0].id'"),
-		Flags: filterFlags(
-			&cli.BoolFlag{Name: "all", Usage: "add the conversations in files/ and those of subagents, and name the agents"},
-			&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
-		),
-		Action: list,
-	}
+var lsCommand = &cli.Command{
+	Name:  "ls",
+	Usage: "list the sessions, or every agent's conversations, newest first",
+	Description: describe("A terminal gets every conversation by its last turn. Elsewhere the time is when one began,\n"+
+		"and the size is that of its stored file, without images. A filter implies --all.",
+		"agentfs ls --project . --since 2w", "agentfs ls --edited src/cart.go", "agentfs ls --json | jq -r '.[0].id'"),
+	Flags: filterFlags(
+		&cli.BoolFlag{Name: "all", Usage: "add the conversations in files/ and those of subagents, and name the agents"},
+		&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
+	),
+	Action: list,
 }
 
 type sessionRow struct {

@@ -11,32 +11,30 @@ import (
 	"agentfs/fs/service"
 )
 
-func mountCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "mount",
-		Usage:     "mount the store",
-		ArgsUsage: "MOUNTPOINT",
-		Description: describe("Creates the store and the mountpoint if need be, and says when the mount is ready.\n"+
-			"It serves until Ctrl-C, SIGTERM or 'agentfs unmount'.",
-			"agentfs mount --daemon ~/agentfs",
-			"agentfs mount --store ~/.omp/agent --read-only ~/omp"),
-		Flags: append(mountFlags(),
-			&cli.BoolFlag{Name: "daemon", Usage: "go on in the background, and return when the mount is usable"},
-			&cli.StringFlag{Name: "log", Usage: "log to `FILE`, of at most 1 MiB, and keep one older file", TakesFile: true},
-		),
-		Action: func(c *cli.Context) error {
-			spec, err := mountSpec(c)
-			if err != nil {
-				return err
-			}
-			if c.Bool("daemon") {
-				return startDaemon(c, spec)
-			}
-			ctx, stop := signalContext(c)
-			defer stop()
-			return spec.Run(ctx, version(), readyMessage(spec))
-		},
-	}
+var mountCommand = &cli.Command{
+	Name:      "mount",
+	Usage:     "mount the store",
+	ArgsUsage: "MOUNTPOINT",
+	Description: describe("Creates the store and the mountpoint if need be, and says when the mount is ready.\n"+
+		"It serves until Ctrl-C, SIGTERM or 'agentfs unmount'.",
+		"agentfs mount --daemon ~/agentfs",
+		"agentfs mount --store ~/.omp/agent --read-only ~/omp"),
+	Flags: append(mountFlags(),
+		&cli.BoolFlag{Name: "daemon", Usage: "go on in the background, and return when the mount is usable"},
+		&cli.StringFlag{Name: "log", Usage: "log to `FILE`, of at most 1 MiB, and keep one older file", TakesFile: true},
+	),
+	Action: func(c *cli.Context) error {
+		spec, err := mountSpec(c)
+		if err != nil {
+			return err
+		}
+		if c.Bool("daemon") {
+			return startDaemon(c, spec)
+		}
+		ctx, stop := signalContext(c)
+		defer stop()
+		return spec.Run(ctx, version(), readyMessage(spec))
+	},
 }
 
 // mountFlags are those that a service passes on.

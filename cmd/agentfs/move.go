@@ -6,20 +6,18 @@ import (
 	"agentfs/core/sessions"
 )
 
-func moveCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "move",
-		Usage:     "give a session another working directory",
-		ArgsUsage: "ID CWD",
-		Description: describe("Moves the session and its artifacts to CWD's project, whole or not at all.\n"+idHelp,
-			"agentfs move 7c1e ~/src/renamed-app"),
-		Before: refuseEmptyArg(1, "CWD"),
-		Action: withSession(func(c *cli.Context, s *sessions.Session) error {
-			cwd, err := absolutePath(c.Args().Get(1))
-			if err != nil {
-				return err
-			}
-			return s.Move(c.Context, cwd)
-		}),
-	}
+var moveCommand = &cli.Command{
+	Name:      "move",
+	Usage:     "give a session another working directory",
+	ArgsUsage: "ID CWD",
+	Description: describe("Moves the session and its artifacts to CWD's project, whole or not at all.\n"+idHelp,
+		"agentfs move 7c1e ~/src/renamed-app"),
+	Before: refuseEmptyArg(1, "CWD"),
+	Action: withSession(func(c *cli.Context, s *sessions.Session) error {
+		cwd, err := absolutePath(c.Args().Get(1))
+		if err != nil {
+			return err
+		}
+		return s.Move(c.Context, cwd)
+	}),
 }

@@ -14,23 +14,21 @@ import (
 	"agentfs/core/store"
 )
 
-func readCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "read",
-		Usage:     "print an artifact, an output or a value in one",
-		ArgsUsage: "URL",
-		Description: describe("URL is artifact://<n>, agent://<id>, agent://<id>/<path> or agent://<id>?q=<query>.\n"+
-			"Without --session, an artifact comes from the newest session, and an output from the mount's\n"+
-			"top-level agent/. If standard error is a terminal, the session's id is printed there.\n"+idHelp,
-			"agentfs read --offset 100 --limit 20 artifact://0",
-			"agentfs read 'agent://0-Reviewer?q=.findings[0]'"),
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "session", Usage: "look in session `ID`"},
-			&cli.StringFlag{Name: "offset", Usage: "start at line `N`, counting from 1", DefaultText: "1"},
-			&cli.StringFlag{Name: "limit", Usage: "print at most `N` lines", DefaultText: "all"},
-		},
-		Action: read,
-	}
+var readCommand = &cli.Command{
+	Name:      "read",
+	Usage:     "print an artifact, an output or a value in one",
+	ArgsUsage: "URL",
+	Description: describe("URL is artifact://<n>, agent://<id>, agent://<id>/<path> or agent://<id>?q=<query>.\n"+
+		"Without --session, an artifact comes from the newest session, and an output from the mount's\n"+
+		"top-level agent/. If standard error is a terminal, the session's id is printed there.\n"+idHelp,
+		"agentfs read --offset 100 --limit 20 artifact://0",
+		"agentfs read 'agent://0-Reviewer?q=.findings[0]'"),
+	Flags: []cli.Flag{
+		&cli.StringFlag{Name: "session", Usage: "look in session `ID`"},
+		&cli.StringFlag{Name: "offset", Usage: "start at line `N`, counting from 1", DefaultText: "1"},
+		&cli.StringFlag{Name: "limit", Usage: "print at most `N` lines", DefaultText: "all"},
+	},
+	Action: read,
 }
 
 func read(c *cli.Context) error {

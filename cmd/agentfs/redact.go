@@ -18,22 +18,20 @@ import (
 	"agentfs/core/store"
 )
 
-func redactCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "redact",
-		Usage: "find a secret in the store, and overwrite it",
-		Description: describe("Reads the text from standard input or a hidden prompt, and lists the files that have it.\n"+
-			"With --apply it is replaced by filler of the same length, also in the trash. That cannot be undone.",
-			"agentfs redact", "agentfs redact --apply < leaked.pem"),
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "apply", Usage: "replace the text, and do not only list where it is"}},
-		Before: func(c *cli.Context) error {
-			if c.Args().Present() { // the usual message would repeat it
-				return usageErrorf("redact reads the text from standard input: as an argument it stays in the shell's history")
-			}
-			return nil
-		},
-		Action: cancellable(redactStore),
-	}
+var redactCommand = &cli.Command{
+	Name:  "redact",
+	Usage: "find a secret in the store, and overwrite it",
+	Description: describe("Reads the text from standard input or a hidden prompt, and lists the files that have it.\n"+
+		"With --apply it is replaced by filler of the same length, also in the trash. That cannot be undone.",
+		"agentfs redact", "agentfs redact --apply < leaked.pem"),
+	Flags: []cli.Flag{&cli.BoolFlag{Name: "apply", Usage: "replace the text, and do not only list where it is"}},
+	Before: func(c *cli.Context) error {
+		if c.Args().Present() { // the usual message would repeat it
+			return usageErrorf("redact reads the text from standard input: as an argument it stays in the shell's history")
+		}
+		return nil
+	},
+	Action: cancellable(redactStore),
 }
 
 func redactStore(c *cli.Context) error {

@@ -8,19 +8,15 @@ import (
 	"agentfs/core/adopt"
 )
 
-func restoreCommand() *cli.Command {
-	flag := storeFlag()
-	flag.DefaultText = "the one that DIR was adopted into"
-	return &cli.Command{
-		Name:      "restore",
-		Usage:     "put plain files back in an adopted directory's place",
-		ArgsUsage: "DIR",
-		Description: describe("Reads the store directly, so it needs neither a mount nor FUSE, and leaves the store its\n"+
-			"copy. DIR is a path, or claude, codex, pi, gemini or copilot. If it is interrupted, run it again.",
-			"agentfs restore codex"),
-		Flags:  []cli.Flag{flag},
-		Action: cancellable(restoreDirs),
-	}
+var restoreCommand = &cli.Command{
+	Name:      "restore",
+	Usage:     "put plain files back in an adopted directory's place",
+	ArgsUsage: "DIR",
+	Description: describe("Reads the store directly, so it needs neither a mount nor FUSE, and leaves the store its\n"+
+		"copy. DIR is a path, or claude, codex, pi, gemini or copilot. If it is interrupted, run it again.",
+		"agentfs restore codex"),
+	Flags:  []cli.Flag{storeFlag("the one that DIR was adopted into")},
+	Action: cancellable(restoreDirs),
 }
 
 func restoreDirs(c *cli.Context) error {

@@ -14,19 +14,17 @@ import (
 	"agentfs/core/store"
 )
 
-func resumeCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "resume",
-		Usage:     "continue a conversation in its agent, also after the agent has deleted it",
-		ArgsUsage: "ID",
-		Description: describe("Puts back the files that the agent lacks, and runs it in the conversation's directory.\n"+idHelp,
-			"agentfs resume a74d9810", "agentfs resume --cwd ~/src/renamed-app a74d9810"),
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "cwd", Usage: "resume in `DIR`, as when the project has moved", TakesFile: true},
-			&cli.BoolFlag{Name: "print", Usage: "put the files back, and print the agent's command instead of running it"},
-		},
-		Action: resumeConversation,
-	}
+var resumeCommand = &cli.Command{
+	Name:      "resume",
+	Usage:     "continue a conversation in its agent, also after the agent has deleted it",
+	ArgsUsage: "ID",
+	Description: describe("Puts back the files that the agent lacks, and runs it in the conversation's directory.\n"+idHelp,
+		"agentfs resume a74d9810", "agentfs resume --cwd ~/src/renamed-app a74d9810"),
+	Flags: []cli.Flag{
+		&cli.StringFlag{Name: "cwd", Usage: "resume in `DIR`, as when the project has moved", TakesFile: true},
+		&cli.BoolFlag{Name: "print", Usage: "put the files back, and print the agent's command instead of running it"},
+	},
+	Action: resumeConversation,
 }
 
 func resumeConversation(c *cli.Context) (err error) {

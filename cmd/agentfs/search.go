@@ -16,21 +16,19 @@ import (
 
 const maxNearMisses = 3
 
-func searchCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "search",
-		Usage:     "find the conversations that have all the words",
-		ArgsUsage: "WORDS...",
-		Description: describe("Each argument matches as with grep -iF, so quotes make a phrase and no character is special.\n"+
-			"The best come first, then up to three that lack one word. With no match the exit code is 1.\nIt needs no mount.",
-			"agentfs search checkout z-index", "agentfs search --role user --since 2w 'that bug'", "agentfs search -- --force-with-lease"),
-		Flags: filterFlags(
-			&cli.StringFlag{Name: "role", Usage: "look only in the text of `ROLE`: " + strings.Join(search.Roles(), ", ")},
-			&cli.IntFlag{Name: "limit", Value: 10, Usage: "show at most `N`, or with 0 all"},
-			&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
-		),
-		Action: runSearch,
-	}
+var searchCommand = &cli.Command{
+	Name:      "search",
+	Usage:     "find the conversations that have all the words",
+	ArgsUsage: "WORDS...",
+	Description: describe("Each argument matches as with grep -iF, so quotes make a phrase and no character is special.\n"+
+		"The best come first, then up to three that lack one word. With no match the exit code is 1.\nIt needs no mount.",
+		"agentfs search checkout z-index", "agentfs search --role user --since 2w 'that bug'", "agentfs search -- --force-with-lease"),
+	Flags: filterFlags(
+		&cli.StringFlag{Name: "role", Usage: "look only in the text of `ROLE`: " + strings.Join(search.Roles(), ", ")},
+		&cli.IntFlag{Name: "limit", Value: 10, Usage: "show at most `N`, or with 0 all"},
+		&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
+	),
+	Action: runSearch,
 }
 
 func runSearch(c *cli.Context) error {

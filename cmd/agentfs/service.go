@@ -8,29 +8,27 @@ import (
 	"agentfs/fs/service"
 )
 
-func serviceCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "service",
-		Usage: "mount at login, and again after a crash",
-		Description: describe("Sets up a systemd user unit on Linux, or a launchd agent on macOS, for one mountpoint.",
-			"agentfs service install ~/agentfs"),
-		Subcommands: []*cli.Command{{
-			Name:      "install",
-			Usage:     "install the service and start it",
-			ArgsUsage: "MOUNTPOINT",
-			Description: describe("Returns when the mount is usable. Installing again replaces the service's settings.",
-				"agentfs service install ~/agentfs", "agentfs service install --print --store /data/agents ~/agentfs"),
-			Flags:  append(mountFlags(), &cli.BoolFlag{Name: "print", Usage: "show the service's file, and change nothing"}),
-			Action: installService,
-		}, {
-			Name:        "uninstall",
-			Usage:       "stop the service and remove it",
-			ArgsUsage:   "MOUNTPOINT",
-			Description: describe("Stopping the service unmounts. The store stays as it is.", "agentfs service uninstall ~/agentfs"),
-			Flags:       []cli.Flag{&cli.BoolFlag{Name: "print", Usage: "show the installed file, and change nothing"}, ignoredStoreFlag()},
-			Action:      uninstallService,
-		}},
-	}
+var serviceCommand = &cli.Command{
+	Name:  "service",
+	Usage: "mount at login, and again after a crash",
+	Description: describe("Sets up a systemd user unit on Linux, or a launchd agent on macOS, for one mountpoint.",
+		"agentfs service install ~/agentfs"),
+	Subcommands: []*cli.Command{{
+		Name:      "install",
+		Usage:     "install the service and start it",
+		ArgsUsage: "MOUNTPOINT",
+		Description: describe("Returns when the mount is usable. Installing again replaces the service's settings.",
+			"agentfs service install ~/agentfs", "agentfs service install --print --store /data/agents ~/agentfs"),
+		Flags:  append(mountFlags(), &cli.BoolFlag{Name: "print", Usage: "show the service's file, and change nothing"}),
+		Action: installService,
+	}, {
+		Name:        "uninstall",
+		Usage:       "stop the service and remove it",
+		ArgsUsage:   "MOUNTPOINT",
+		Description: describe("Stopping the service unmounts. The store stays as it is.", "agentfs service uninstall ~/agentfs"),
+		Flags:       []cli.Flag{&cli.BoolFlag{Name: "print", Usage: "show the installed file, and change nothing"}, ignoredStoreFlag()},
+		Action:      uninstallService,
+	}},
 }
 
 func installService(c *cli.Context) error {

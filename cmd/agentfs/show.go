@@ -12,21 +12,19 @@ import (
 	"agentfs/core/history"
 )
 
-func showCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "show",
-		Usage:     "print a conversation as readable text",
-		ArgsUsage: "ID|FILE",
-		Description: describe("Prints the Markdown that a mount shows under history/, on a terminal through $PAGER.\n"+
-			"ID is the id of any agent's conversation, or a start or an end of it that no other has.\n"+
-			"FILE is any transcript, in the store or not.",
-			"agentfs show a74d9810", "agentfs show --chat --last 3 a74d9810", "agentfs show ~/.codex/sessions/2026/05/23/rollout-*.jsonl"),
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "chat", Usage: "print it as in chat/: prompts, replies and a line for each tool call"},
-			&cli.IntFlag{Name: "last", Usage: "print only the last `N` prompts, with what followed them", DefaultText: "all"},
-		},
-		Action: show,
-	}
+var showCommand = &cli.Command{
+	Name:      "show",
+	Usage:     "print a conversation as readable text",
+	ArgsUsage: "ID|FILE",
+	Description: describe("Prints the Markdown that a mount shows under history/, on a terminal through $PAGER.\n"+
+		"ID is the id of any agent's conversation, or a start or an end of it that no other has.\n"+
+		"FILE is any transcript, in the store or not.",
+		"agentfs show a74d9810", "agentfs show --chat --last 3 a74d9810", "agentfs show ~/.codex/sessions/2026/05/23/rollout-*.jsonl"),
+	Flags: []cli.Flag{
+		&cli.BoolFlag{Name: "chat", Usage: "print it as in chat/: prompts, replies and a line for each tool call"},
+		&cli.IntFlag{Name: "last", Usage: "print only the last `N` prompts, with what followed them", DefaultText: "all"},
+	},
+	Action: show,
 }
 
 func show(c *cli.Context) error {

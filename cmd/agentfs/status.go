@@ -29,38 +29,36 @@ type statusReport struct {
 	Links []string `json:"links,omitempty"`
 }
 
-func statusCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "status",
-		Usage: "show the mounts, and the adopted and followed directories",
-		Description: describe("Exits with 1, and says what to run, if an adopted directory is not being served whole.\n"+
-			"It waits two seconds at most for a mount that is stuck.",
-			"agentfs status", "agentfs status --json | jq .directories"),
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object"}},
-		Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
-			status, err := service.ReadStatus(r.Store.Path())
-			if err != nil {
-				return err
-			}
-			batches, err := r.Trash.List()
-			if err != nil {
-				r.Store.Log().Warn("the trash may not be counted in full", "error", err)
-			}
-			report := statusReport{Status: status, Trash: trash.SizeOf(batches...), Kept: r.Trash.KeptDirs()}
-			if report.Links, err = sessions.Links(r.Store); err != nil {
-				r.Store.Log().Warn("cannot list the projects", "error", err)
-			}
-			if c.Bool("json") {
-				printJSON(report)
-			} else {
-				printStatus(report)
-			}
-			if len(report.Problems) > 0 {
-				return errReported
-			}
-			return nil
-		}),
-	}
+var statusCommand = &cli.Command{
+	Name:  "status",
+	Usage: "show the mounts, and the adopted and followed directories",
+	Description: describe("Exits with 1, and says what to run, if an adopted directory is not being served whole.\n"+
+		"It waits two seconds at most for a mount that is stuck.",
+		"agentfs status", "agentfs status --json | jq .directories"),
+	Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON object"}},
+	Action: withRepo(store.Options{ReadOnly: true}, func(c *cli.Context, r *repo.Repo) error {
+		status, err := service.ReadStatus(r.Store.Path())
+		if err != nil {
+			return err
+		}
+		batches, err := r.Trash.List()
+		if err != nil {
+			r.Store.Log().Warn("the trash may not be counted in full", "error", err)
+		}
+		report := statusReport{Status: status, Trash: trash.SizeOf(batches...), Kept: r.Trash.KeptDirs()}
+		if report.Links, err = sessions.Links(r.Store); err != nil {
+			r.Store.Log().Warn("cannot list the projects", "error", err)
+		}
+		if c.Bool("json") {
+			printJSON(report)
+		} else {
+			printStatus(report)
+		}
+		if len(report.Problems) > 0 {
+			return errReported
+		}
+		return nil
+	}),
 }
 
 func printStatus(s statusReport) {

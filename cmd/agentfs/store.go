@@ -13,13 +13,10 @@ import (
 	"agentfs/fs"
 )
 
-func storeFlag() *cli.StringFlag {
-	return &cli.StringFlag{
-		Name:        "store",
-		Usage:       "use the store in `DIR`",
-		DefaultText: "$AGENTFS_STORE, else $XDG_DATA_HOME/agentfs, else ~/.local/share/agentfs",
-		TakesFile:   true,
-	}
+const defaultStoreHelp = "$AGENTFS_STORE, else $XDG_DATA_HOME/agentfs, else ~/.local/share/agentfs"
+
+func storeFlag(defaultText string) cli.Flag {
+	return &cli.StringFlag{Name: "store", Usage: "use the store in `DIR`", DefaultText: defaultText, TakesFile: true}
 }
 
 // ignoredStoreFlag is for commands that use no store, so that an alias for

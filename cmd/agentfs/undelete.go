@@ -18,21 +18,19 @@ import (
 	"agentfs/fs"
 )
 
-func undeleteCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "undelete",
-		Usage:     "list the trash, or put something back",
-		ArgsUsage: "[PATH]",
-		Description: describe("PATH is a file, a directory or a session: as in the mount, or in an adopted directory.\n"+
-			"A file gets its newest version back, and a directory what its latest removal took. No mount is needed.",
-			"agentfs undelete", "agentfs undelete sessions/demo", "agentfs undelete --force --at '2026-12-25 16:46' ~/.claude/projects/shop/a.jsonl"),
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "at", Usage: "take the newest version that went to the trash at `TIME` or before"},
-			&cli.BoolFlag{Name: "force", Usage: "overwrite; what is there goes to the trash"},
-			&cli.BoolFlag{Name: "json", Usage: "list the trash as a JSON array, with every file"},
-		},
-		Action: undelete,
-	}
+var undeleteCommand = &cli.Command{
+	Name:      "undelete",
+	Usage:     "list the trash, or put something back",
+	ArgsUsage: "[PATH]",
+	Description: describe("PATH is a file, a directory or a session: as in the mount, or in an adopted directory.\n"+
+		"A file gets its newest version back, and a directory what its latest removal took. No mount is needed.",
+		"agentfs undelete", "agentfs undelete sessions/demo", "agentfs undelete --force --at '2026-12-25 16:46' ~/.claude/projects/shop/a.jsonl"),
+	Flags: []cli.Flag{
+		&cli.StringFlag{Name: "at", Usage: "take the newest version that went to the trash at `TIME` or before"},
+		&cli.BoolFlag{Name: "force", Usage: "overwrite; what is there goes to the trash"},
+		&cli.BoolFlag{Name: "json", Usage: "list the trash as a JSON array, with every file"},
+	},
+	Action: undelete,
 }
 
 func undelete(c *cli.Context) (err error) {

@@ -9,26 +9,24 @@ import (
 	"agentfs/fs"
 )
 
-func unmountCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "unmount",
-		Usage:     "unmount a mount",
-		ArgsUsage: "[MOUNTPOINT]",
-		Description: describe("Removes an agentfs mount, also one whose process has died, with the directories that it serves\n"+
-			"in place. The process then exits. MOUNTPOINT is needed only if the store has several.",
-			"agentfs unmount", "agentfs unmount --force ~/agentfs"),
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "force", Usage: "unmount even while programs use the mount"},
-			&cli.BoolFlag{Name: "dead", Usage: "remove every mount of the store whose process has died, and no other"},
-		},
-		Action: func(c *cli.Context) error {
-			err := unmount(c)
-			if errors.Is(err, fs.ErrBusy) {
-				return fmt.Errorf("%w\nClose it, or unmount with --force", err)
-			}
-			return err
-		},
-	}
+var unmountCommand = &cli.Command{
+	Name:      "unmount",
+	Usage:     "unmount a mount",
+	ArgsUsage: "[MOUNTPOINT]",
+	Description: describe("Removes an agentfs mount, also one whose process has died, with the directories that it serves\n"+
+		"in place. The process then exits. MOUNTPOINT is needed only if the store has several.",
+		"agentfs unmount", "agentfs unmount --force ~/agentfs"),
+	Flags: []cli.Flag{
+		&cli.BoolFlag{Name: "force", Usage: "unmount even while programs use the mount"},
+		&cli.BoolFlag{Name: "dead", Usage: "remove every mount of the store whose process has died, and no other"},
+	},
+	Action: func(c *cli.Context) error {
+		err := unmount(c)
+		if errors.Is(err, fs.ErrBusy) {
+			return fmt.Errorf("%w\nClose it, or unmount with --force", err)
+		}
+		return err
+	},
 }
 
 func unmount(c *cli.Context) error {

@@ -15,20 +15,18 @@ import (
 
 const groupingNames = "day, month, model, project, agent or conversation"
 
-func usageCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "usage",
-		Usage: "sum the tokens that your agents have used, and estimate the cost",
-		Description: describe("The cost is the agent's own figure, else it comes from the list prices of "+usage.PricesDate+"\n"+
-			"and from ~/.config/agentfs/prices.json. A subscription may cost less.\n"+
-			"--since and --until apply to each response.",
-			"agentfs usage --by month", "agentfs usage --by conversation --project shop --since 7d"),
-		Flags: filterFlags(
-			&cli.StringFlag{Name: "by", Value: string(usage.Day), Usage: "a row for each `GROUP`: " + groupingNames},
-			&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
-		),
-		Action: reportUsage,
-	}
+var usageCommand = &cli.Command{
+	Name:  "usage",
+	Usage: "sum the tokens that your agents have used, and estimate the cost",
+	Description: describe("The cost is the agent's own figure, else it comes from the list prices of "+usage.PricesDate+"\n"+
+		"and from ~/.config/agentfs/prices.json. A subscription may cost less.\n"+
+		"--since and --until apply to each response.",
+		"agentfs usage --by month", "agentfs usage --by conversation --project shop --since 7d"),
+	Flags: filterFlags(
+		&cli.StringFlag{Name: "by", Value: string(usage.Day), Usage: "a row for each `GROUP`: " + groupingNames},
+		&cli.BoolFlag{Name: "json", Usage: "print a JSON array"},
+	),
+	Action: reportUsage,
 }
 
 func reportUsage(c *cli.Context) error {

@@ -22,15 +22,13 @@ func version() string {
 	return "devel"
 }
 
-func versionCommand() *cli.Command {
-	return &cli.Command{
-		Name:        "version",
-		Usage:       "print the version",
-		Description: describe("Prints the version, the platform and the newest store format that this build reads.", "agentfs version"),
-		Flags:       []cli.Flag{ignoredStoreFlag()},
-		Action: func(c *cli.Context) error {
-			printLine("agentfs %s (%s/%s, store format %d)", version(), runtime.GOOS, runtime.GOARCH, store.FormatVersion)
-			return nil
-		},
-	}
+var versionCommand = &cli.Command{
+	Name:        "version",
+	Usage:       "print the version",
+	Description: describe("Prints the version, the platform and the newest store format that this build reads.", "agentfs version"),
+	Flags:       []cli.Flag{ignoredStoreFlag()},
+	Action: func(c *cli.Context) error {
+		printLine("agentfs %s (%s/%s, store format %d)", version(), runtime.GOOS, runtime.GOARCH, store.FormatVersion)
+		return nil
+	},
 }
