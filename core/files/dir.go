@@ -51,23 +51,18 @@ func (n *Node) List(ctx context.Context) ([]Entry, error) {
 	return entriesOf(dir)
 }
 
-// openStoredDir opens a path in the state directory.
-func (t *Tree) openStoredDir(name string) (dir *store.File, err error) {
+// list is List for a path in the state directory.
+func (t *Tree) list(name string) (entries []Entry, err error) {
 	err = t.dir.At(name, func(l *store.Location) error {
-		dir, err = openDir(l)
+		dir, err := openDir(l)
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		entries, err = entriesOf(dir)
 		return err
 	})
-	return dir, err
-}
-
-// list is List for a path in the state directory.
-func (t *Tree) list(name string) ([]Entry, error) {
-	dir, err := t.openStoredDir(name)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	return entriesOf(dir)
+	return entries, err
 }
 
 func entriesOf(dir *store.File) ([]Entry, error) {

@@ -1,12 +1,11 @@
 package files
 
 import (
+	"cmp"
 	"context"
+	"io/fs"
 	"os"
-	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
@@ -49,49 +48,28 @@ type walker struct {
 }
 
 // walk visits what is below a path in the state directory.
-func (w walker) walk(ctx context.Context, name string) error {
-	subdirs, err := w.visitFiles(ctx, name)
-	for _, subdir := range subdirs {
-		if err == nil {
-			err = w.walk(ctx, subdir)
+func (w walker) walk(ctx context.Context, top string) error {
+	return w.tree.dir.WalkLocations(top, func(name string, l *store.Location, kind fs.FileMode, err error) error {
+		if err != nil {
+			return w.visit(entryFor(name, err))
+		} else if !kind.IsRegular() {
+			return ctx.Err()
 		}
-	}
-	return err
-}
-
-func (w walker) visitFiles(ctx context.Context, name string) (subdirs []string, _ error) {
-	var names []string
-	dir, err := w.tree.openStoredDir(name)
-	if err == nil {
-		defer dir.Close()
-		names, err = dir.Readdirnames(-1)
-	}
-	if err != nil && !vanished(err) {
-		return nil, w.visit(entryFor(name, err))
-	}
-	slices.Sort(names)
-	for _, base := range names {
-		l, name := dir.Child(base), name+"/"+base
 		stamp, err := l.Stamp()
 		var n *Node
-		if stamp.Mode&unix.S_IFMT == unix.S_IFDIR {
-			subdirs = append(subdirs, name)
-		} else if stamp.Regular() && w.now != nil {
+		if stamp.Regular() && w.now != nil {
 			n, err = w.journalAt(l, name, stamp)
 		}
 		if vanished(err) || err == nil && !stamp.Regular() {
-			continue
+			return nil
 		}
 		e := entryFor(name, err)
 		e.Stamp = stamp
 		if n != nil {
 			e.Transcript = fileTranscript{n}
 		}
-		if err := w.visit(e); err != nil {
-			return nil, err
-		}
-	}
-	return subdirs, ctx.Err()
+		return cmp.Or(w.visit(e), ctx.Err())
+	})
 }
 
 func entryFor(name string, err error) transcript.Entry {

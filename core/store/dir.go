@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -164,13 +166,17 @@ func (d *Dir) ReadDir(name string) ([]Entry, error) {
 		return nil, err
 	}
 	defer f.Close()
+	return f.entries()
+}
+
+func (f *File) entries() ([]Entry, error) {
 	// A file from os.Root stats every entry that it lists; a plain one takes
 	// the type from the listing.
-	fd, err := dupCloseOnExec(f.File)
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	plain := os.NewFile(fd, d.Path(name))
+	plain := os.NewFile(uintptr(fd), f.dir.Path(f.name))
 	defer plain.Close()
 	found, err := plain.ReadDir(-1)
 	entries := make([]Entry, len(found))

@@ -130,8 +130,3 @@ func (d *Dir) CreateCopy(name string, src *File) (*File, error) {
 	}
 	return temp, nil
 }
-
-func dupCloseOnExec(f *os.File) (uintptr, error) {
-	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	return uintptr(fd), err
-}
