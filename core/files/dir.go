@@ -115,7 +115,7 @@ func (n *Node) Mkdir(ctx context.Context, name string, mode uint32) (*Node, Info
 		if err := l.Mkdir(); err != nil {
 			return err
 		}
-		if _, inherits := l.InheritedGroup(); inherits {
+		if l.InSetgidDir() {
 			mode |= unix.S_ISGID
 		}
 		return l.Chmod(mode & permissionBits)

@@ -29,8 +29,8 @@ func hasLostItsStart(stored *store.File, name string) bool {
 	return err == nil && stamp.Mode&permissionBits == journalMode && journal.HasRecords(stored, stamp.Size, IsTranscriptName(name))
 }
 
-// reviveIfEmptied makes a transcript again of one that a power cut left without a
-// byte. For any other file it returns nil.
+// reviveIfEmptied makes a transcript of one that has no byte: a power cut has emptied
+// it, or it is just being created. For any other file it returns nil.
 func (f *File) reviveIfEmptied() (*journal.Journal, error) {
 	if size, err := f.size(nil); err != nil || size > 0 || !f.named() {
 		return nil, err

@@ -2,7 +2,10 @@ package files_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -37,7 +40,7 @@ func TestADirectoryIsKnownByItsIdentity(t *testing.T) {
 
 	require.NoError(t, other.Rmdir("deep/e"))
 	require.NoError(t, other.Mkdir("deep/e", 0o700)) // ext4 gives it the same inode number
-	_, err := d.OpenChild(ctx, "b", os.O_WRONLY|os.O_CREATE, 0o600)
+	_, _, err := d.OpenChild(ctx, "b", os.O_WRONLY|os.O_CREATE, 0o600)
 	require.ErrorIs(t, err, files.ErrRemoved)
 	assert.NotSame(t, d, x.node("deep/e"))
 }
@@ -81,4 +84,28 @@ func TestWaitsEndWithTheirContext(t *testing.T) {
 	assert.ErrorIs(t, x.Root().Unlink(ended, "a.jsonl", nil), syscall.EINTR)
 	unlockStore()
 	x.holds("a.jsonl", line("one"))
+}
+
+func TestAWriterThatOvertakesACreationLosesNothing(t *testing.T) {
+	other := newTree(t)
+	writers := []fixture{other, other.again()}
+	// Whichever of the two starts the journal, both lines and the creator's mode remain.
+	for i := range 200 {
+		name := fmt.Sprintf("%d.jsonl", i)
+		var both sync.WaitGroup
+		for _, x := range writers {
+			both.Go(func() {
+				f, err := x.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o640)
+				if assert.NoError(t, err) {
+					_, err = f.Pwrite(t.Context(), line("one"), 0)
+					assert.NoError(t, errors.Join(err, f.Close()))
+				}
+			})
+		}
+		both.Wait()
+		other.holds(name, append(line("one"), line("one")...))
+		info, err := other.Stat(name)
+		require.NoError(t, err)
+		require.EqualValues(t, 0o640, info.Mode&0o777)
+	}
 }

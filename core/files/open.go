@@ -53,11 +53,37 @@ func (n *Node) openStill(ctx context.Context, flag int) (*File, error) {
 
 // openNamed opens the file whatever its presented mode.
 func (n *Node) openNamed(ctx context.Context, flag int) (*File, error) {
+	if f := n.openUnchanged(flag); f != nil {
+		return f, nil
+	}
 	stored, err := n.openWith(ctx, func(l *store.Location) (*store.File, error) { return openStored(l, flag) })
 	if err != nil {
 		return nil, err
 	}
 	return n.hold(ctx, stored, flag)
+}
+
+// openUnchanged opens a file that is as a lookup described it, or returns nil. An equal
+// stamp shows both that it is the same file and that it still has a name, so this takes
+// half the system calls of openWith and hold.
+func (n *Node) openUnchanged(flag int) *File {
+	known := n.described.Load()
+	if known == nil {
+		return nil
+	}
+	stored := n.tree.dir.TryOpen(n.Path())
+	if stored == nil {
+		return nil
+	}
+	if locked, _ := stored.TryLockByte(openLock, store.Shared); locked {
+		if stamp, err := stored.Stamp(); err == nil && known.matches(stamp) {
+			return n.newFile(stored, flag)
+		}
+		stored.UnlockByte(openLock)
+		n.described.CompareAndSwap(known, nil)
+	}
+	_ = stored.Close()
+	return nil
 }
 
 // borrow returns a File on a descriptor that the node has open, or nil.
@@ -97,28 +123,40 @@ func (d *descriptor) release() error {
 	return err
 }
 
-// OpenChild opens a regular file in the directory with the flags of os.OpenFile.
-// A file that it creates has exactly the given permissions.
-func (n *Node) OpenChild(ctx context.Context, name string, flag int, mode uint32) (f *File, err error) {
+// OpenChild opens a regular file in the directory with the flags of os.OpenFile, and
+// describes it. A file that it creates has exactly the given permissions.
+func (n *Node) OpenChild(ctx context.Context, name string, flag int, mode uint32) (f *File, info Info, err error) {
 	t, at := n.tree, position{n, name}
 	err = n.child(ctx, name, func(l *store.Location) error {
 		for {
 			if flag&(os.O_CREATE|os.O_EXCL) != os.O_CREATE|os.O_EXCL {
-				if f, err = t.openAt(ctx, l, at, flag); err == nil {
-					f, err = f.admit(ctx)
-					return err
-				} else if flag&os.O_CREATE == 0 || !errors.Is(err, fs.ErrNotExist) {
+				f, info, err = t.openExisting(ctx, l, at, flag)
+				if flag&os.O_CREATE == 0 || !errors.Is(err, fs.ErrNotExist) {
 					return err
 				}
 			}
-			f, err = t.create(ctx, l, at, flag, mode&permissionBits)
+			f, info, err = t.create(ctx, l, at, flag, mode&permissionBits)
 			// Another process may have removed it before it could be held.
 			if !errors.Is(err, ErrRemoved) && (flag&os.O_EXCL != 0 || !errors.Is(err, fs.ErrExist)) {
 				return err
 			}
 		}
 	})
-	return f, err
+	return f, info, err
+}
+
+func (t *Tree) openExisting(ctx context.Context, l *store.Location, at position, flag int) (f *File, info Info, err error) {
+	if f, err = t.openAt(ctx, l, at, flag); err != nil {
+		return nil, info, err
+	}
+	if f, err = f.admit(ctx); err != nil {
+		return nil, info, err
+	}
+	if info, err = f.Stat(ctx); err != nil {
+		_ = f.Close()
+		return nil, info, err
+	}
+	return f, info, nil
 }
 
 // admit checks the presented mode, which the system cannot do for a journal, and
@@ -141,20 +179,52 @@ func (f *File) admit(ctx context.Context) (_ *File, err error) {
 	return f, nil
 }
 
-func (t *Tree) create(ctx context.Context, l *store.Location, at position, flag int, mode uint32) (f *File, err error) {
+// create returns the new file, and what it was when it was made.
+func (t *Tree) create(ctx context.Context, l *store.Location, at position, flag int, mode uint32) (f *File, info Info, err error) {
 	defer t.changes.Add(1)
-	var stored *store.File
+	stored, err := l.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
+	if err != nil {
+		return nil, info, err
+	}
+	if f, err = t.fileOf(ctx, stored, at, flag); err != nil {
+		return nil, info, err
+	}
 	if IsTranscriptName(at.name) {
-		stored, err = l.CreateWith(journal.Empty(mode))
-	} else if stored, err = l.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL); err == nil {
-		if err = os.NewSyscallError("chmod", unix.Fchmod(int(stored.Fd()), mode)); err != nil {
-			_ = stored.Close()
-		}
+		err = f.startJournal(ctx, l, mode)
+	} else {
+		err = os.NewSyscallError("chmod", unix.Fchmod(int(stored.Fd()), mode))
+	}
+	if err == nil {
+		info, err = fstat(stored)
 	}
 	if err != nil {
-		return nil, err
+		_ = f.Close()
+		return nil, info, err
 	}
-	return t.fileOf(ctx, stored, at, flag)
+	if IsTranscriptName(at.name) {
+		info.Size, info.Mode = 0, unix.S_IFREG|mode
+	}
+	return f, info, nil
+}
+
+// startJournal makes a transcript of the empty file that has just been created at l. If
+// there is no room for that, it removes the file.
+func (f *File) startJournal(ctx context.Context, l *store.Location, mode uint32) error {
+	var written bool // by another process, which has then started the journal
+	err := f.locked(ctx, store.Exclusive, func() error {
+		stamp, err := f.stored.Stamp()
+		if written = stamp.Size > 0; written || err != nil {
+			return err
+		}
+		if err = f.stored.WriteAllAt(journal.Empty(mode), 0); err != nil && kindAt(l).inode == stamp.Inode {
+			_ = l.Unlink()
+		}
+		return err
+	})
+	if written {
+		return f.SetAttr(ctx, Change{Mode: &mode})
+	}
+	return err
 }
 
 // openAt opens the file that has a name now, whatever its presented mode.
@@ -223,9 +293,14 @@ func (n *Node) hold(ctx context.Context, stored *store.File, flag int) (*File, e
 		_ = stored.Close()
 		return nil, err
 	}
+	return n.newFile(stored, flag), nil
+}
+
+// newFile returns the first File on a stored file that holds its openLock.
+func (n *Node) newFile(stored *store.File, flag int) *File {
 	d := &descriptor{tree: n.tree, node: n, stored: stored, inode: n.tree.acquire(n.inode)}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.open = append(n.open, d)
-	return d.newFile(flag), nil
+	return d.newFile(flag)
 }

@@ -45,7 +45,8 @@ func (t *Tree) SetAttr(name string, c Change) error {
 // OpenFile opens a regular file with the flags of os.OpenFile. A file that it
 // creates has exactly the given permissions.
 func (t *Tree) OpenFile(name string, flag int, mode uint32) (*File, error) {
-	return t.root.OpenChild(context.Background(), name, flag, mode)
+	f, _, err := t.root.OpenChild(context.Background(), name, flag, mode)
+	return f, err
 }
 
 // Export opens a file for reading, and a transcript also if its mode forbids that.

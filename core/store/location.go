@@ -49,7 +49,7 @@ func (d *Dir) Locate(name string) (*Location, error) {
 	dirs, base := parts[:len(parts)-1], parts[len(parts)-1]
 	l.base = base
 	if len(dirs) > 1 {
-		if fd, ok := openPathAtOnce(l.parent, name[:len(name)-len(base)-1]); ok {
+		if fd, ok := openPathAtOnce(l.parent, name[:len(name)-len(base)-1], openToSearch|unix.O_DIRECTORY); ok {
 			l.parent, l.owned = fd, true
 			return l, nil
 		}
@@ -122,31 +122,6 @@ func (l *Location) Identify() (st unix.Stat_t, id string, err error) {
 	}
 }
 
-// CreateWith creates the name with its first content, so that nobody sees it empty, and
-// returns it open. It fails with EEXIST if the name exists. It does not wait for the disk.
-func (l *Location) CreateWith(content []byte) (f *File, err error) {
-	err = l.dir.At(TempName(), func(temp *Location) error {
-		if f, err = temp.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL); err != nil {
-			return err
-		}
-		if gid, inherits := l.InheritedGroup(); inherits {
-			_ = f.Chown(-1, gid) // only a member of the group may
-		}
-		if err = f.WriteAllAt(content, 0); err == nil {
-			err = temp.Rename(l, NoReplace)
-		}
-		if err != nil {
-			f.Discard()
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	f.name = l.name
-	return f, nil
-}
-
 // DirID returns the File.ID of the directory that holds the name.
 func (l *Location) DirID() (string, error) {
 	var st unix.Stat_t
@@ -154,12 +129,10 @@ func (l *Location) DirID() (string, error) {
 	return fileID(st.Ino, inodeGeneration(l.parent, "")), err
 }
 
-// InheritedGroup returns the group of the directory that holds the name, and
-// reports whether that directory is setgid, so that new files take its group.
-func (l *Location) InheritedGroup() (gid int, ok bool) {
+// InSetgidDir reports whether the directory that holds the name is setgid.
+func (l *Location) InSetgidDir() bool {
 	var st unix.Stat_t
-	err := unix.Fstat(l.parent, &st)
-	return int(st.Gid), err == nil && st.Mode&unix.S_ISGID != 0
+	return unix.Fstat(l.parent, &st) == nil && st.Mode&unix.S_ISGID != 0
 }
 
 // Birth returns when the name's file was created, or zero if the disk does not say.
@@ -208,6 +181,20 @@ func (l *Location) Open(flag int) (*File, error) {
 		return nil, err
 	}
 	return &File{File: os.NewFile(uintptr(fd), l.dir.Path(l.name)), dir: l.dir, name: l.name}, nil
+}
+
+// TryOpen is Locate and Location.Open with O_RDWR in one system call. It returns nil if
+// that fails for any reason, also where the system has no such call.
+func (d *Dir) TryOpen(name string) *File {
+	o, err := d.opening(name, os.O_RDWR)
+	if err != nil {
+		return nil
+	}
+	fd, ok := openPathAtOnce(o.fd, name, unix.O_RDWR|openNoAtime) // O_RDWR never waits for a FIFO
+	if !ok {
+		return nil
+	}
+	return &File{File: os.NewFile(uintptr(fd), d.Path(name)), dir: d, name: name}
 }
 
 // Mkdir creates a private directory.

@@ -53,4 +53,4 @@ func setTimes(fd int, times []unix.Timespec) error {
 	return unix.Futimes(fd, []unix.Timeval{unix.NsecToTimeval(times[0].Nano()), unix.NsecToTimeval(times[1].Nano())})
 }
 
-func openPathAtOnce(int, string) (fd int, ok bool) { return -1, false }
+func openPathAtOnce(int, string, uint64) (fd int, ok bool) { return -1, false }

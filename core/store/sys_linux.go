@@ -53,9 +53,9 @@ func setTimes(fd int, times []unix.Timespec) error {
 	return nil
 }
 
-// openPathAtOnce opens a directory without following any link, in one call. It
+// openPathAtOnce opens a path below dir without following any link, in one call. It
 // fails before Linux 5.6, and for a path of over PATH_MAX.
-func openPathAtOnce(dir int, path string) (fd int, ok bool) {
-	fd, err := unix.Openat2(dir, path, &unix.OpenHow{Flags: openToSearch | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+func openPathAtOnce(dir int, path string, flag uint64) (fd int, ok bool) {
+	fd, err := unix.Openat2(dir, path, &unix.OpenHow{Flags: flag | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_BENEATH})
 	return fd, err == nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -144,6 +145,10 @@ func (n *filesNode) Mknod(ctx context.Context, name string, mode, _ uint32, out 
 	return c, h.(*filesHandle).Release(ctx)
 }
 
+// createdAttrTime lets the kernel answer the fstat that most programs make straight after
+// creating a file. The name is not cached, so any use of it still gets fresh attributes.
+const createdAttrTime = 5 * time.Millisecond
+
 func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
 	if err := n.beforeOpen(ctx, name, flags); err != nil {
 		return nil, nil, 0, n.errno("create", name, err)
@@ -151,12 +156,7 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 	var f *files.File
 	var info files.Info
 	err := n.with(func(dir *files.Node) (err error) {
-		if f, err = dir.OpenChild(ctx, name, int(flags)|os.O_CREATE, mode); err != nil {
-			return err
-		}
-		if info, err = f.Stat(ctx); err != nil {
-			_ = f.Close()
-		}
+		f, info, err = dir.OpenChild(ctx, name, int(flags)|os.O_CREATE, mode)
 		return err
 	})
 	if err != nil {
@@ -168,7 +168,11 @@ func (n *filesNode) Create(ctx context.Context, name string, flags, mode uint32,
 	if errno != 0 {
 		return nil, nil, 0, errno
 	}
-	return c.showEntry(ctx, info, out), h, fuseFlags, 0
+	inode := c.showEntry(ctx, info, out)
+	if c.policy == cacheIdle && !n.tree.cfg.Portable {
+		out.SetAttrTimeout(createdAttrTime)
+	}
+	return inode, h, fuseFlags, 0
 }
 
 func (n *filesNode) Unlink(ctx context.Context, name string) syscall.Errno {
