@@ -1,7 +1,6 @@
 package search
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 	"sort"
@@ -21,9 +20,6 @@ type folder struct {
 	shifts []shift
 	// known remembers the folding of characters, since x/text is slow for so little text.
 	known map[string]string
-	// simple has the folding of those known code points that combine with none before
-	// them, and fold to one of the same length. It is 0 for others.
-	simple [1 << 16]uint16
 }
 
 type shift struct{ folded, original int }
@@ -38,10 +34,6 @@ func (f *folder) fold(text []byte) []byte {
 		at += ascii
 		if at == len(text) {
 			return f.folded
-		}
-		if simple := f.appendSimple(text[at:]); simple > 0 {
-			at += simple
-			continue
 		}
 		if ascii > 0 && !norm.NFKC.Properties(text[at:]).BoundaryBefore() { // a mark, which belongs to the last letter
 			at--
@@ -78,21 +70,6 @@ func (f *folder) appendASCII(text []byte) (n int) {
 	return n
 }
 
-// appendSimple appends the folding of the simple code points at the start of text, and
-// returns their length. It leaves one that a combining mark may follow.
-func (f *folder) appendSimple(text []byte) (n int) {
-	isSimple := func(r rune) bool { return int(r) < len(f.simple) && f.simple[r] != 0 }
-	for r, size := utf8.DecodeRune(text); isSimple(r); {
-		next, nextSize := utf8.DecodeRune(text[n+size:])
-		if next >= utf8.RuneSelf && !isSimple(next) {
-			break
-		}
-		f.folded = utf8.AppendRune(f.folded, rune(f.simple[r]))
-		n, r, size = n+size, next, nextSize
-	}
-	return n
-}
-
 // foldCharacter folds one character with its combining marks.
 func (f *folder) foldCharacter(character []byte) string {
 	if folded, ok := f.known[string(character)]; ok {
@@ -105,11 +82,6 @@ func (f *folder) foldCharacter(character []byte) string {
 	folded := cases.Fold().String(strings.ToUpper(norm.NFKD.String(string(character))))
 	folded = norm.NFC.String(strings.ReplaceAll(folded, "i\u0307", "i"))
 	f.known[string(character)] = folded
-	from, to := bytes.Runes(character), []rune(folded)
-	oneToOne := len(from) == 1 && len(to) == 1 && len(folded) == len(character)
-	if oneToOne && max(from[0], to[0]) < utf8.RuneError && norm.NFKC.Properties(character).BoundaryBefore() {
-		f.simple[from[0]] = uint16(to[0])
-	}
 	return folded
 }
 
