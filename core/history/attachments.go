@@ -43,39 +43,36 @@ func ownDir(transcriptPath string) string {
 	return strings.TrimSuffix(uncompressedName(transcriptPath), ".jsonl")
 }
 
-// attach gives each file's chunks to the text whose page links it, or else whose own
-// directory is the nearest above it.
-func attach(texts []*Text, attachments []attachment) {
-	if len(attachments) == 0 {
-		return
-	}
-	owners := make(map[string]*Text, len(texts))
-	for _, x := range texts {
-		for _, file := range x.body.Totals.Spills {
-			owners[file] = x
+// attachmentChunks gives each file's chunks to the conversation whose page links it, or
+// else whose own directory is the nearest above it.
+func attachmentChunks(all []*Conversation, attachments []attachment) map[*Conversation][]Chunk {
+	owners := make(map[string]*Conversation, len(all))
+	for _, c := range all {
+		if body := c.Page.body.Load(); body != nil {
+			for _, file := range body.Totals.Spills {
+				owners[file] = c
+			}
 		}
-		for _, file := range x.Files {
-			owners[ownDir(file.Path)] = x
+		for _, file := range c.Files {
+			owners[ownDir(file.Path)] = c
 		}
 	}
-	for i := range attachments {
-		a := &attachments[i]
+	chunks := map[*Conversation][]Chunk{}
+	for _, a := range attachments {
 		owner := owners[a.path]
 		for dir := path.Dir(a.path); owner == nil && dir != "."; dir = path.Dir(dir) {
 			owner = owners[dir]
 		}
 		for index := 0; owner != nil && int64(index)*chunkSize < a.size; index++ {
-			owner.Chunks = append(owner.Chunks, a.chunk(index))
+			chunks[owner] = append(chunks[owner], a.chunk(index))
 		}
 	}
+	return chunks
 }
 
 func (a *attachment) chunk(index int) Chunk {
-	c := Chunk{index: index, attachment: a}
+	c := Chunk{Key: keyOf(a.path) + uint64(index), Version: a.state, index: index, attachment: a}
 	c.Size[Full] = int(min(a.size-int64(index)*chunkSize, chunkSize+chunkOverlap))
-	if a.state != 0 {
-		c.ID = a.state + uint64(index)
-	}
 	return c
 }
 

@@ -185,11 +185,7 @@ func (p *Page) update(ctx context.Context, c *Conversation, held *openSource) (*
 	}
 	defer p.mu.Unlock()
 	old, keepIn := p.body.Load(), p.tree.cache
-	if old == nil && p.tree.serving { // another process may have rendered it since the records were loaded
-		old = p.tree.savedBody(p.key)
-	}
 	if old.describes(c) {
-		p.body.Store(old)
 		return old, nil
 	}
 	f, err := c.source.open(ctx)

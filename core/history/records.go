@@ -14,7 +14,7 @@ import (
 
 // cacheVersion must rise with any change to what the cache holds, and so to the body
 // of any page or to how a file is recognized or summarized.
-const cacheVersion = 8
+const cacheVersion = 9
 
 // record is what the cache keeps of a transcript, besides the text of its page.
 type record struct {
@@ -39,15 +39,6 @@ func (t *Tree) loadRecords() map[uint64]*record {
 		}
 	}
 	return records
-}
-
-// savedBody returns the layout that the cache has for a page now, or nil.
-func (t *Tree) savedBody(key uint64) *layout {
-	var r record
-	if msgpack.Unmarshal(t.cache.Records()[key], &r) != nil {
-		return nil
-	}
-	return r.Body
 }
 
 func (t *Tree) saveSoon(key uint64) {

@@ -20,8 +20,13 @@ import (
 	"agentfs/core/internal/cache"
 )
 
-// Cache returns the tree's cache, or nil if it has none.
-func (t *Tree) Cache() *cache.Cache { return t.cache }
+// Cache returns the tree's cache, or nil if nothing is on the disk.
+func (t *Tree) Cache() *cache.Cache {
+	if !t.cache.Exists() {
+		return nil
+	}
+	return t.cache
+}
 
 // Parallel calls do for the numbers below n, in order and on the tree's share of the
 // processors, until a call fails or ctx ends.
@@ -112,8 +117,9 @@ type Text struct {
 
 // Chunk is about a megabyte, or less, of a Text.
 type Chunk struct {
-	// ID changes with the content. It is 0 for an attachment that may still be changing.
-	ID uint64
+	// Key names the chunk's place, and Version changes with its content. Version is 0 for
+	// an attachment that may still be changing.
+	Key, Version uint64
 	// Size is the number of bytes in each view. An attachment has none in Chat.
 	Size [views]int
 
@@ -121,18 +127,19 @@ type Chunk struct {
 	attachment *attachment
 }
 
-// Texts returns a Text for each conversation, in the same order.
-func (t *Tree) Texts(ctx context.Context, all []*Conversation) ([]*Text, error) {
+// Texts returns a Text for each wanted conversation, in the same order. An attachment
+// may belong to any of all.
+func (t *Tree) Texts(ctx context.Context, wanted, all []*Conversation) ([]*Text, error) {
 	var files []attachment
 	if err := t.withNames(ctx, false, func() { files = t.attachments }); err != nil {
 		return nil, err
 	}
-	texts := make([]*Text, len(all))
-	for i, c := range all {
-		texts[i] = &Text{Conversation: c}
+	attached := attachmentChunks(all, files)
+	texts := make([]*Text, len(wanted))
+	for i, c := range wanted {
+		texts[i] = &Text{Conversation: c, Chunks: attached[c]}
 		texts[i].loadBody()
 	}
-	attach(texts, files)
 	return texts, nil
 }
 
@@ -140,7 +147,7 @@ func (x *Text) loadBody() {
 	x.Chunks = slices.DeleteFunc(x.Chunks, func(c Chunk) bool { return c.attachment == nil })
 	x.body = cmp.Or(x.Page.body.Load(), new(layout))
 	for i, c := range x.body.Chunks {
-		x.Chunks = slices.Insert(x.Chunks, i, Chunk{ID: c.Blob.ID, Size: c.Size, index: i})
+		x.Chunks = slices.Insert(x.Chunks, i, Chunk{Key: c.Blob.ID, Version: c.Blob.ID, Size: c.Size, index: i})
 	}
 }
 

@@ -38,8 +38,11 @@ func TestAChangedAttachmentIsNotHiddenByItsOldFilter(t *testing.T) {
 	f.put("s/a.log", filler+"oldword")
 	f.settle()
 	require.Equal(t, []string{"s"}, f.search(words("oldword")))
-	require.Len(t, f.tree.Cache().Possible(nil, func(uint64) bool { return true }), 6)
+	require.Len(t, f.filterFiles(), 6)
 	f.put("s/a.log", filler+"newword")
 	assert.Equal(t, []string{"s"}, f.search(words("newword")))
 	assert.Empty(t, f.search(words("oldword")))
+	f.settle()
+	assert.Equal(t, []string{"s"}, f.search(words("newword")))
+	assert.Len(t, f.filterFiles(), 6, "the new filters replace the old ones")
 }

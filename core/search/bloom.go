@@ -1,93 +1,88 @@
 package search
 
 import (
-	"context"
-	"slices"
+	"math/bits"
+	"unicode/utf8"
 
 	"agentfs/core/history"
 	"agentfs/core/internal/cache"
-	"agentfs/core/internal/wait"
 )
 
-const (
-	// minColumns is how much text must lack a Bloom filter before one is made. Less is quickly read.
-	minColumns = 4
-	// minChunkCost is the size that a smaller chunk counts as, since opening it takes time too.
-	minChunkCost = 8 << 10
-)
+// bloomFilter says which words a chunk cannot contain, so that a search need not read it.
+// It has a bit for the hash of each run of 4 or 6 letters or digits, so any part of a word
+// can be looked up. It holds no text.
+type bloomFilter []byte
 
-// possibleWords has, for each chunk that is in a Bloom filter, a bit for each word that it may contain.
-type possibleWords map[uint64]uint64
+// filterSize makes a filter's file one disk block for each half megabyte of text.
+func filterSize(c history.Chunk) int {
+	const diskBlock, textPerBlock = 4 << 10, 512 << 10
+	return diskBlock*(1+c.Size[history.Full]/textPerBlock) - cache.ChecksumSize
+}
 
-// indexing is held while filters are read and built, so that a mount's searches build each once.
-var indexing wait.Mutex
-
-// lookUp asks the cache's Bloom filters about the words, after it has built those that are due.
-func lookUp(ctx context.Context, tree *history.Tree, texts []*history.Text, words [][]byte) (possibleWords, error) {
-	stored := tree.Cache()
-	if !stored.Exists() {
-		return nil, nil
+var inWord = func() (set [256]bool) {
+	for c := range set {
+		set[c] = c >= utf8.RuneSelf || c >= 'a' && c <= 'z' || c >= '0' && c <= '9' || c == '_'
 	}
-	if err := indexing.Acquire(ctx); err != nil {
-		return nil, err
+	return set
+}()
+
+// eachBit passes on the index of each bit that stands for folded text. The bits of any
+// substring of whole characters are among them.
+func (f bloomFilter) eachBit(text []byte, visit func(bit uint64)) {
+	index := func(gram uint64) uint64 { // Fibonacci hashing
+		high, _ := bits.Mul64(gram*0x9E3779B97F4A7C15, 8*uint64(len(f)))
+		return high
 	}
-	defer indexing.Unlock()
-	live := make(map[uint64]bool, 2*len(texts))
-	for _, text := range texts {
-		for _, chunk := range text.Chunks {
-			live[chunk.ID] = true
+	var window uint64
+	length := 0
+	for i, c := range text {
+		if !inWord[c] {
+			length = 0
+			continue
+		}
+		window = window<<8 | uint64(c)
+		length++
+		if length < 4 || c >= utf8.RuneSelf && i+1 < len(text) && !utf8.RuneStart(text[i+1]) {
+			continue
+		}
+		visit(index(window & (1<<32 - 1)))
+		if length >= 6 {
+			visit(index(window & (1<<48 - 1)))
 		}
 	}
-	isLive := func(id uint64) bool { return live[id] }
-	possible := stored.Possible(words, isLive)
-	if len(unfiltered(texts, possible)) < minColumns {
-		return possible, nil
-	}
-	stored.RemovePartialFilters()
-	due := slices.Collect(slices.Chunk(unfiltered(texts, stored.Possible(nil, isLive)), cache.Columns))
-	err := tree.Parallel(ctx, len(due), func(i int) error {
-		stored.AddFilter(buildFilter(due[i]))
+}
+
+// filterOf returns a chunk's filter, which is valid until s is used again. It builds and
+// stores one that is missing, and returns nil if it cannot.
+func (m *matcher) filterOf(s *scratch, text *history.Text, c history.Chunk) bloomFilter {
+	if m.cache == nil || c.Version == 0 {
 		return nil
-	})
-	return stored.Possible(words, isLive), err
-}
-
-// column is the chunks that share one column of a filter.
-type column []columnChunk
-
-type columnChunk struct {
-	history.Chunk
-	text *history.Text
-}
-
-// unfiltered groups the chunks that are in no filter into columns.
-func unfiltered(texts []*history.Text, filtered possibleWords) (columns []column) {
-	size := cache.ColumnSize
-	for _, text := range texts {
-		for _, chunk := range text.Chunks {
-			if _, has := filtered[chunk.ID]; has || chunk.ID == 0 {
-				continue
-			}
-			if size >= cache.ColumnSize {
-				columns, size = append(columns, nil), 0
-			}
-			last := &columns[len(columns)-1]
-			*last = append(*last, columnChunk{chunk, text})
-			size += max(chunk.Size[history.Full], minChunkCost)
-		}
 	}
-	return columns
-}
-
-func buildFilter(columns []column) *cache.Filter {
-	filter, s := new(cache.Filter), scratches.Get().(*scratch)
-	defer scratches.Put(s)
-	for n, chunks := range columns {
-		for _, c := range chunks {
-			if content, ok := c.text.Read(c.Chunk, history.Full, &s.buf); ok && !content.Short {
-				filter.Add(n, c.ID, s.fold(content.Text))
-			}
-		}
+	if filter, ok := m.cache.Filter(c.Key, c.Version, filterSize(c), &s.buf); ok {
+		return filter
 	}
+	content, ok := text.Read(c, history.Full, &s.buf)
+	if !ok || content.Short {
+		return nil
+	}
+	filter := make(bloomFilter, filterSize(c))
+	filter.eachBit(s.fold(content.Text), func(bit uint64) { filter[bit/8] |= 1 << (bit % 8) })
+	m.cache.PutFilter(c.Key, c.Version, filter)
 	return filter
+}
+
+// mayBeIn returns the words that a chunk may contain.
+func (m *matcher) mayBeIn(s *scratch, text *history.Text, c history.Chunk) wordSet {
+	possible, filter := m.all(), m.filterOf(s, text, c)
+	if filter == nil {
+		return possible
+	}
+	for w, word := range m.words {
+		filter.eachBit(word, func(bit uint64) {
+			if filter[bit/8]&(1<<(bit%8)) == 0 {
+				possible &^= 1 << w
+			}
+		})
+	}
+	return possible
 }

@@ -115,4 +115,10 @@ func (f *fixture) search(q Query) (ids []string) {
 	return ids
 }
 
+func (f *fixture) filterFiles() []string {
+	files, err := filepath.Glob(filepath.Join(f.cacheDir, "v*", "filters", "*"))
+	require.NoError(f.t, err)
+	return files
+}
+
 func words(w ...string) Query { return Query{Words: w} }

@@ -15,9 +15,9 @@ const maxHits = 64
 
 // matcher finds a query's words in text. It does not change once it is made.
 type matcher struct {
-	words    [][]byte     // folded
-	role     history.Role // NoRole for any
-	possible possibleWords
+	words [][]byte     // folded
+	role  history.Role // NoRole for any
+	cache *cache.Cache // has the Bloom filters, or is nil
 }
 
 // wordSet has a bit for each of a matcher's words.
@@ -36,13 +36,6 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 func (m *matcher) all() wordSet { return 1<<len(m.words) - 1 }
-
-func (m *matcher) mayBeIn(c history.Chunk) wordSet {
-	if words, filtered := m.possible[c.ID]; filtered {
-		return words
-	}
-	return m.all()
-}
 
 // find folds text, and returns the hits of some words in order. Both stay in s.
 func (m *matcher) find(s *scratch, text []byte, words wordSet) []hit {
@@ -83,7 +76,8 @@ func (m *matcher) scan(text *history.Text, view history.View, excerpts *excerpte
 		excerpts.best = nil
 	}
 	for order, chunk := range text.Chunks {
-		words := m.mayBeIn(chunk)
+		words := m.mayBeIn(s, text, chunk)
+		e.possible |= words
 		if words == 0 || chunk.Size[view] == 0 {
 			continue
 		}

@@ -40,7 +40,9 @@ var roleWeights = [...]float64{history.NoRole: 0.1, history.ToolRole: 0.15, hist
 
 // evidence is what one field has of the words.
 type evidence struct {
-	found wordSet
+	// found has the words that are in the field, and possible those that the Bloom filters
+	// allow anywhere in the conversation's text.
+	found, possible wordSet
 	// frequency is the weighted number of each word's occurrences. It is nil if none was found.
 	frequency []float64
 	// closeness is that of the best passage: 1 for all the words side by side in a prompt.

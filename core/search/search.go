@@ -73,20 +73,16 @@ func Run(ctx context.Context, tree *history.Tree, q Query) (Results, error) {
 	if err := tree.Render(ctx, searched, q.Progress); err != nil {
 		return Results{}, err
 	}
-	// The Bloom filters cover all conversations, whatever this query's filter keeps.
-	texts, err := tree.Texts(ctx, all)
+	texts, err := tree.Texts(ctx, searched, all)
 	if err != nil {
 		return Results{}, err
 	}
-	m := &matcher{role: roles[q.Role]}
+	m := &matcher{role: roles[q.Role], cache: tree.Cache()}
 	var f folder
 	for _, word := range q.Words {
 		m.words = append(m.words, bytes.Clone(f.fold([]byte(word))))
 	}
-	if m.possible, err = lookUp(ctx, tree, texts, m.words); err != nil {
-		return Results{}, err
-	}
-	candidates, err := firstPass(ctx, tree, m, texts, searched)
+	candidates, err := firstPass(ctx, tree, m, texts)
 	if err != nil {
 		return Results{}, err
 	}
@@ -96,21 +92,16 @@ func Run(ctx context.Context, tree *history.Tree, q Query) (Results, error) {
 }
 
 // firstPass reads the titles, prompts and replies of the searched conversations.
-func firstPass(ctx context.Context, tree *history.Tree, m *matcher, texts []*history.Text, searched []*history.Conversation) ([]*candidate, error) {
-	textOf := make(map[*history.Conversation]*history.Text, len(texts))
-	for _, text := range texts {
-		textOf[text.Conversation] = text
-	}
-	candidates := make([]*candidate, len(searched))
-	err := tree.Parallel(ctx, len(searched), func(i int) (err error) {
-		text := textOf[searched[i]]
+func firstPass(ctx context.Context, tree *history.Tree, m *matcher, texts []*history.Text) ([]*candidate, error) {
+	candidates := make([]*candidate, len(texts))
+	err := tree.Parallel(ctx, len(texts), func(i int) (err error) {
+		text := texts[i]
 		c := &candidate{text: text, title: m.scanLine(text.Title)}
 		candidates[i] = c
 		c.chat, err = m.read(ctx, text, history.Chat, nil)
 		c.found = c.title.found | m.scanLine(text.ID+"\n"+text.Cwd+"\n"+text.Branch).found
-		c.possible = c.found
+		c.possible = c.found | c.chat.possible
 		for _, chunk := range text.Chunks {
-			c.possible |= m.mayBeIn(chunk)
 			for view, size := range chunk.Size {
 				c.size[view] += int64(size)
 			}

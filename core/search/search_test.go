@@ -129,10 +129,13 @@ func TestSearchAgreesWithReadingEveryPage(t *testing.T) {
 	}
 	agree(30)
 
-	possible := f.tree.Cache().Possible([][]byte{[]byte("abcdefgabcdefg")}, func(uint64) bool { return true })
-	require.Len(t, possible, 10)
-	for _, bits := range possible {
-		assert.Zero(t, bits, "the filter rules nothing out")
+	require.Len(t, f.filterFiles(), 10)
+	all := f.results(words("x")).All
+	texts, err := f.tree.Texts(t.Context(), all, all)
+	require.NoError(t, err)
+	m := &matcher{words: [][]byte{[]byte("abcdefgabcdefg")}, cache: f.tree.Cache()}
+	for _, text := range texts {
+		assert.Zero(t, m.mayBeIn(new(scratch), text, text.Chunks[0]), "the filter rules nothing out")
 	}
 
 	for name, damage := range map[string]func([]byte) []byte{

@@ -6,7 +6,7 @@
 //	store        the path of the store
 //	vN/index/    a record for each transcript
 //	vN/text/     chunks of pages as zstd frames, each file named by a hash of its content
-//	vN/filters/  Bloom filters that say which chunks can contain a word
+//	vN/filters/  a Bloom filter for each chunk, which says what words it can contain
 package cache
 
 import (
@@ -19,7 +19,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/cespare/xxhash/v2"
@@ -40,10 +39,7 @@ func Dir(storeDir string) string {
 }
 
 // Cache is one store's cache. It is safe for concurrent use. A nil one keeps nothing.
-type Cache struct {
-	dir, store string
-	index      atomic.Pointer[index] // as last read
-}
+type Cache struct{ dir, store string }
 
 // New returns the cache in dir, or nil if that is "". Each version has a directory
 // of its own, so that two releases that run side by side do not undo each other's work.
@@ -53,8 +49,6 @@ func New(dir, storeDir string, version int) *Cache {
 	}
 	return &Cache{dir: filepath.Join(dir, "v"+strconv.Itoa(version)), store: store.RealPath(storeDir)}
 }
-
-func (c *Cache) textDir() string { return filepath.Join(c.dir, "text") }
 
 // Exists reports whether anything has been written.
 func (c *Cache) Exists() bool {
@@ -93,9 +87,7 @@ func (c *Cache) Put(owner uint64, parts ...[]byte) Blob {
 		b.frames = encoder().EncodeAll(part, b.frames)
 		b.Ends = append(b.Ends, len(b.frames))
 	}
-	hash := xxhash.NewWithSeed(owner)
-	_, _ = hash.Write(b.frames) // never fails
-	b.ID = hash.Sum64()
+	b.ID = xxhash.Sum64(b.frames) ^ owner
 	if c != nil && c.write(c.file(b.ID), func() []byte { return b.frames }) == nil {
 		b.frames = nil
 	}
@@ -132,8 +124,20 @@ func (c *Cache) create(dir string) error {
 	return os.WriteFile(filepath.Join(c.dir, "..", "store"), []byte(c.store), 0o600)
 }
 
-// Buffer is the memory for one Get after another.
-type Buffer struct{ frame, data []byte }
+// Buffer is the memory for one read after another.
+type Buffer struct{ stored, data []byte }
+
+// readFile reads a range of a file into stored. A search does this for every chunk, and
+// os.Open would add five system calls to these three.
+func (buf *Buffer) readFile(name string, offset, size int) bool {
+	fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_CLOEXEC|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	buf.stored = slices.Grow(buf.stored[:0], size)[:size]
+	n, err := syscall.Pread(fd, buf.stored, int64(offset))
+	return errors.Join(err, syscall.Close(fd)) == nil && n == size
+}
 
 // Get returns one part of a blob, unless it is lost. The bytes are valid until buf is used again.
 func (c *Cache) Get(b Blob, part int, buf *Buffer) (data []byte, ok bool) {
@@ -141,31 +145,21 @@ func (c *Cache) Get(b Blob, part int, buf *Buffer) (data []byte, ok bool) {
 	if part > 0 {
 		start = b.Ends[part-1]
 	}
-	buf.frame = slices.Grow(buf.frame[:0], end-start)[:end-start]
 	if b.frames != nil {
-		copy(buf.frame, b.frames[start:])
-	} else if c.readAt(b.ID, buf.frame, start) != nil {
+		buf.stored = append(buf.stored[:0], b.frames[start:end]...)
+	} else if !buf.readFile(c.file(b.ID), start, end-start) {
 		return nil, false
 	}
-	data, err := decoder().DecodeAll(buf.frame, buf.data[:0])
+	data, err := decoder().DecodeAll(buf.stored, buf.data[:0])
 	buf.data = data
 	return data, err == nil
 }
 
-func (c *Cache) readAt(id uint64, p []byte, offset int) error {
-	f, err := os.Open(c.file(id))
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	_, err = f.ReadAt(p, int64(offset))
-	return err
-}
-
-// Remove deletes a blob.
+// Remove deletes a blob and its filter. Purge removes what it cannot.
 func (c *Cache) Remove(b Blob) {
 	if c != nil {
-		_ = os.Remove(c.file(b.ID)) // Purge tries again
+		_ = os.Remove(c.file(b.ID))
+		_ = os.Remove(c.filterFile(b.ID))
 	}
 }
 
@@ -178,7 +172,7 @@ func (c *Cache) Purge(records map[uint64][]byte, live map[uint64]bool) error {
 	own := filepath.Dir(c.dir)
 	err := errors.Join(
 		removeIn(c.dir, func(e fs.DirEntry) bool { return e.Name() != "text" }),
-		removeIn(c.textDir(), func(e fs.DirEntry) bool {
+		removeIn(filepath.Join(c.dir, "text"), func(e fs.DirEntry) bool {
 			id, err := strconv.ParseUint(e.Name(), 16, 64)
 			return err != nil || !live[id]
 		}),
