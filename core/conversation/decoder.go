@@ -11,8 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// State is all that a Decoder remembers between lines. A copy is a checkpoint,
-// and can be saved.
+// State is all that a Decoder remembers between lines. It can be saved as a checkpoint.
 type State struct {
 	Facts
 	HasHeader, InTurns bool

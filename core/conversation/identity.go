@@ -80,7 +80,7 @@ func Group(transcripts []*Transcript) []*Conversation {
 		if !known {
 			places[key] = len(groups)
 		}
-		if !known || t.session() != "" { // two sessions are never one
+		if !known || SessionOf(t.Path) != "" { // two sessions are never one
 			at, groups = len(groups), append(groups, nil)
 		}
 		groups[at] = append(groups[at], t)
@@ -118,7 +118,7 @@ func (f *Format) family() *Format {
 
 func (t *Transcript) identity() identity {
 	key := identity{format: t.writer().family(), id: t.ID}
-	if t.ID == "" || t.session() != "" && t.writer() != OhMyPi {
+	if t.ID == "" || SessionOf(t.Path) != "" && t.writer() != OhMyPi {
 		key.id = "/" + withoutExtensions(t.Path)
 	}
 	if t.Subagent {
@@ -133,9 +133,9 @@ func withoutExtensions(name string) string {
 	return strings.TrimSuffix(name, path.Ext(name))
 }
 
-// session returns the name of the directory of sessions/ that has the file, or "".
-func (t *Transcript) session() string {
-	rest, inSessions := strings.CutPrefix(t.Path, "sessions/")
+// SessionOf returns the name of the directory of sessions/ that has a file, or "".
+func SessionOf(file string) string {
+	rest, inSessions := strings.CutPrefix(file, "sessions/")
 	if !inSessions {
 		return ""
 	}
@@ -151,7 +151,7 @@ func (t *Transcript) writer() *Format {
 	switch {
 	case t.Writer != "":
 		return Named(t.Writer)
-	case t.Format != Pi || t.session() == "":
+	case t.Format != Pi || SessionOf(t.Path) == "":
 		return t.Format
 	case t.ID != "":
 		return OhMyPi
@@ -164,7 +164,7 @@ func (t *Transcript) writer() *Format {
 func moreComplete(a, b *Transcript) int {
 	is := func(test func(*Transcript) bool) int { return trueFirst(test(a), test(b)) }
 	return cmp.Or(
-		is(func(t *Transcript) bool { return t.session() != "" }),
+		is(func(t *Transcript) bool { return SessionOf(t.Path) != "" }),
 		is(func(t *Transcript) bool { return !t.Started.IsZero() }),
 		a.Started.Compare(b.Started),
 		b.LastTurn.Compare(a.LastTurn),
@@ -216,13 +216,13 @@ func join(group []*Transcript) *Conversation {
 		c.Cwd, c.Branch = cmp.Or(c.Cwd, t.Cwd), cmp.Or(c.Branch, t.Branch)
 	}
 	c.Title, c.LastTurn = title.Title, cmp.Or(c.LastTurn, first.Modified).UTC()
-	if session := first.session(); first.Path == sessionPath(session) {
+	if session := SessionOf(first.Path); first.Path == sessionPath(session) {
 		c.ID, c.Session = session, true
 	} else if session != "" {
 		c.ID, c.Parent, c.Subagent = withoutExtensions(path.Base(first.Path)), session, true
 	}
 	// No other agent looks in sessions/, and only Codex resumes a subagent.
-	if first.session() != "" && c.Format != OhMyPi || c.Subagent && c.Format != Codex {
+	if SessionOf(first.Path) != "" && c.Format != OhMyPi || c.Subagent && c.Format != Codex {
 		c.ResumeID = ""
 	}
 	return c
@@ -251,7 +251,7 @@ func linkParents(all []*Conversation) {
 	for _, c := range all {
 		// oh-my-pi keeps a subagent's transcript in a directory named like its parent's.
 		// A mount shows those of the first level in agent/, and the others in artifacts/.
-		above, session := path.Dir(c.Transcript)+".jsonl", c.First.session()
+		above, session := path.Dir(c.Transcript)+".jsonl", SessionOf(c.First.Path)
 		parent := byPath[above]
 		if parent == nil && session != "" {
 			parent = byPath[strings.Replace(above, session+"/artifacts/", session+"/agent/", 1)]
@@ -299,7 +299,7 @@ func qualifyIDs(all []*Conversation) {
 	}
 	for _, c := range all {
 		if c.Subagent && uses[c.ID] > 1 {
-			c.ID = cmp.Or(c.First.session(), c.Parent, "subagent") + "/" + c.ID
+			c.ID = cmp.Or(SessionOf(c.First.Path), c.Parent, "subagent") + "/" + c.ID
 		}
 	}
 	for _, c := range all {

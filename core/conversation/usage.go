@@ -3,7 +3,6 @@ package conversation
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"strings"
 	"time"
 )
@@ -49,7 +48,7 @@ type usageState struct {
 	CodexTotal uint64
 	// CodexRecorded says that the next running total repeats a token_usage_record.
 	CodexRecorded bool
-	// Copilot is by model. It is never changed in place.
+	// Copilot is by model.
 	Copilot map[string]copilotCounts
 }
 
@@ -200,18 +199,15 @@ type copilotCounts struct {
 // copilotUsage counts a message's output at once, since a session may never shut down,
 // and the rest at the shutdown, which alone has the input.
 func (d *Decoder) copilotUsage(r object) {
-	update := func(model string, counts copilotCounts) {
-		all := map[string]copilotCounts{}
-		maps.Copy(all, d.Usage.Copilot)
-		all[strings.Clone(model)] = counts
-		d.Usage.Copilot = all
+	if d.Usage.Copilot == nil {
+		d.Usage.Copilot = map[string]copilotCounts{}
 	}
 	switch r.str("type") {
 	case "assistant.message":
 		output, counts := r.object("data").count("outputTokens"), d.Usage.Copilot[d.Model]
 		counts.Output += output
 		counts.Replies++
-		update(d.Model, counts)
+		d.Usage.Copilot[d.Model] = counts
 		d.spent("", Usage{Tokens: Tokens{Output: output}})
 	case "session.shutdown":
 		for _, m := range r.object("data").object("modelMetrics") {
@@ -223,7 +219,7 @@ func (d *Decoder) copilotUsage(r object) {
 			if requests >= before.Requests+before.Replies && before.Total.minus(total) == (Tokens{}) {
 				added = added.minus(before.Total)
 			}
-			update(m.key, copilotCounts{Total: total, Requests: requests})
+			d.Usage.Copilot[strings.Clone(m.key)] = copilotCounts{Total: total, Requests: requests}
 			d.spent(m.key+d.record, Usage{Model: m.key, Tokens: added})
 		}
 	}

@@ -37,17 +37,10 @@ type Conversation struct {
 	parent                 *Conversation // or nil, if it is not in the store
 }
 
-const (
-	topDir      = "history"
-	sessionFile = "session.jsonl"
-)
+const topDir = "history"
 
-func isSession(transcript string) bool {
-	dir := sessionDir(transcript)
-	return dir != "" && transcript[len(dir):] == sessionFile
-}
-
-func sessionName(transcript string) string { return path.Base(sessionDir(transcript)) }
+// isSession reports whether a transcript is a session's own, and not a subagent's.
+func isSession(transcript string) bool { return transcript == sessionDir(transcript)+"session.jsonl" }
 
 func (c Conversation) withSource(src source) *Conversation {
 	c.source, c.Modified, c.Size = src, time.Unix(0, src.stamp.Modified), src.stamp.Size
@@ -83,13 +76,11 @@ func (t *Tree) arrangeIfStale(ctx context.Context) {
 // want, so sessions come first, from the oldest on, and an import renames none of them.
 func (t *Tree) transcripts() []*conversation.Transcript {
 	order := make(map[*Page]int, len(t.pages))
-	roots := map[uint64]int{}
 	for _, p := range t.pages {
 		order[p] = len(t.created)
-		if sessionDir(p.source.path) != "" {
-			order[p] = t.created[sessionName(p.source.path)].order
+		if name := conversation.SessionOf(p.source.path); name != "" {
+			order[p] = t.created[name].order
 		}
-		roots[p.summary.Root]++
 	}
 	pages := slices.SortedFunc(maps.Keys(order), func(a, b *Page) int {
 		return cmp.Or(order[a]-order[b], strings.Compare(a.source.path, b.source.path))
@@ -98,7 +89,6 @@ func (t *Tree) transcripts() []*conversation.Transcript {
 	var sidecars conversation.Sidecars
 	linked := map[uint64]bool{} // the inodes of files with several names, and no id that joins them
 	for _, p := range pages {
-		p.related = p.summary.Root != 0 && roots[p.summary.Root] > 1
 		stamp := p.source.stamp
 		if p.summary.Sidecar != nil {
 			sidecars.Add(p.source.path, p.summary.Sidecar)
@@ -118,7 +108,7 @@ func (t *Tree) transcripts() []*conversation.Transcript {
 func (p *Page) transcript() *conversation.Transcript {
 	t := &conversation.Transcript{Path: p.source.path, Format: p.summary.format(), Summary: p.summary.Summary, Modified: time.Unix(0, p.source.stamp.Modified)}
 	if isSession(t.Path) && t.Started.IsZero() {
-		session := p.tree.created[sessionName(t.Path)]
+		session := p.tree.created[conversation.SessionOf(t.Path)]
 		if session.stored != nil {
 			_, _ = session.stored.Header() // warns of a time that is not understood
 		}
@@ -153,8 +143,9 @@ func (t *Tree) describe(group *conversation.Conversation) *Conversation {
 			c.Problem = f.Path + ": " + file.summary.Problem
 		}
 		c.setting.dependOn(fmt.Sprint(f.Path, f.Copy, file.source.stamp, file.source.state))
-		file.related, p.related = true, true
-		file.dropBody()
+		if body := file.body.Swap(nil); body != nil { // it has had a page of its own
+			t.forget(file.key, body)
+		}
 	}
 	return c.withSource(p.source)
 }

@@ -80,8 +80,7 @@ func TestAChatOnlyGrowsAndItsVersionFollowsIt(t *testing.T) {
 	start := len(titleLine("T") + header)
 	file := f.add("s", stored[:start])
 	page := f.find("s").Page
-	_, cached := page.CachedStat(Chat)
-	assert.False(t, cached)
+	assert.False(t, page.IsRendered())
 	last, texts := "", map[uint64]string{}
 	for at := start; at < len(stored); {
 		step := min(len(stored)-at, 1+r.IntN(1<<r.IntN(19)))
@@ -103,7 +102,9 @@ func TestAChatOnlyGrowsAndItsVersionFollowsIt(t *testing.T) {
 	want, err := page.Stat(t.Context(), Chat)
 	require.NoError(t, err)
 	f.restart()
-	got, cached := f.find("s").Page.CachedStat(Chat)
-	assert.True(t, cached)
+	page = f.find("s").Page
+	assert.True(t, page.IsRendered())
+	got, err := page.Stat(t.Context(), Chat)
+	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }

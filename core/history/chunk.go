@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"syscall"
 
 	"github.com/vmihailenco/msgpack/v5"
 
 	"agentfs/core/conversation"
 	"agentfs/core/internal/cache"
-	"agentfs/core/store"
 )
 
 // View is one of the two forms of a page. Both are rendered in one pass.
@@ -69,7 +67,8 @@ type chunkFacts struct {
 }
 
 // chunk is the rendering of some whole lines of a transcript. Its blob has a part for
-// each view, with the text followed by the runs of roles, and then one with its facts.
+// each view, with the text followed by the runs of roles, one with its facts,
+// and one that may have a checkpoint: the renderer's position after it.
 type chunk struct {
 	Blob cache.Blob
 	Size [views]int
@@ -78,11 +77,11 @@ type chunk struct {
 	EndLine int
 }
 
-const factsPart = views
+const factsPart, checkpointPart = views, views + 1
 
 // addChunk stores what the renderer has written, if anything, and empties it.
-func (l *layout) addChunk(r *renderer, put func(parts ...[]byte) cache.Blob) {
-	if len(r.out[Full].text) == 0 && len(r.facts.Usage) == 0 {
+func (l *layout) addChunk(r *renderer, checkpoint []byte, put func(parts ...[]byte) cache.Blob) {
+	if len(r.out[Full].text) == 0 && len(r.facts.Usage) == 0 && checkpoint == nil {
 		return
 	}
 	var c chunk
@@ -97,52 +96,41 @@ func (l *layout) addChunk(r *renderer, put func(parts ...[]byte) cache.Blob) {
 		parts = append(parts, append(out.text, out.runs...))
 		r.out[view] = output{text: out.text[:0], runs: out.runs[:0]}
 	}
-	c.Blob = put(append(parts, encode(r.facts))...)
+	c.Blob = put(append(parts, encode(r.facts), checkpoint)...)
 	l.Chunks, r.facts = append(l.Chunks, c), chunkFacts{}
 }
 
-var errLost = store.Errorf(syscall.EIO, "the page's text keeps being removed from the cache while it is read")
-
-// read returns a chunk's text and its runs of roles, unless the cache has lost them.
-func (c chunk) read(from *cache.Cache, view View, buf *cache.Buffer) (text, runs []byte, ok bool) {
-	data, ok := from.Get(c.Blob, int(view), buf)
-	if !ok || len(data) < c.Size[view] {
-		return nil, nil, false
+// part returns one part of the chunk's blob, or errLost.
+func (c chunk) part(from *cache.Cache, part int, buf *cache.Buffer) ([]byte, error) {
+	data, ok := from.Get(c.Blob, part, buf)
+	if !ok || part < views && len(data) < c.Size[part] {
+		return nil, errLost
 	}
-	return data[:c.Size[view]], data[c.Size[view]:], true
+	return data, nil
 }
 
-// facts returns the facts of all chunks, unless the cache has lost some.
-func (l *layout) facts(from *cache.Cache) (all chunkFacts, ok bool) {
+// facts returns the facts of all chunks.
+func (p *Page) facts(ctx context.Context) (all chunkFacts, err error) {
 	var buf cache.Buffer
-	for _, c := range l.Chunks {
-		var facts chunkFacts
-		data, ok := from.Get(c.Blob, factsPart, &buf)
-		if !ok || msgpack.Unmarshal(data, &facts) != nil {
-			return chunkFacts{}, false
-		}
-		all.Usage = append(all.Usage, facts.Usage...)
-		all.Edits = append(all.Edits, facts.Edits...)
-		all.FailedEdits = append(all.FailedEdits, facts.FailedEdits...)
-	}
-	return all, true
-}
-
-// maxAttempts bounds how often a page is rendered because the cache has lost some of it.
-const maxAttempts = 8
-
-func (p *Page) facts(ctx context.Context) (chunkFacts, error) {
-	for range maxAttempts {
+	err = p.retryIfLost(func() (*layout, error) {
+		all = chunkFacts{}
 		body, err := p.update(ctx, p.Conversation(), nil)
 		if err != nil {
-			return chunkFacts{}, err
+			return nil, err
 		}
-		if facts, ok := body.facts(p.tree.cache); ok {
-			return facts, nil
+		for _, c := range body.Chunks {
+			var facts chunkFacts
+			data, err := c.part(p.tree.cache, factsPart, &buf)
+			if err != nil || msgpack.Unmarshal(data, &facts) != nil {
+				return body, errLost
+			}
+			all.Usage = append(all.Usage, facts.Usage...)
+			all.Edits = append(all.Edits, facts.Edits...)
+			all.FailedEdits = append(all.FailedEdits, facts.FailedEdits...)
 		}
-		p.discard(body)
-	}
-	return chunkFacts{}, errLost
+		return body, nil
+	})
+	return all, err
 }
 
 // Usage returns the conversation's token events in order, repeats included.

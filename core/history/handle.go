@@ -85,7 +85,7 @@ func (h *Handle) Close() error {
 }
 
 // Pread reads the text, as io.ReaderAt does.
-func (h *Handle) Pread(ctx context.Context, p []byte, off int64) (int, error) {
+func (h *Handle) Pread(ctx context.Context, p []byte, off int64) (n int, err error) {
 	if err := h.mu.Acquire(ctx); err != nil {
 		return 0, err
 	}
@@ -93,36 +93,34 @@ func (h *Handle) Pread(ctx context.Context, p []byte, off int64) (int, error) {
 	if off < 0 || h.buf == nil {
 		return 0, store.Errorf(syscall.EINVAL, "the offset is negative, or the page is closed")
 	}
-	for range maxAttempts {
+	err = h.page.retryIfLost(func() (*layout, error) {
 		s, err := h.current(ctx)
-		if err != nil {
-			return 0, err
+		if err == nil {
+			n, err = h.read(s.body, p, off)
 		}
-		n, ok := h.read(s.body, p, off)
-		if ok && n < len(p) {
-			return n, io.EOF
-		}
-		if ok {
-			return n, nil
-		}
-		h.page.discard(s.body)
-	}
-	return 0, errLost
+		return s.body, err
+	})
+	return n, err
 }
 
-// read fails if the cache has lost a chunk.
-func (h *Handle) read(body *layout, p []byte, off int64) (n int, ok bool) {
+// read is Pread for one body.
+func (h *Handle) read(body *layout, p []byte, off int64) (n int, err error) {
 	n = copy(p, h.top[min(off, int64(len(h.top))):])
-	for at := off + int64(n-len(h.top)); n < len(p) && at < body.size(h.view); at = off + int64(n-len(h.top)) {
+	for n < len(p) {
+		at := off + int64(n-len(h.top))
+		if at >= body.size(h.view) {
+			return n, io.EOF
+		}
 		c := body.Chunks[sort.Search(len(body.Chunks), func(i int) bool { return body.Chunks[i].End[h.view] > at })]
 		if h.chunk != c.Blob.ID {
 			h.chunk = 0
-			if h.text, _, ok = c.read(h.page.tree.cache, h.view, h.buf); !ok {
-				return 0, false
+			if h.text, err = c.part(h.page.tree.cache, int(h.view), h.buf); err != nil {
+				return 0, err
 			}
 			h.chunk = c.Blob.ID
 		}
-		n += copy(p[n:], h.text[c.Size[h.view]-int(c.End[h.view]-at):])
+		size := c.Size[h.view]
+		n += copy(p[n:], h.text[size-int(c.End[h.view]-at):size])
 	}
-	return n, true
+	return n, nil
 }

@@ -113,20 +113,16 @@ func (t *Tree) Image(ctx context.Context, name string) ([]byte, error) {
 	if err != nil || format == nil {
 		return nil, cmp.Or(err, missing)
 	}
-	file, err := src.open(ctx)
-	if err != nil {
-		return nil, err
+	var value string
+	err = part{source: src}.withText(ctx, format, func(text io.ReaderAt, _ int64) error {
+		if token, err := jsontext.NewDecoder(io.NewSectionReader(text, offset, maxImage)).ReadToken(); err == nil && token.Kind() == '"' {
+			value = token.String()
+		}
+		return nil
+	})
+	if err != nil || value == "" {
+		return nil, cmp.Or(err, missing)
 	}
-	defer file.Close()
-	text, _, err := file.text(ctx, format, unknownSize)
-	if err != nil {
-		return nil, err
-	}
-	token, err := jsontext.NewDecoder(io.NewSectionReader(text, offset, maxImage)).ReadToken()
-	if err != nil || token.Kind() != '"' {
-		return nil, missing
-	}
-	value := token.String()
 	if hash, ok := blobOf(value); ok {
 		if value, err = readBlob(t.repo.Blobs, hash); err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"fmt"
 	"net/url"
 	"path"
 	"regexp"
@@ -34,6 +35,10 @@ type setting struct {
 	others uint64
 }
 
+func (s setting) hash() uint64 {
+	return conversation.Hash(fmt.Sprint(s.format.Name, s.depth, s.subagent, s.skipCopied, s.others))
+}
+
 func (s setting) outside() bool { return path.IsAbs(s.transcript) }
 
 // link returns a link from the page to a path in the mount, or to an absolute one.
@@ -55,8 +60,8 @@ func (s setting) transcriptLink() string { return s.link(path.Base(s.transcript)
 
 // sessionDir returns sessions/<name>/ for a transcript in there, and else "".
 func sessionDir(transcript string) string {
-	if rest, ok := strings.CutPrefix(transcript, "sessions/"); ok {
-		return transcript[:len("sessions/")+strings.IndexByte(rest, '/')+1]
+	if name := conversation.SessionOf(transcript); name != "" {
+		return "sessions/" + name + "/"
 	}
 	return ""
 }
@@ -90,7 +95,7 @@ func (r *renderer) spill(name string) {
 	if target := path.Join(path.Dir(r.transcript), name); r.outside() || strings.HasPrefix(target, "files/") {
 		r.addLink("the whole output", target)
 		if spills := r.Totals.Spills; !strings.HasPrefix(target, ownDir(r.transcript)+"/") && !slices.Contains(spills, target) {
-			r.Totals.Spills = append(slices.Clip(spills), target)
+			r.Totals.Spills = append(spills, target)
 		}
 	}
 }

@@ -39,6 +39,11 @@ func (p part) withText(ctx context.Context, format *conversation.Format, use fun
 	return use(text, size)
 }
 
+// eachLine is conversation.EachLine for the file's text.
+func (p part) eachLine(ctx context.Context, format *conversation.Format, visit func(conversation.Line) bool) error {
+	return p.withText(ctx, format, func(text io.ReaderAt, size int64) error { return conversation.EachLine(text, 0, size, visit) })
+}
+
 // renderParts takes the renderer through a conversation's files, and calls extend for the
 // text of each. own is the text of its Transcript, which is open.
 func (c *Conversation) renderParts(ctx context.Context, r *renderer, own io.ReaderAt, size int64, extend func(io.ReaderAt, int64) error) error {
@@ -86,11 +91,9 @@ func (c *Conversation) skipParent(ctx context.Context, d *conversation.Decoder) 
 		return nil
 	}
 	for _, p := range c.parent.parts {
-		err := p.withText(ctx, c.setting.format, func(text io.ReaderAt, size int64) error {
-			return conversation.EachLine(text, 0, size, func(l conversation.Line) bool {
-				d.SkipRecordsOf(l)
-				return true
-			})
+		err := p.eachLine(ctx, c.setting.format, func(l conversation.Line) bool {
+			d.SkipRecordsOf(l)
+			return true
 		})
 		if errors.Is(err, syscall.EINTR) { // after any other error, the fork shows what its parent cannot
 			return err
@@ -124,19 +127,10 @@ func (c *Conversation) ownPrompt(ctx context.Context) string {
 	}}
 	// After an error the fork keeps the prompt that it copied.
 	_ = c.skipParent(ctx, &d)
-	_ = part{c.source, s.Refused}.withText(ctx, c.setting.format, func(text io.ReaderAt, size int64) error {
-		return conversation.EachLine(text, 0, size, func(l conversation.Line) bool {
-			d.Decode(l)
-			return s.Fork.Prompt == ""
-		})
+	_ = part{c.source, s.Refused}.eachLine(ctx, c.setting.format, func(l conversation.Line) bool {
+		d.Decode(l)
+		return s.Fork.Prompt == ""
 	})
 	c.Page.tree.saveSoon(c.Page.key)
 	return s.Fork.Prompt
-}
-
-// dropBody frees the text of a page whose file has become a part of another's.
-func (p *Page) dropBody() {
-	if body := p.body.Swap(nil); body != nil {
-		p.tree.forget(p.key, body)
-	}
 }

@@ -1,13 +1,11 @@
 package history
 
 import (
-	"bufio"
 	"bytes"
 	"context"
-	"errors"
 	"io"
-	"math"
 
+	"agentfs/core/conversation"
 	"agentfs/core/transcript"
 )
 
@@ -19,13 +17,13 @@ func (p *Page) Print(ctx context.Context, w io.Writer, view View, lastPrompts in
 		return err
 	}
 	defer h.Close()
-	text := io.NewSectionReader(transcript.ReaderAt(ctx, h.Pread), 0, math.MaxInt64)
+	text := io.NewSectionReader(transcript.ReaderAt(ctx, h.Pread), 0, unknownSize)
 	if lastPrompts > 0 {
 		heading := "## User"
 		if p.Conversation().setting.subagent {
 			heading = "## Task"
 		}
-		prompts, err := linesStartingWith(io.NewSectionReader(text, 0, math.MaxInt64), heading)
+		prompts, err := linesStartingWith(text, heading)
 		if err != nil {
 			return err
 		}
@@ -33,7 +31,7 @@ func (p *Page) Print(ctx context.Context, w io.Writer, view View, lastPrompts in
 			if _, err := io.WriteString(w, h.top+"\n"); err != nil {
 				return err
 			}
-			text = io.NewSectionReader(text, prompts[len(prompts)-lastPrompts], math.MaxInt64)
+			text = io.NewSectionReader(text, prompts[len(prompts)-lastPrompts], unknownSize)
 		}
 	}
 	_, err = io.Copy(w, text)
@@ -42,20 +40,14 @@ func (p *Page) Print(ctx context.Context, w io.Writer, view View, lastPrompts in
 
 // linesStartingWith returns the offsets of those lines. It can find a page's headings,
 // since the renderer lets no message's line look like one.
-func linesStartingWith(text io.Reader, prefix string) (offsets []int64, _ error) {
-	in := bufio.NewReaderSize(text, 64<<10)
-	offset, atLineStart := int64(0), true
-	for {
-		piece, err := in.ReadSlice('\n')
-		if atLineStart && bytes.HasPrefix(piece, []byte(prefix)) {
+func linesStartingWith(text io.ReaderAt, prefix string) (offsets []int64, err error) {
+	var offset int64
+	err = conversation.EachLine(text, 0, unknownSize, func(l conversation.Line) bool {
+		if bytes.HasPrefix(l.Text, []byte(prefix)) {
 			offsets = append(offsets, offset)
 		}
-		offset, atLineStart = offset+int64(len(piece)), err == nil
-		if errors.Is(err, io.EOF) {
-			return offsets, nil
-		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return nil, err
-		}
-	}
+		offset += l.Size
+		return true
+	})
+	return offsets, err
 }

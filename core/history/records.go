@@ -3,7 +3,7 @@ package history
 import (
 	"bytes"
 	"context"
-	"sync"
+	"maps"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -22,15 +22,6 @@ type record struct {
 	Body    *layout
 }
 
-// unsaved collects changed records, so that many are saved at once.
-type unsaved struct {
-	saving sync.Mutex // held while records are written
-
-	mu    sync.Mutex      // guards the rest
-	keys  map[uint64]bool // of pages that have changed or gone
-	timer *time.Timer     // nil unless a save is due
-}
-
 func (t *Tree) loadRecords() map[uint64]*record {
 	records := map[uint64]*record{}
 	for key, value := range t.cache.Records() {
@@ -41,51 +32,49 @@ func (t *Tree) loadRecords() map[uint64]*record {
 	return records
 }
 
+// saveSoon has a page's record saved after a moment, together with others that change meanwhile.
 func (t *Tree) saveSoon(key uint64) {
 	if t.cache == nil {
 		return
 	}
-	u := &t.unsaved
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.timer == nil {
-		u.keys, u.timer = map[uint64]bool{}, time.AfterFunc(4*store.RecheckAfter, t.save)
+	t.unsaved.Store(key, nil)
+	if !t.saveDue.Swap(true) {
+		time.AfterFunc(4*store.RecheckAfter, t.save)
 	}
-	u.keys[key] = true
 }
 
-// forget takes a transcript that has gone out of the cache.
+// forget takes a transcript that has gone out of the cache. body may be nil.
 func (t *Tree) forget(key uint64, body *layout) {
-	for b := range body.blobs {
-		t.cache.Remove(b)
-	}
+	t.removeChunks(body, nil)
 	t.saveSoon(key)
 }
 
-func (t *Tree) takeUnsaved() (keys map[uint64]bool) {
-	u := &t.unsaved
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.timer != nil {
-		u.timer.Stop()
+// removeChunks deletes the chunks of old that kept lacks. Either may be nil.
+func (t *Tree) removeChunks(old, kept *layout) {
+	needed := kept.blobIDs()
+	for id := range old.blobIDs() {
+		if !needed[id] {
+			t.cache.Remove(id)
+		}
 	}
-	keys, u.keys, u.timer = u.keys, nil, nil
-	return keys
 }
 
 // save writes the records that have changed.
 func (t *Tree) save() {
-	t.unsaved.saving.Lock()
-	defer t.unsaved.saving.Unlock()
-	t.cache.Save(t.records(t.takeUnsaved()))
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	t.saveDue.Store(false)
+	t.cache.Save(t.takeUnsaved())
 }
 
-// records has nil for a page that has gone.
-func (t *Tree) records(keys map[uint64]bool) map[uint64][]byte {
+// takeUnsaved returns the changed records, with nil for a page that has gone.
+func (t *Tree) takeUnsaved() map[uint64][]byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	records := map[uint64][]byte{}
-	for key := range keys {
+	for unsaved := range t.unsaved.Range {
+		t.unsaved.Delete(unsaved)
+		key, _ := unsaved.(uint64)
 		if p := t.pages[key]; p == nil {
 			records[key] = nil
 		} else if stamp, err := p.source.stat(p.source); err == nil && stamp == p.source.stamp {
@@ -123,8 +112,8 @@ func ClearCache(storeDir string) error {
 // Purge removes from the cache's files all text that is no longer in a transcript. It
 // keeps only what was made from files that have not changed since.
 func (t *Tree) Purge(ctx context.Context) error {
-	t.unsaved.saving.Lock()
-	defer t.unsaved.saving.Unlock()
+	t.saving.Lock()
+	defer t.saving.Unlock()
 	records, live := map[uint64][]byte{}, map[uint64]bool{}
 	if !t.cache.Exists() {
 		return t.cache.Purge(nil, nil)
@@ -138,12 +127,10 @@ func (t *Tree) Purge(ctx context.Context) error {
 			}
 			if p.summary.Origin.current(p.source) {
 				records[key] = p.record()
-				for b := range p.body.Load().blobs {
-					live[b.ID] = true
-				}
+				maps.Copy(live, p.body.Load().blobIDs())
 			}
 		}
 	})
-	t.takeUnsaved()
+	t.unsaved.Clear()
 	return t.cache.Purge(records, live)
 }

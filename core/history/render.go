@@ -16,20 +16,20 @@ import (
 const maxLineText = 8 << 20
 
 // position is a place between two lines, with all that the text after it depends
-// on. A copy is a checkpoint, and can be saved.
+// on. It is saved as a checkpoint.
 type position struct {
 	Offset, Lines int64 // in the transcript
 	Decoder       conversation.State
 	Totals        totals
 	Part          Role   // whose the current part is
-	Calls         []call // the latest; never changed in place
+	Calls         []call // the latest
 	Chat          chatState
 }
 
 // totals are what the top of a page and a search need to know of all the turns.
 type totals struct {
-	Models     []string // never changed in place
-	MoreModels bool     // some did not fit
+	Models     []string
+	MoreModels bool // some did not fit
 	Effort     string
 	// Damaged says that a line had NULs, which is how lost bytes read.
 	Damaged bool

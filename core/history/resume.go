@@ -19,25 +19,27 @@ func (c *Conversation) Resumable() bool {
 // its parent. It is "" if there is none.
 func (c *Conversation) Resume() string {
 	c = c.Main()
-	r := c.Page.tree.repo
 	switch {
 	case !c.Resumable() || c.ID[0] == '-' || !onePlainLine(c.ID):
 		return ""
-	case r == nil: // a file outside any store
+	case c.Page.tree.repo == nil: // a file outside any store
 		command := agents.ShellCommand(c.setting.format.ResumeCommand(c.ResumeID)...)
 		if path.IsAbs(c.Cwd) && onePlainLine(c.Cwd) {
 			return agents.ShellCommand("cd", c.Cwd) + " && " + command
 		}
 		return command
-	case isDefaultStore(r.Store) || !onePlainLine(r.Store.Path()):
-		return agents.ShellCommand("agentfs", "resume", c.ID)
 	}
-	return agents.ShellCommand("agentfs", "resume", c.ID, "--store", r.Store.Path())
+	return agents.ShellCommand(append([]string{"agentfs", "resume", c.ID}, c.Page.tree.storeFlag()...)...)
 }
 
-func isDefaultStore(st *store.Store) bool {
+// storeFlag returns nil for the default store, and for a path that a page cannot show.
+func storeFlag(st *store.Store) []string {
 	dir, err := store.DefaultDir()
-	return err == nil && (dir == st.Path() || store.RealPath(dir) == store.RealPath(st.Path()))
+	isDefault := err == nil && (dir == st.Path() || store.RealPath(dir) == store.RealPath(st.Path()))
+	if isDefault || !onePlainLine(st.Path()) {
+		return nil
+	}
+	return []string{"--store", st.Path()}
 }
 
 // onePlainLine reports whether a page and a terminal show text as it is.

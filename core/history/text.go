@@ -151,12 +151,20 @@ func (x *Text) loadBody() {
 	}
 }
 
-// Reload renders the page again, after Read has found that the cache lost some of it.
-func (x *Text) Reload(ctx context.Context) error {
-	x.Page.discard(x.body)
-	err := x.render(ctx)
-	x.loadBody()
-	return err
+// Scan calls scan, which reads chunks and returns any error of Read. If the cache has lost
+// a chunk, it renders the page again, which changes Chunks, and repeats the call.
+func (x *Text) Scan(ctx context.Context, scan func() error) error {
+	lost := false
+	return x.Page.retryIfLost(func() (*layout, error) {
+		if lost {
+			if err := x.render(ctx); err != nil {
+				return nil, err
+			}
+			x.loadBody()
+		}
+		lost = true
+		return x.body, scan()
+	})
 }
 
 // Content is one view of a Chunk.
@@ -168,14 +176,17 @@ type Content struct {
 	runs []byte
 }
 
-// Read returns a chunk's content, which is valid until buf is used again, unless the
-// cache has lost it.
-func (x *Text) Read(c Chunk, view View, buf *cache.Buffer) (_ Content, ok bool) {
+// Read returns a chunk's content, which is valid until buf is used again. It fails if the
+// cache has lost the chunk.
+func (x *Text) Read(c Chunk, view View, buf *cache.Buffer) (Content, error) {
 	if c.attachment != nil {
-		return c.attachment.read(x.Page.tree, c.index), true
+		return c.attachment.read(x.Page.tree, c.index), nil
 	}
-	text, runs, ok := x.body.Chunks[c.index].read(x.Page.tree.cache, view, buf)
-	return Content{Text: text, runs: runs}, ok
+	data, err := x.body.Chunks[c.index].part(x.Page.tree.cache, int(view), buf)
+	if err != nil {
+		return Content{}, err
+	}
+	return Content{Text: data[:c.Size[view]], runs: data[c.Size[view]:]}, nil
 }
 
 // Run is a stretch of a Content's Text that has one role.

@@ -36,7 +36,7 @@ func (r *renderer) call(e conversation.Event) {
 		r.Calls = nil
 	}
 	if e.CallID != "" {
-		kept := slices.Clip(r.Calls[max(0, len(r.Calls)-maxCalls+1):])
+		kept := r.Calls[max(0, len(r.Calls)-maxCalls+1):]
 		r.Calls = append(kept, call{ID: conversation.Hash(e.CallID), Name: name, Subject: oneLine(subjectOf(e.Value), maxSubject), Edits: edits})
 	}
 }
@@ -54,7 +54,6 @@ func subjectOf(arguments gjson.Result) (subject string) {
 
 // endCalls marks the call with an id as done or, for "", all of them.
 func (r *renderer) endCalls(id string) {
-	r.Calls = slices.Clone(r.Calls)
 	for i, c := range r.Calls {
 		r.Calls[i].Done = c.Done || id == "" || c.ID == conversation.Hash(id)
 	}

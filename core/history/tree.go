@@ -9,7 +9,6 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -45,10 +44,13 @@ type Tree struct {
 	cache   *cache.Cache
 	log     *slog.Logger
 	serving bool
-	// workers is how many transcripts one call works on at once, and rendering counts those of all calls.
-	workers   int
-	rendering atomic.Int32
-	unsaved   unsaved
+	workers int // how many transcripts one call works on at once
+	// storeFlag is what a command needs to find the store, or nil.
+	storeFlag func() []string
+
+	saving  sync.Mutex  // held while records are written
+	unsaved sync.Map    // has the keys of pages that have changed or gone
+	saveDue atomic.Bool // a timer will call save
 
 	mu      wait.Mutex              // guards the rest
 	pages   map[uint64]*Page        // by the key of their file's path; also of files that have no page
@@ -58,7 +60,7 @@ type Tree struct {
 	names       names
 	checked     time.Time
 	changes     [3]uint64 // the engines' counters, when it was checked
-	stale       bool      // a page's facts have changed since names was made
+	stale       bool      // a file has changed since names was made
 }
 
 // Open returns a store's tree. It reads nothing until it is asked.
@@ -67,21 +69,11 @@ func Open(r *repo.Repo, opts Options) *Tree {
 	if opts.Serving {
 		workers = max(1, min(workers, runtime.NumCPU())-1)
 	}
-	return &Tree{repo: r, cache: cache.New(opts.CacheDir, r.Store.Path(), cacheVersion), log: r.Store.Log(), serving: opts.Serving, workers: workers}
-}
-
-// maxRendering bounds the pages that are rendered at once, and so the memory.
-const maxRendering = 4
-
-func (t *Tree) takeSlot() (bool, error) {
-	if t.rendering.Add(1) > maxRendering {
-		t.freeSlot()
-		return false, nil
+	return &Tree{
+		repo: r, cache: cache.New(opts.CacheDir, r.Store.Path(), cacheVersion), log: r.Store.Log(), serving: opts.Serving, workers: workers,
+		storeFlag: sync.OnceValue(func() []string { return storeFlag(r.Store) }),
 	}
-	return true, nil
 }
-
-func (t *Tree) freeSlot() { t.rendering.Add(-1) }
 
 // withNames calls use under mu, with names that are at most store.RecheckAfter old.
 // With exact they also show every change that this process has made.
@@ -152,13 +144,13 @@ func (t *Tree) refresh(ctx context.Context, tree *files.Tree) error {
 	return t.summarize(ctx, changed)
 }
 
-// setSource reports whether the summary must be looked at again.
+// setSource reports whether the summary must be brought up to date.
 func (p *Page) setSource(src source) bool {
 	if src.stamp != p.source.stamp || src.state != p.source.state || src.storedPath != p.source.storedPath {
-		if c := p.Conversation(); c != nil {
+		if c := p.Conversation(); c != nil { // an open page may have left the tree, and not be arranged again
 			p.placed.Store(c.withSource(src))
 		}
-		p.tree.stale = p.tree.stale || p.related
+		p.tree.stale = true
 	}
 	p.source = src
 	return !p.summary.Origin.current(src) && (src.state == 0 || p.failed != src.stamp)
@@ -182,31 +174,15 @@ func (t *Tree) summarize(ctx context.Context, pages []*Page) error {
 		if err != nil && (t.serving || now.Agent == "") && now.Problem != p.summary.Problem {
 			t.log.Warn("cannot read a transcript", "path", p.source.path, "cause", err)
 		}
-		if p.setSummary(now) {
+		if now != p.summary {
+			p.summary = now
 			stale.Store(true)
+			t.saveSoon(p.key)
 		}
-		t.saveSoon(p.key)
 		return nil
 	})
 	t.stale = t.stale || stale.Load()
 	return err
-}
-
-// setSummary reports whether the tree must be arranged again. It need not be for a new turn alone.
-func (p *Page) setSummary(now summary) (stale bool) {
-	old := p.summary
-	p.summary, old.LastTurn = now, now.LastTurn
-	if p.related || now.Sidecar != nil || now.Agent != old.Agent || now.Facts != old.Facts || now.Title != old.Title || now.TitleRank != old.TitleRank || now.Problem != old.Problem {
-		return true
-	}
-	if c := p.Conversation(); c != nil {
-		if last := cmp.Or(now.LastTurn, c.Modified).UTC(); !last.Equal(c.LastTurn) {
-			later := *c
-			later.LastTurn = last
-			p.placed.Store(&later)
-		}
-	}
-	return false
 }
 
 // recheck returns a page's conversation after a look at its own file only, so that

@@ -61,8 +61,8 @@ func (m *matcher) filterOf(s *scratch, text *history.Text, c history.Chunk) bloo
 	if filter, ok := m.cache.Filter(c.Key, c.Version, filterSize(c), &s.buf); ok {
 		return filter
 	}
-	content, ok := text.Read(c, history.Full, &s.buf)
-	if !ok || content.Short {
+	content, err := text.Read(c, history.Full, &s.buf)
+	if err != nil || content.Short {
 		return nil
 	}
 	filter := make(bloomFilter, filterSize(c))

@@ -3,6 +3,7 @@ package search
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 
@@ -67,9 +68,16 @@ func (m *matcher) scanLine(text string) (e evidence) {
 	return e
 }
 
-// scan gathers the evidence in one view of a text, and excerpts unless that is nil. ok is
-// false if the cache has lost some of the text.
-func (m *matcher) scan(text *history.Text, view history.View, excerpts *excerpter) (e evidence, ok bool) {
+// read gathers the evidence in one view of a text, and excerpts unless that is nil.
+func (m *matcher) read(ctx context.Context, text *history.Text, view history.View, excerpts *excerpter) (e evidence, err error) {
+	err = text.Scan(ctx, func() (err error) {
+		e, err = m.scan(text, view, excerpts)
+		return err
+	})
+	return e, err
+}
+
+func (m *matcher) scan(text *history.Text, view history.View, excerpts *excerpter) (e evidence, _ error) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	if excerpts != nil {
@@ -81,9 +89,9 @@ func (m *matcher) scan(text *history.Text, view history.View, excerpts *excerpte
 		if words == 0 || chunk.Size[view] == 0 {
 			continue
 		}
-		content, ok := text.Read(chunk, view, &s.buf)
-		if !ok {
-			return evidence{}, false
+		content, err := text.Read(chunk, view, &s.buf)
+		if err != nil {
+			return evidence{}, err
 		}
 		for run := range content.Runs() {
 			// The Chat view's lines for tool calls have labels that are not in the page.
@@ -97,5 +105,5 @@ func (m *matcher) scan(text *history.Text, view history.View, excerpts *excerpte
 			}
 		}
 	}
-	return e, true
+	return e, nil
 }

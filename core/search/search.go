@@ -18,10 +18,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"syscall"
 
 	"agentfs/core/history"
-	"agentfs/core/store"
 )
 
 // Result is a conversation that a search has found.
@@ -145,17 +143,4 @@ func secondPass(ctx context.Context, tree *history.Tree, m *matcher, q Query, ca
 		}
 	}
 	return results, err
-}
-
-// read is scan, and renders the page again if the cache has lost some of it.
-func (m *matcher) read(ctx context.Context, text *history.Text, view history.View, excerpts *excerpter) (evidence, error) {
-	for range 8 {
-		if e, ok := m.scan(text, view, excerpts); ok {
-			return e, nil
-		}
-		if err := text.Reload(ctx); err != nil {
-			return evidence{}, err
-		}
-	}
-	return evidence{}, store.Errorf(syscall.EIO, "the text of %s keeps being removed from the cache", text.Path)
 }

@@ -90,11 +90,7 @@ func (d historyDir) find(ctx context.Context, name string) (item, error) {
 // isRendered reports whether name is a page that can be described without decoding.
 func (d historyDir) isRendered(ctx context.Context, name string) bool {
 	e, err := d.tree.history.Find(ctx, d.inHistory()+"/"+name)
-	if err != nil || e.Page == nil {
-		return false
-	}
-	_, rendered := e.Page.CachedStat(d.view())
-	return rendered
+	return err == nil && e.Page != nil && e.Page.IsRendered()
 }
 
 // pageFile is a conversation as Markdown.

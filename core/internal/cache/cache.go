@@ -156,10 +156,10 @@ func (c *Cache) Get(b Blob, part int, buf *Buffer) (data []byte, ok bool) {
 }
 
 // Remove deletes a blob and its filter. Purge removes what it cannot.
-func (c *Cache) Remove(b Blob) {
+func (c *Cache) Remove(id uint64) {
 	if c != nil {
-		_ = os.Remove(c.file(b.ID))
-		_ = os.Remove(c.filterFile(b.ID))
+		_ = os.Remove(c.file(id))
+		_ = os.Remove(c.filterFile(id))
 	}
 }
 
