@@ -25,93 +25,50 @@ func (s span) to(end int64) span   { return span{s.off, end, s.stream, s.lost} }
 
 // spans do not overlap. What lies between them is a hole. The zero value is empty.
 type spans struct {
-	// last is kept out of the tree, which a file that is only appended to never needs.
-	last    span
-	earlier *btree.BTreeG[span] // by their ends
+	byEnd *btree.BTreeG[span]
 }
 
 // from yields the spans that end after off, in order and without what lies before it.
 func (ss *spans) from(off int64) iter.Seq[span] {
 	return func(yield func(span) bool) {
-		more := true
-		if ss.earlier != nil && off < ss.last.off {
-			ss.earlier.AscendGreaterOrEqual(span{end: off + 1}, func(s span) bool {
-				more = yield(s.from(max(s.off, off)))
-				return more
-			})
-		}
-		if more && ss.last.end > off {
-			yield(ss.last.from(max(ss.last.off, off)))
+		if ss.byEnd != nil {
+			ss.byEnd.AscendGreaterOrEqual(span{end: off + 1}, func(s span) bool { return yield(s.from(max(s.off, off))) })
 		}
 	}
-}
-
-// insert adds a span that overlaps no other.
-func (ss *spans) insert(s span) {
-	if s.end > ss.last.end {
-		s, ss.last = ss.last, s
-	}
-	if s.end == 0 {
-		return
-	}
-	if ss.earlier == nil {
-		ss.earlier = btree.NewG(32, func(a, b span) bool { return a.end < b.end })
-	}
-	ss.earlier.ReplaceOrInsert(s)
-}
-
-// take removes and returns the span with the given end.
-func (ss *spans) take(end int64) (s span) {
-	if end != ss.last.end {
-		s, _ = ss.earlier.Delete(span{end: end})
-	} else if s, ss.last = ss.last, (span{}); ss.earlier != nil {
-		ss.last, _ = ss.earlier.DeleteMax()
-	}
-	return s
 }
 
 // clear makes a hole, and calls hidden with each part that it removes.
 func (ss *spans) clear(off, end int64, hidden func(span)) {
-	if off >= ss.last.end {
-		return
-	}
-	var ends []int64
+	var overlapping []span
 	for s := range ss.from(off) {
 		if s.off >= end {
 			break
 		}
-		ends = append(ends, s.end)
+		overlapping = append(overlapping, s)
 	}
-	for _, at := range ends {
-		s := ss.take(at)
-		if s.off < off {
-			ss.insert(s.to(off))
-			s = s.from(off)
+	for _, s := range overlapping {
+		if whole, _ := ss.byEnd.Delete(s); whole.off < off {
+			ss.byEnd.ReplaceOrInsert(whole.to(off))
 		}
 		if s.end > end {
-			ss.insert(s.from(end))
-			s = s.to(end)
+			ss.byEnd.ReplaceOrInsert(s.from(end))
 		}
-		hidden(s)
+		hidden(s.to(min(s.end, end)))
 	}
 }
 
-// set lays s over what is there.
+// set lays s over what is there, and joins it to a span that it continues.
 func (ss *spans) set(s span, hidden func(span)) {
 	if s.off >= s.end {
 		return
 	}
+	if ss.byEnd == nil {
+		ss.byEnd = btree.NewG(32, func(a, b span) bool { return a.end < b.end })
+	}
 	ss.clear(s.off, s.end, hidden)
-	before := ss.last
-	if before.end > s.off && ss.earlier != nil {
-		before, _ = ss.earlier.Get(span{end: s.off})
+	if before, ok := ss.byEnd.Get(span{end: s.off}); ok && before.from(s.off).to(s.end) == s {
+		ss.byEnd.Delete(before)
+		s = before.to(s.end)
 	}
-	if before.end == s.off && before.end > 0 && before.from(s.off).to(s.end) == s {
-		if before == ss.last {
-			ss.last.end = s.end
-			return
-		}
-		s = ss.take(before.end).to(s.end)
-	}
-	ss.insert(s)
+	ss.byEnd.ReplaceOrInsert(s)
 }
