@@ -2,20 +2,19 @@ package journal
 
 import (
 	"bufio"
+	"errors"
+	"fmt"
 	"hash/maphash"
 	"io"
-	"strconv"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 // OnDisk rounds a file's size up to whole blocks.
 func OnDisk(size int64) int64 { return (size + block - 1) / block * block }
 
-const (
-	// Of a transcript's frames, the first few are encoded, and then one in as many.
-	sampledFrames = 4
-	// tableEntry is about what a blob takes in the two copies of the table.
-	tableEntry = 84
-)
+// tableEntry is about what a blob takes in the two copies of the table.
+const tableEntry = 84
 
 var estimateSeed = maphash.MakeSeed()
 
@@ -26,11 +25,6 @@ type Estimator struct {
 	// spent has the bytes that each string has taken as text, or -1 once it is a blob.
 	spent map[uint64]int64
 	input []byte
-
-	// The rest is about the current transcript.
-	frame                  []byte
-	frames, text           int64
-	sampledText, sampledTo int64
 }
 
 // Add reads a transcript, and returns the disk for it and for the blobs that no
@@ -39,7 +33,12 @@ func (e *Estimator) Add(r io.Reader) (int64, error) {
 	if e.spent == nil {
 		e.spent, e.input = map[uint64]int64{}, make([]byte, decodeStep)
 	}
-	*e = Estimator{spent: e.spent, input: e.input, frame: e.frame[:0]}
+	var plain, encoded byteCounter
+	encoder := encoders.Get().(*zstd.Encoder)
+	defer encoders.Put(encoder)
+	encoder.Reset(&encoded)
+	text := io.MultiWriter(&plain, encoder) // Close reports any error of a write
+
 	var blobDisk, references int64
 	pieces := bufio.NewScanner(r)
 	pieces.Buffer(e.input, 2*maxString)
@@ -49,17 +48,23 @@ func (e *Estimator) Add(r io.Reader) (int64, error) {
 		for _, r := range append([]run{{0, c.lead}}, c.inner...) {
 			key := maphash.Bytes(estimateSeed, c.data[r.start:r.end])
 			if added, isBlob := e.judge(key, int64(r.end-r.start)); isBlob {
-				e.addText(c.data[done:r.start])
-				e.addText(strconv.AppendUint([]byte("blob:sha256:"), key, 16))
+				_, _ = fmt.Fprintf(text, "%sblob:sha256:%x", c.data[done:r.start], key)
 				blobDisk, references, done = blobDisk+added, references+1, r.end
 			}
 		}
-		e.addText(c.data[done:])
+		_, _ = text.Write(c.data[done:])
 	}
-	e.endFrame()
-	compressed := int64(float64(e.text)*float64(e.sampledTo)/float64(max(e.sampledText, 1))) + references*tableEntry + recordSize
+	err := errors.Join(pieces.Err(), encoder.Close())
+	compressed := int64(encoded) + references*tableEntry + recordSize
 	compressed += parityRange{To: compressed}.sectionSize()
-	return OnDisk(emptySize+min(compressed, e.text+references*recordSize)) + blobDisk, pieces.Err()
+	return OnDisk(emptySize+min(compressed, int64(plain)+references*recordSize)) + blobDisk, err
+}
+
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
 }
 
 // splitBetweenRuns is a bufio.SplitFunc that cuts no string which could become a blob.
@@ -72,24 +77,6 @@ func splitBetweenRuns(data []byte, atEOF bool) (int, []byte, error) {
 		return 0, nil, nil
 	}
 	return n, data[:n], nil
-}
-
-func (e *Estimator) addText(text []byte) {
-	e.text += int64(len(text))
-	e.frame = append(e.frame, text...)
-	if len(e.frame) >= frameSize-decodeStep {
-		e.endFrame()
-	}
-}
-
-func (e *Estimator) endFrame() {
-	if e.frames < sampledFrames || e.frames%sampledFrames == 0 {
-		buf := frameBuffers.Get().(*frameBuffer)
-		defer frameBuffers.Put(buf)
-		e.sampledText += int64(len(e.frame))
-		e.sampledTo += int64(len(encodeFrame(e.frame, buf)))
-	}
-	e.frames, e.frame = e.frames+1, e.frame[:0]
 }
 
 // judge decides on a string as a Deduplicator would, and returns the disk that its blob adds.
