@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"strings"
@@ -170,26 +171,12 @@ func (f *File) copyAside(run string) (name string, err error) {
 		return "", err
 	}
 	defer aside.Close()
-	if err = copyReadable(aside, f.stored, stamp.Size); err == nil {
+	readable := io.NewSectionReader(journal.ZeroFilled{File: f.stored}, 0, stamp.Size)
+	if _, err = io.Copy(struct{ io.Writer }{aside}, readable); err == nil { // os.File.ReadFrom would bypass Intercept
 		err = dir.SyncUp(name)
 	}
 	if err != nil {
 		_ = dir.RemoveAll(run)
 	}
 	return stateDir + name, err
-}
-
-// copyReadable copies size bytes, with zeros for the blocks that the disk cannot read.
-func copyReadable(to, from *store.File, size int64) error {
-	buf := make([]byte, 1<<20)
-	for off := int64(0); off < size; off += int64(len(buf)) {
-		part := buf[:min(size-off, int64(len(buf)))]
-		if err := journal.ReadOrZeros(from, part, off); err != nil {
-			return err
-		}
-		if _, err := to.Write(part); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -117,7 +117,7 @@ func (j *Journal) Refresh(f *store.File, named Named) error {
 	}
 	j.head, j.stored = head, stamp.Size
 	if corrected {
-		j.noteCorrection(f, "its header")
+		j.noteCorrection("its header")
 	}
 	if err = j.follow(f); err != nil {
 		*j = Journal{}
@@ -125,7 +125,7 @@ func (j *Journal) Refresh(f *store.File, named Named) error {
 	return err
 }
 
-func (j *Journal) noteCorrection(f *store.File, where string) {
+func (j *Journal) noteCorrection(where string) {
 	if j.corrected == nil {
 		j.corrected = store.Errorf(syscall.EIO, "it has damage in %s, and still reads whole", where)
 	}
@@ -143,7 +143,7 @@ func (j *Journal) follow(f *store.File) error {
 			return err
 		}
 		if state == slotCorrected {
-			j.noteCorrection(f, fmt.Sprint("the record at stored offset ", at))
+			j.noteCorrection(fmt.Sprint("the record at stored offset ", at))
 		} else if state != slotGood {
 			var found bool
 			if p, found, err = j.skipDamage(f, at, state); !found {
@@ -204,35 +204,12 @@ func (j *Journal) skipDamage(f *store.File, at int64, state slot) (p storedRecor
 // overwritten reports whether a slot that holds no record is followed by lines.
 // Then something has wiped it. A record that a power cut kept from the disk is
 // followed by nothing, or by the base64 that it was to replace.
-func (j *Journal) overwritten(f *store.File, at int64) bool {
-	buf := make([]byte, 64<<10)
-	for at += recordSize; at < j.stored; at += int64(len(buf)) {
-		if n, _ := f.ReadAt(buf, at); bytes.IndexByte(buf[:n], '\n') >= 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// findRecord searches from the stored offset at up to limit.
-func (j *Journal) findRecord(f *store.File, at, limit int64) (storedRecord, bool, error) {
-	const step = 64 << 10
-	buf := make([]byte, step+recordSize)
-	for ; at <= min(limit, j.stored); at += step {
-		n, err := f.ReadAt(buf, at)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return storedRecord{}, false, err
-		}
-		for i := 0; i+recordSize <= n && at+int64(i) <= limit; i++ {
-			if buf[i] != lineStart[0] {
-				continue
-			}
-			if p := (storedRecord{at: at + int64(i)}); j.decodeRecord(buf[i:i+recordSize], &p) {
-				return p, true, nil
-			}
-		}
-	}
-	return storedRecord{}, false, nil
+func (j *Journal) overwritten(f *store.File, at int64) (found bool) {
+	_ = search(ZeroFilled{f}, []byte{'\n'}, at+recordSize, j.stored-1, func(int64) (bool, error) {
+		found = true
+		return true, nil
+	})
+	return found
 }
 
 // apply takes in a new record, or a later state of the last one.

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"crypto/subtle"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
+	"math"
 	"slices"
 	"syscall"
 
@@ -63,22 +63,8 @@ func (r parityRange) readBlock(f io.ReaderAt, i int64, buf []byte) (data []byte,
 	start := (r.From/block + i) * block
 	at = max(start, r.From)
 	data = buf[:min(start+block, r.To)-at]
-	return data, at, ReadOrZeros(f, data, at)
-}
-
-// ReadOrZeros fills p from off, with zeros for the blocks that the disk cannot read and
-// for what lies beyond the end.
-func ReadOrZeros(f io.ReaderAt, p []byte, off int64) error {
-	for len(p) > 0 {
-		part := p[:min(int64(len(p)), block-off%block)]
-		n, err := f.ReadAt(part, off)
-		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EIO) {
-			return err
-		}
-		clear(part[n:])
-		p, off = p[len(part):], off+int64(len(part))
-	}
-	return nil
+	_, err = ZeroFilled{f}.ReadAt(data, at)
+	return data, at, err
 }
 
 // computeParity returns the parity of the range as it now is in f.
@@ -109,53 +95,42 @@ func (p parity) encode() []byte {
 	return slices.Concat(descriptor, p.columns[first:], p.columns[:first], descriptor)
 }
 
-// readParity reads a section by the descriptor at the offset at, if that is whole.
-func readParity(f io.ReaderAt, at, fileSize int64) (p parity, ok bool, err error) {
-	fields := make([]byte, binary.Size(p.parityRange))
-	if err := ReadOrZeros(f, fields, at+int64(len(parityMagic))); err != nil {
-		return p, false, err
+// readParity reads a section by the descriptor at the offset at. It returns nil unless that
+// descriptor is whole.
+func readParity(f ZeroFilled, at, fileSize int64) (*parity, error) {
+	p := new(parity)
+	fields := io.NewSectionReader(f, at+int64(len(parityMagic)), math.MaxInt64)
+	if err := binary.Read(fields, binary.BigEndian, &p.parityRange); err != nil {
+		return nil, err
 	}
-	_, _ = binary.Decode(fields, binary.BigEndian, &p.parityRange) // it has the right size
 	if p.From < firstRecord || p.To <= p.From || p.To > fileSize || at != p.To && at != p.stripeAt()+p.width() {
-		return p, false, nil
+		return nil, nil
 	}
-	descriptor, stripe := make([]byte, p.descriptorSize()), make([]byte, p.width())
-	if err := errors.Join(ReadOrZeros(f, descriptor, at), ReadOrZeros(f, stripe, p.stripeAt())); err != nil {
-		return p, false, err
+	section := make([]byte, p.sectionSize())
+	if _, err := f.ReadAt(section, p.To); err != nil {
+		return nil, err
 	}
-	p.sums = make([]uint32, p.blocks())
-	_, _ = binary.Decode(descriptor[len(parityMagic)+len(fields):], binary.BigEndian, p.sums)
-	columnZero := p.width() - p.stripeAt()%p.width()
-	p.columns = slices.Concat(stripe[columnZero:], stripe[:columnZero])
+	descriptor, stripe := section[at-p.To:][:p.descriptorSize()], section[p.descriptorSize():][:p.width()]
 	end := len(descriptor) - crc32.Size
-	return p, binary.BigEndian.Uint32(descriptor[end:]) == crc32.ChecksumIEEE(descriptor[:end]), nil
+	if binary.BigEndian.Uint32(descriptor[end:]) != crc32.ChecksumIEEE(descriptor[:end]) {
+		return nil, nil
+	}
+	columnZero := p.width() - p.stripeAt()%p.width()
+	p.sums, p.columns = make([]uint32, p.blocks()), slices.Concat(stripe[columnZero:], stripe[:columnZero])
+	return p, binary.Read(fields, binary.BigEndian, p.sums)
 }
 
-// findParity searches the file for the last section that wanted accepts. It relies on no
+// findParity returns the file's last section that wanted accepts, or nil. It relies on no
 // header and no record, since those may be what is damaged.
-func findParity(f io.ReaderAt, fileSize int64, wanted func(parityRange) bool) (found parity, ok bool, err error) {
-	const step = 64 << 10
-	window := make([]byte, step+len(parityMagic)-1)
-	for at := int64(0); at < fileSize; at += step {
-		if err := ReadOrZeros(f, window, at); err != nil {
-			return found, false, err
+func findParity(f io.ReaderAt, fileSize int64, wanted func(parityRange) bool) (found *parity, err error) {
+	err = search(ZeroFilled{f}, []byte(parityMagic), 0, fileSize, func(at int64) (bool, error) {
+		p, err := readParity(ZeroFilled{f}, at, fileSize)
+		if p != nil && wanted(p.parityRange) {
+			found = p
 		}
-		for done := 0; ; done++ {
-			i := bytes.Index(window[done:], []byte(parityMagic))
-			if i < 0 {
-				break
-			}
-			done += i
-			p, whole, err := readParity(f, at+int64(done), fileSize)
-			if err != nil {
-				return found, false, err
-			}
-			if whole && wanted(p.parityRange) {
-				found, ok = p, true
-			}
-		}
-	}
-	return found, ok, nil
+		return false, err
+	})
+	return found, err
 }
 
 // restore rewrites the bad blocks that the parity can rebuild. It writes only bytes that
@@ -216,7 +191,7 @@ func verifyParity(f *store.File, r parityRange) error {
 		return err
 	}
 	stored := make([]byte, r.sectionSize())
-	if err := ReadOrZeros(f, stored, r.To); err != nil {
+	if _, err := (ZeroFilled{f}).ReadAt(stored, r.To); err != nil {
 		return err
 	}
 	if !bytes.Equal(stored, now.encode()) {

@@ -4,13 +4,67 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"syscall"
 
 	"github.com/klauspost/compress/zstd"
 
 	"agentfs/core/store"
 )
 
-// This file finds compressed text in a stored file without trusting its structure.
+// This file finds records and compressed text in a stored file without trusting its structure.
+
+// search calls visit with each offset at which marker starts, from the offset from through
+// last, until visit returns true or an error.
+func search(f io.ReaderAt, marker []byte, from, last int64, visit func(at int64) (done bool, _ error)) error {
+	const step = 64 << 10
+	window := make([]byte, step+len(marker)-1)
+	for ; from <= last; from += step {
+		n, err := f.ReadAt(window, from)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		for i := 0; ; i++ {
+			skipped := bytes.Index(window[i:n], marker)
+			if i += skipped; skipped < 0 || from+int64(i) > last {
+				break
+			}
+			if done, err := visit(from + int64(i)); done || err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// findRecord returns the first record from the stored offset from through last.
+func (j *Journal) findRecord(f *store.File, from, last int64) (p storedRecord, found bool, err error) {
+	line := make([]byte, recordSize)
+	err = search(f, []byte(lineStart), from, min(last, j.stored-recordSize), func(at int64) (bool, error) {
+		_, err := f.ReadAt(line, at)
+		p.at = at
+		found = err == nil && j.decodeRecord(line, &p)
+		return found, err
+	})
+	return p, found, err
+}
+
+// ZeroFilled reads zeros for the blocks that the disk cannot read, and beyond the end.
+type ZeroFilled struct{ File io.ReaderAt }
+
+// ReadAt implements io.ReaderAt.
+func (z ZeroFilled) ReadAt(p []byte, off int64) (int, error) {
+	for done := 0; done < len(p); {
+		at := off + int64(done)
+		part := p[done:min(len(p), done+int(block-at%block))]
+		n, err := z.File.ReadAt(part, at)
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EIO) {
+			return done, err
+		}
+		clear(part[n:])
+		done += len(part)
+	}
+	return len(p), nil
+}
 
 // restoreFromParity sets j.head, and gives write the blocks that the parity can rebuild.
 func (j *Journal) restoreFromParity(f *store.File, mode uint32, write func(data []byte, at int64) error) (err error) {
@@ -21,8 +75,8 @@ func (j *Journal) restoreFromParity(f *store.File, mode uint32, write func(data 
 	} else if err != nil || j.head.Flags&headParity == 0 {
 		return err
 	}
-	p, found, err := findParity(f, j.stored, func(r parityRange) bool { return headLost || r.Salt == j.head.Salt })
-	if err != nil || !found {
+	p, err := findParity(f, j.stored, func(r parityRange) bool { return headLost || r.Salt == j.head.Salt })
+	if p == nil || err != nil {
 		return err
 	}
 	if headLost {
@@ -69,34 +123,28 @@ var frameMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 // some text. One that is not whole gives its text up to the decoder's first error.
 func scanFrames(f io.ReaderAt, to int64, visit func(fr frame, text []byte, whole bool) error) error {
 	window, buf := new(frameBuffer), new(frameBuffer)
-	for at := firstRecord; at < to; {
+	var end int64 // of the last whole frame
+	return search(f, frameMagic, firstRecord, to-1, func(at int64) (bool, error) {
+		if at < end {
+			return false, nil
+		}
 		n, err := f.ReadAt(window[:], at)
 		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if i := bytes.Index(window[:n], frameMagic); i != 0 {
-			if i < 0 {
-				i = max(1, n-len(frameMagic))
-			}
-			at += int64(i)
-			continue
+			return false, err
 		}
 		fr := frame{at: at, size: frameLength(window[:n])}
 		text, err := decoder().DecodeAll(window[:fr.size], buf[:0])
 		whole := fr.size > 0 && err == nil
 		if whole {
-			at += fr.size
+			end = at + fr.size
 		} else {
 			text = decodeUntilError(window[:n])
-			at++
 		}
-		if len(text) > 0 {
-			if err := visit(fr, text, whole); err != nil {
-				return err
-			}
+		if len(text) == 0 {
+			return false, nil
 		}
-	}
-	return nil
+		return false, visit(fr, text, whole)
+	})
 }
 
 func decodeUntilError(stored []byte) []byte {

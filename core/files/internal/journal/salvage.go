@@ -164,7 +164,7 @@ func (s *Salvage) copyDamagedFrame(from, to int64) {
 	fr := &pack.frames[pack.frameAt(from)]
 	if s.damagedFrame != fr {
 		stored := make([]byte, fr.size)
-		_ = ReadOrZeros(s.f, stored, fr.at) // what is missing does not decode
+		_, _ = ZeroFilled{s.f}.ReadAt(stored, fr.at) // what is missing does not decode
 		s.damagedFrame, s.damagedText = fr, decodeUntilError(stored)
 	}
 	decoded := int64(len(s.damagedText))

@@ -108,7 +108,7 @@ func (j *Journal) readTable(f *store.File, r storedRecord) (t table, ok bool, er
 			if t, ok = decodeTable(data, r); ok {
 				return t, true, nil
 			}
-			j.noteCorrection(f, "the table of its compressed text")
+			j.noteCorrection("the table of its compressed text")
 		}
 	}
 	return t, false, nil
