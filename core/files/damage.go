@@ -57,8 +57,16 @@ func (t *Tree) Repair(ctx context.Context, name string) (r Repaired, err error) 
 		return r, err
 	}
 	defer f.Close()
+	return f.repairWith(ctx, f.repair)
+}
+
+// Salvage is Tree.Repair without keeping the original.
+func (f *File) Salvage(ctx context.Context) (Repaired, error) { return f.repairWith(ctx, f.salvage) }
+
+// repairWith runs repair under the content lock, and compresses what was compressed before.
+func (f *File) repairWith(ctx context.Context, repair func() (Repaired, error)) (r Repaired, err error) {
 	err = f.locked(ctx, store.Exclusive, func() error {
-		r, err = f.repair()
+		r, err = repair()
 		return err
 	})
 	if err == nil && r.wasCompressed {

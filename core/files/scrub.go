@@ -160,16 +160,3 @@ func (f *File) ScanStored(ctx context.Context, visit func(io.Reader) error) erro
 		return journal.ScanStored(f.stored, stamp.Size, visit)
 	})
 }
-
-// Salvage is Tree.Repair without keeping the original. It returns what was recovered and lost.
-func (f *File) Salvage(ctx context.Context) (outcome string, err error) {
-	var r Repaired
-	err = f.locked(ctx, store.Exclusive, func() error {
-		r, err = f.salvage()
-		return err
-	})
-	if err == nil && r.wasCompressed {
-		_, _ = f.compact(ctx, false) // if it fails, the file is sound and uncompressed
-	}
-	return r.Outcome, err
-}

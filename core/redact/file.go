@@ -155,7 +155,8 @@ func (x *redactor) redactTranscript(f file) (count int, _ error) {
 	case !x.apply || count == 0 && (damaged || !condition.Hidden): // hidden text may have a part of the secret
 		return count, nil
 	case damaged: // the next pass edits what has been recovered
-		x.finding(f).Repaired, err = open.Salvage(x.ctx)
+		repaired, err := open.Salvage(x.ctx)
+		x.finding(f).Repaired = repaired.Outcome
 		return count, err
 	}
 	return count, f.whileWritable(func() error {

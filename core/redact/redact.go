@@ -13,6 +13,7 @@
 package redact
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io/fs"
@@ -69,7 +70,7 @@ type redactor struct {
 	findings map[string]*Finding
 	// incomplete says that a file which may refer to a blob could not be changed.
 	incomplete bool
-	window     []byte
+	window     *bufio.Reader
 }
 
 // Run returns the files that have the secret, in the order of their paths. With apply it
@@ -80,7 +81,7 @@ func Run(ctx context.Context, r *repo.Repo, secret *Secret, apply bool) ([]Findi
 		return nil, err
 	}
 	x := &redactor{
-		ctx: ctx, store: r.Store, tree: tree, secret: secret, apply: apply, window: make([]byte, 1<<20),
+		ctx: ctx, store: r.Store, tree: tree, secret: secret, apply: apply, window: bufio.NewReaderSize(nil, 1<<20),
 		blobs: map[blobstore.Hash]blobstore.Hash{}, clean: map[store.Stamp]bool{}, findings: map[string]*Finding{},
 	}
 	err = x.run()

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -160,20 +161,21 @@ func splitsEscape(data []byte, at int) bool {
 }
 
 // scan reads r to its end in overlapping windows, and returns the edits that find gives,
-// with offsets in r. find gets a window, and the offset in it from which to search.
-func (s *Secret) scan(r io.Reader, buf []byte, find func(window []byte, from int) []files.Edit) (edits []files.Edit, err error) {
+// with offsets in r. A window is the buffer of in. find gets one, and the offset in it from
+// which to search.
+func (s *Secret) scan(r io.Reader, in *bufio.Reader, find func(window []byte, from int) []files.Edit) (edits []files.Edit, _ error) {
 	const lookBehind = 16
 	overlap := maxGrowth * len(s.text) // more than the longest match, and than a reference
+	in.Reset(r)
 	var base int64
-	for held, from := 0, 0; ; {
-		n, err := readFull(r, buf[held:])
-		held += n
-		limit := held
+	for from := 0; ; from = lookBehind {
+		window, err := in.Peek(in.Size())
+		limit := len(window)
 		if err == nil {
 			limit -= overlap
 		}
 		next := limit
-		for _, e := range find(buf[:held], from) {
+		for _, e := range find(window, from) {
 			if int(e.Off) < limit {
 				next = max(next, int(e.Off)+len(e.Old))
 				e.Off += base
@@ -185,17 +187,7 @@ func (s *Secret) scan(r io.Reader, buf []byte, find func(window []byte, from int
 		} else if err != nil {
 			return edits, err
 		}
-		dropped := next - lookBehind
-		held, from, base = copy(buf, buf[dropped:held]), lookBehind, base+int64(dropped)
+		dropped, _ := in.Discard(next - lookBehind) // those bytes are buffered
+		base += int64(dropped)
 	}
-}
-
-// readFull is io.ReadFull, but leaves r's own error as it is.
-func readFull(r io.Reader, p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
-		var more int
-		more, err = r.Read(p[n:])
-		n += more
-	}
-	return n, err
 }

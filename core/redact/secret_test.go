@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"bufio"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -13,7 +14,7 @@ func redacted(t *testing.T, secret, text string) string {
 	t.Helper()
 	s, err := ParseSecret([]byte(secret))
 	require.NoError(t, err)
-	edits, err := s.scan(strings.NewReader(text), make([]byte, 4096), s.editsIn)
+	edits, err := s.scan(strings.NewReader(text), bufio.NewReaderSize(nil, 4096), s.editsIn)
 	require.NoError(t, err)
 	return string(applied([]byte(text), edits))
 }

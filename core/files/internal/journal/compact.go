@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"time"
 
@@ -27,7 +28,7 @@ func (j *Journal) reclaim(f *store.File, dedup *Deduplicator, midString bool) {
 		limit *= 4
 	}
 	if j.dead > limit && j.damage == nil {
-		if err := j.Compact(f, dedup.store); err != nil {
+		if err := j.Rewrite(f, dedup.store, nil, nil, time.Time{}); err != nil {
 			j.dead /= 2 // try again later, not at every write
 			if !errors.Is(err, syscall.ENOSPC) {
 				dedup.store.Log().Warn("could not compact a transcript", "file", f.Name(), "error", err)
@@ -60,13 +61,9 @@ func ApplyEdits(p []byte, off int64, edits []Edit) {
 	}
 }
 
-// Compact drops the hidden bytes. A compressed file stays so, if that takes fewer blocks.
-func (j *Journal) Compact(f *store.File, st *store.Store) error {
-	return j.Rewrite(f, st, nil, nil, time.Time{})
-}
-
 // Rewrite applies edits, replaces the blobs that are keys of blobs with others of the same
-// size, and then is Compact. If it is interrupted, the old bytes may be left hidden.
+// size, and drops the hidden bytes. A compressed file stays so, if that takes fewer blocks.
+// If it is interrupted, the old bytes may be left hidden.
 // If the header holds the mtime, it gets newMtime unless that is zero.
 func (j *Journal) Rewrite(f *store.File, st *store.Store, edits []Edit, blobs map[blobstore.Hash]blobstore.Hash, newMtime time.Time) error {
 	var mtime int64
@@ -190,15 +187,7 @@ type content struct {
 }
 
 func (j *Journal) list(f *store.File) content {
-	c := content{size: j.last.Size, text: textSource{f, j.pack}}
-	for p := range j.pieces {
-		if p.blob != nil {
-			blob := *p.blob
-			p.blob = &blob
-		}
-		c.pieces = append(c.pieces, p)
-	}
-	return c
+	return content{slices.Collect(j.pieces), j.last.Size, textSource{f, j.pack}}
 }
 
 func (c content) withBlobs(replacements map[blobstore.Hash]blobstore.Hash) content {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -103,7 +104,7 @@ func FuzzRecords(f *testing.F) {
 			}
 			require.NoError(t, err)
 			require.Equal(t, want, got[:n])
-			require.NoError(t, j.Compact(file, st))
+			require.NoError(t, j.Rewrite(file, st, nil, nil, time.Time{}))
 		}
 	})
 }

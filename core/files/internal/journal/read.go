@@ -71,7 +71,7 @@ func (j *Journal) NextHole(off int64) int64 {
 // piece is a range of the presented file that is all text, or all one blob.
 type piece struct {
 	off, length int64
-	blob        *extent.Ref // nil for text
+	blob        *extent.Ref // a copy, or nil for text
 	// from is where it starts in the stored file, or in the blob's base64.
 	from int64
 	lost *gap // if it is neither
@@ -94,7 +94,7 @@ func (j *Journal) piecesFrom(off int64, yield func(piece) bool) {
 			}
 			if inside {
 				e := &extents[next]
-				p.blob, p.from, p.length = &e.Ref, s.stream-e.Offset, p.length+e.Length
+				p.blob, p.from, p.length = new(e.Ref), s.stream-e.Offset, p.length+e.Length
 			}
 			if p.length = min(p.length, s.end-s.off); !yield(p) {
 				return
