@@ -88,7 +88,7 @@ func (r *Removal) add(st *store.Store, it Item, from *store.Location, place func
 
 func (r *Removal) batchFor(st *store.Store, name string) (batchID, error) {
 	old := r.batch
-	if old == 0 || !old.has(st, ".") || old.has(st, name) {
+	if old == 0 || old.has(st, name) {
 		return newBatch(st, name)
 	}
 	if int64(old) >= lastTick.Load() && time.Since(old.time()) < time.Second {
@@ -96,7 +96,9 @@ func (r *Removal) batchFor(st *store.Store, name string) (batchID, error) {
 	}
 	// The batch must sort after every old version of its files.
 	renamed, err := claimBatch(old, func(b batchID) error { return st.State().RenameNew(old.dir(), b.dir()) })
-	if err == nil {
+	if errors.Is(err, fs.ErrNotExist) { // gc or undelete has removed the batch
+		return newBatch(st, name)
+	} else if err == nil {
 		r.batch = renamed
 	}
 	return renamed, err
