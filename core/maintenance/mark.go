@@ -46,7 +46,11 @@ func (m *marker) mark(ctx context.Context, r *repo.Repo) error {
 	if err := m.markSessionBlobs(r.Store); err != nil {
 		return err
 	}
-	visit := func(e transcript.Entry) error { return stopAt(r.Store, e.StoredPath, m.markFileBlobs(ctx, e)) }
+	return m.walkFiles(ctx, r, func(e transcript.Entry) error { return stopAt(r.Store, e.StoredPath, m.markFileBlobs(ctx, e)) })
+}
+
+// walkFiles visits the files of files/, and those in the trash that gc will leave.
+func (m *marker) walkFiles(ctx context.Context, r *repo.Repo, visit func(transcript.Entry) error) error {
 	tree, err := r.Files()
 	if err != nil {
 		return err
@@ -90,15 +94,18 @@ func (m *marker) markFileBlobs(ctx context.Context, e transcript.Entry) error {
 	return err
 }
 
-// markCopies looks in files/ for sessions that were saved there in their stored
-// form. That tree is any program's to fill, with unreadable files and half
-// written archives too, so here those are no reason to stop.
+// markCopies looks in files/, and in what the trash has of it, for sessions that were
+// saved there in their stored form. Any program may fill that tree, also with unreadable
+// files and half-written archives, so here those are no reason to stop.
 func (m *marker) markCopies(ctx context.Context, r *repo.Repo) error {
 	tree, err := r.Files()
 	if err != nil {
 		return err
 	}
-	return tree.Walk(ctx, func(e transcript.Entry) error {
+	return m.walkFiles(ctx, r, func(e transcript.Entry) error {
+		if blobsDirOf(e) != repo.FileBlobsDir { // markSessionBlobs searches it
+			return nil
+		}
 		if text, err := tree.StoredText(ctx, strings.TrimPrefix(e.StoredPath, stateDir+"/")); err == nil {
 			defer text.Close()
 			_ = m.search(text)

@@ -1,8 +1,8 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -74,7 +74,7 @@ func PlanSweep(ctx context.Context, r *repo.Repo, blobAge, trashAge time.Duratio
 			s.marker.doomed[path.Join(trashDir, b.Name)] = true
 		}
 	}
-	if err := errors.Join(s.marker.mark(ctx, r), s.marker.markCopies(ctx, r)); err != nil {
+	if err := cmp.Or(s.marker.mark(ctx, r), s.marker.markCopies(ctx, r)); err != nil {
 		return nil, err
 	}
 	s.Aside = slices.Sorted(maps.Keys(s.marker.aside))

@@ -298,3 +298,33 @@ func TestACompressedCopyOfASessionKeepsItsBlobs(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, sweep.Garbage)
 }
+
+func TestATrashedCopyOfASessionKeepsItsBlobs(t *testing.T) {
+	f := newFixture(t)
+	blob := f.blob("a")
+	_, file := f.file("copy.jsonl", lineWith(ref("a")))
+	require.NoError(t, file.Close())
+	require.NoError(t, f.repo.Trash.Remove(t.Context(), "files/copy.jsonl"))
+	sweep, err := PlanSweep(t.Context(), f.readOnly(), 0, time.Hour)
+	require.NoError(t, err)
+	assert.Empty(t, sweep.Garbage)
+	assert.Equal(t, []string{blob}, paths(f.plan().Garbage), "it goes with the trash")
+}
+
+func TestAnUnreadableOrdinaryFileInTheTrashDoesNotStopASweep(t *testing.T) {
+	f := newFixture(t)
+	f.file("private", "text that its owner may not read")
+	require.NoError(t, os.Chmod(f.path(filesDir+"/private"), 0))
+	require.NoError(t, f.repo.Trash.Remove(t.Context(), "files/private"))
+	asUser := f.open(store.Options{ReadOnly: true, Intercept: func(op, path string) error {
+		if op == "open" && strings.HasSuffix(path, "/private") { // root could open it
+			return os.ErrPermission
+		}
+		return nil
+	}})
+	_, err := PlanSweep(t.Context(), asUser, 0, time.Hour)
+	require.NoError(t, err)
+	report, err := Check(t.Context(), asUser, nil)
+	require.NoError(t, err)
+	assert.Empty(t, report.Findings)
+}

@@ -73,7 +73,15 @@ func (t *Trash) Transcript(ctx context.Context, name string) (transcript.Stored,
 	if err != nil {
 		return nil, err
 	}
-	return engine.OpenStored(ctx, path.Join(Dir, name))
+	source := path.Join(Dir, name)
+	file, err := engine.OpenStored(ctx, source)
+	if InFiles(below) && errors.Is(err, fs.ErrPermission) {
+		// The owner can always read a stored transcript, so this may be an ordinary file.
+		if stamp, _ := t.store.State().Stamp(source); stamp.Regular() && stamp.Mode&syscall.S_IRUSR == 0 {
+			return nil, nil
+		}
+	}
+	return file, err
 }
 
 // Reader is an open file of the trash.
