@@ -24,14 +24,13 @@ var estimateSeed = maphash.MakeSeed()
 type Estimator struct {
 	// spent has the bytes that each string has taken as text, or -1 once it is a blob.
 	spent map[uint64]int64
-	input []byte
 }
 
 // Add reads a transcript, and returns the disk for it and for the blobs that no
 // earlier one has.
 func (e *Estimator) Add(r io.Reader) (int64, error) {
 	if e.spent == nil {
-		e.spent, e.input = map[uint64]int64{}, make([]byte, decodeStep)
+		e.spent = map[uint64]int64{}
 	}
 	var plain, encoded byteCounter
 	encoder := encoders.Get().(*zstd.Encoder)
@@ -41,7 +40,7 @@ func (e *Estimator) Add(r io.Reader) (int64, error) {
 
 	var blobDisk, references int64
 	pieces := bufio.NewScanner(r)
-	pieces.Buffer(e.input, 2*maxString)
+	pieces.Buffer(make([]byte, decodeStep), 2*maxString)
 	pieces.Split(splitBetweenRuns)
 	for pieces.Scan() {
 		c, done := scan(pieces.Bytes()), 0

@@ -96,7 +96,8 @@ func (j *Journal) piecesFrom(off int64, yield func(piece) bool) {
 				e := &extents[next]
 				p.blob, p.from, p.length = new(e.Ref), s.stream-e.Offset, p.length+e.Length
 			}
-			if p.length = min(p.length, s.end-s.off); !yield(p) {
+			p.length = min(p.length, s.end-s.off)
+			if !yield(p) {
 				return
 			}
 			s = s.from(s.off + p.length)

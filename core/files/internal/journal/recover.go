@@ -25,7 +25,8 @@ func search(f io.ReaderAt, marker []byte, from, last int64, visit func(at int64)
 		}
 		for i := 0; ; i++ {
 			skipped := bytes.Index(window[i:n], marker)
-			if i += skipped; skipped < 0 || from+int64(i) > last {
+			i += skipped
+			if skipped < 0 || from+int64(i) > last {
 				break
 			}
 			if done, err := visit(from + int64(i)); done || err != nil {
