@@ -19,10 +19,7 @@ const (
 	c1Lead      = 0xC2 // U+0080 to U+009F are this byte, then their own number
 )
 
-type scratch struct {
-	decoded, stripped []byte
-	marks             []uint64
-}
+type scratch struct{ decoded, stripped []byte }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
@@ -30,8 +27,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 // whole characters, and a stripper removes terminal control from them.
 type cleaner struct {
 	stripper stripper
-	partial  [utf8.UTFMax]byte // the start of a character that the next write may finish
-	held     int
+	partial  []byte // the start of a character that the next write may finish
 }
 
 // Clean returns text as a Sink would keep it.
@@ -44,49 +40,24 @@ func Clean(text string) string {
 	return out.String()
 }
 
-// clean passes the text in p to emit, in pieces that are valid only during the
-// call. Input that is already clean is passed on without a copy.
+// clean passes the text in p to emit, in pieces that are valid only during the call.
 func (c *cleaner) clean(p []byte, emit func([]byte)) {
-	for len(p) > 0 {
-		if c.held > 0 {
-			p = c.finishCharacter(p, emit)
-			continue
+	for block := range slices.Chunk(p, blockSize) {
+		if len(c.partial) > 0 {
+			block = slices.Concat(c.partial, block)
 		}
-		block := p[:min(len(p), blockSize)]
 		whole := wholeCharacters(block)
 		c.cleanBlock(block[:whole], emit)
-		if len(block) == len(p) {
-			c.held = copy(c.partial[:], p[whole:])
-			return
-		}
-		p = p[whole:]
+		c.partial = append(c.partial[:0], block[whole:]...)
 	}
 }
 
 // ending returns the text that the stream still owes if it ends here.
 func (c *cleaner) ending() string {
-	if c.held == 0 || c.stripper.state.inString() {
+	if len(c.partial) == 0 || c.stripper.state.inString() {
 		return ""
 	}
 	return replacement
-}
-
-// finishCharacter takes the rest of the held character from p, and returns
-// what follows it.
-func (c *cleaner) finishCharacter(p []byte, emit func([]byte)) []byte {
-	for !utf8.FullRune(c.partial[:c.held]) {
-		if len(p) == 0 {
-			return nil
-		}
-		if utf8.RuneStart(p[0]) {
-			break
-		}
-		c.partial[c.held], p = p[0], p[1:]
-		c.held++
-	}
-	c.cleanBlock(c.partial[:c.held], emit)
-	c.held = 0
-	return p
 }
 
 // wholeCharacters returns the length of p less an unfinished last character.
@@ -106,17 +77,16 @@ func (c *cleaner) cleanBlock(p []byte, emit func([]byte)) {
 		buf.decoded = decode(buf.decoded, p)
 		p = buf.decoded
 	}
-	buf.marks = resize(buf.marks, len(p)/groupSize+1)
-	if markControls(buf.marks, p) || !c.stripper.idle() {
-		buf.stripped = resize(buf.stripped, len(p)+stride)
-		p = buf.stripped[:c.stripper.strip(buf.stripped, p, buf.marks)]
+	if !c.stripper.idle() || hasControls(p) {
+		buf.stripped = resize(buf.stripped, len(p))
+		p = buf.stripped[:c.stripper.strip(buf.stripped, p)]
 	}
 	if len(p) > 0 {
 		emit(p)
 	}
 }
 
-func resize[T byte | uint64](buf []T, n int) []T { return slices.Grow(buf[:0], n)[:n] }
+func resize(buf []byte, n int) []byte { return slices.Grow(buf[:0], n)[:n] }
 
 // decode rewrites p into buf as valid UTF-8. C1 controls become ASCII ones of
 // the same length and effect, so that the stripper need only know those.
@@ -143,7 +113,8 @@ func indexC1(p []byte) int {
 		if i < 0 {
 			return -1
 		}
-		if at += i; p[at+1] < 0xA0 {
+		at += i
+		if p[at+1] < 0xA0 {
 			return at
 		}
 	}

@@ -62,23 +62,14 @@ func TestCleaning(t *testing.T) {
 	}
 }
 
-func TestEveryByteAtEveryPlaceInAGroup(t *testing.T) {
+func TestEveryByteAtEveryPlaceInAWord(t *testing.T) {
+	const wordSize = 8
 	for c := range 256 {
-		for at := range groupSize {
-			input := bytes.Repeat([]byte("a"), 2*groupSize)
+		for at := range 5 * wordSize {
+			input := bytes.Repeat([]byte("a"), 6*wordSize)
 			input[at] = byte(c)
 			sum, _ := run(t, input, len(input))
 			require.Equal(t, reference(input), sum.Output, "%q", input)
-
-			want := []uint64{0, 0}
-			if isControl(byte(c)) {
-				want[0] = 1 << at
-			}
-			for _, mark := range []func([]uint64, []byte) uint64{markGroups, markGroupsPortably} {
-				marks := []uint64{1, 1}
-				require.Equal(t, want[0], mark(marks, input))
-				require.Equal(t, want, marks)
-			}
 		}
 	}
 }

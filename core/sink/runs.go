@@ -55,7 +55,8 @@ func (s *Runs) Join(name string, resume bool, open Opener) *Run {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.runs[name]
-	if s.drop(name); r == nil || !resume {
+	s.drop(name)
+	if r == nil || !resume {
 		r = &Run{Sink: New(open), name: name}
 		r.written.Store(time.Now().UnixNano())
 	}
@@ -70,10 +71,11 @@ func (s *Runs) Join(name string, resume bool, open Opener) *Run {
 // Leave undoes Join.
 func (s *Runs) Leave(r *Run) {
 	r.Close() // another writer's next write opens it again
-	retained := r.Retained()
+	retained := r.retained()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.writers--; r.writers > 0 || s.runs[r.name] != r {
+	r.writers--
+	if r.writers > 0 || s.runs[r.name] != r {
 		return
 	}
 	r.idle, r.bytes = s.idle.PushBack(r), retained+runOverhead

@@ -13,6 +13,7 @@ import (
 type Artifact interface {
 	io.WriteCloser
 	Truncate(size int64) error
+	Sync() error
 }
 
 // Opener allocates a new artifact when id is empty, and otherwise reopens that
@@ -63,7 +64,7 @@ func (s *Sink) Close() {
 	s.detach()
 }
 
-// Sync flushes the artifact to disk, if there is one and it has a Sync method.
+// Sync flushes the artifact to disk, if there is one.
 func (s *Sink) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,14 +74,11 @@ func (s *Sink) Sync() error {
 		}
 		defer s.detach()
 	}
-	if file, ok := s.artifact.(interface{ Sync() error }); ok {
-		return file.Sync()
-	}
-	return nil
+	return s.artifact.Sync()
 }
 
-// Retained returns the bytes of output that the Sink holds, at most 51,200.
-func (s *Sink) Retained() int {
+// retained returns the bytes of output that the Sink holds, at most 51,200.
+func (s *Sink) retained() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return cap(s.tail.ring)

@@ -88,8 +88,8 @@ func requireResult(t *testing.T, cleaned string, s *Sink, d *disk) {
 		require.Equal(t, cleaned, string(d.content))
 	}
 	require.Zero(t, d.opened)
-	require.GreaterOrEqual(t, s.Retained(), len(want.Output)-utf8.UTFMax)
-	require.LessOrEqual(t, s.Retained(), min(tailSize, 2*len(cleaned)))
+	require.GreaterOrEqual(t, s.retained(), len(want.Output)-utf8.UTFMax)
+	require.LessOrEqual(t, s.retained(), min(tailSize, 2*len(cleaned)))
 }
 
 func hash(p []byte) string { return fmt.Sprintf("%x", sha256.Sum256(p)) }

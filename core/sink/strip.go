@@ -1,6 +1,10 @@
 package sink
 
-import "math/bits"
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
 
 const (
 	bel = 0x07
@@ -61,38 +65,61 @@ type stripper struct {
 
 func (s *stripper) idle() bool { return s.state == inText && !s.afterCR }
 
-// stride is how much strip copies for any short text, since a fixed copy of
-// up to 16 bytes is one load and one store.
-const stride = 32
+func isControl(c byte) bool { return c < ' ' && c != '\t' && c != '\n' || c == del }
 
-// strip writes the text of src to dst, which is stride bytes longer, and
-// returns its length. It visits only the controls, which marks locates.
-func (s *stripper) strip(dst, src []byte, marks []uint64) int {
-	i, n := 0, 0
-	if !s.idle() {
-		i, n = s.stripSlowly(dst, src)
-	}
-	for group, mark := range marks {
-		for ; mark != 0; mark &= mark - 1 {
-			at := group*groupSize + bits.TrailingZeros64(mark)
-			if at < i {
-				continue // inside a sequence that is already skipped
-			}
-			if at-i <= stride && i+stride <= len(src) {
-				to, from := (*[stride]byte)(dst[n:n+stride]), (*[stride]byte)(src[i:i+stride])
-				*(*[stride / 2]byte)(to[:]) = [stride / 2]byte(from[:])
-				*(*[stride / 2]byte)(to[stride/2:]) = [stride / 2]byte(from[stride/2:])
-			} else {
-				copy(dst[n:], src[i:at])
-			}
-			n += at - i
-			if i = skipCommon(src, at); i == at {
-				read, written := s.stripSlowly(dst[n:], src[i:])
-				i, n = i+read, n+written
-			}
+// controlsIn is isControl for eight bytes at once. It sets the top bit of each that is one.
+func controlsIn(word uint64) uint64 {
+	const each = 0x0101010101010101
+	// Adding one wraps DEL to 0, next to the other controls, and makes tab and LF
+	// differ only in their lowest bit. No sum carries into the next byte.
+	shifted := (word&(0x7F*each) + each) & (0x7F * each)
+	printable := shifted + (0x80-'!')*each
+	notTabOrLF := ((shifted | each) ^ ('\n'+1)*each) + 0x7F*each
+	return notTabOrLF &^ (printable | word) & (0x80 * each)
+}
+
+// hasControls reports whether isControl is true of any byte in p.
+func hasControls(p []byte) bool {
+	le := binary.LittleEndian
+	for ; len(p) >= 32; p = p[32:] {
+		if controlsIn(le.Uint64(p))|controlsIn(le.Uint64(p[8:]))|controlsIn(le.Uint64(p[16:]))|controlsIn(le.Uint64(p[24:])) != 0 {
+			return true
 		}
 	}
-	return n + copy(dst[n:], src[i:])
+	return slices.ContainsFunc(p, isControl)
+}
+
+// strip writes the text of src to dst, which is as long, and returns its length.
+func (s *stripper) strip(dst, src []byte) (written int) {
+	for read := 0; read < len(src); {
+		if s.idle() {
+			read, written = stripCommon(dst, src, read, written)
+		}
+		r, w := s.stripSlowly(dst[written:], src[read:])
+		read, written = read+r, written+w
+	}
+	return written
+}
+
+// stripCommon goes eight bytes at a time, for as long as the only controls are those
+// that skipCommon knows. It returns the new offsets in src and dst.
+func stripCommon(dst, src []byte, read, written int) (int, int) {
+	for read+8 <= len(src) {
+		word := binary.LittleEndian.Uint64(src[read : read+8])
+		binary.LittleEndian.PutUint64(dst[written:written+8], word)
+		controls := controlsIn(word)
+		if controls == 0 {
+			read, written = read+8, written+8
+			continue
+		}
+		plain := bits.TrailingZeros64(controls) / 8
+		at := read + plain
+		read, written = skipCommon(src, at), written+plain
+		if read == at {
+			break
+		}
+	}
+	return read, written
 }
 
 // skipCommon returns the offset after a whole CSI sequence or a CRLF's CR at
@@ -133,7 +160,8 @@ func (s *stripper) stripSlowly(dst, src []byte) (read, written int) {
 			dst[written], s.afterCR = c, false
 			written++
 		}
-		if read++; s.idle() {
+		read++
+		if s.idle() {
 			break
 		}
 	}
