@@ -2,73 +2,33 @@ package persist
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agentfs/core/internal/b64"
 )
 
-// key is an object key that some rule looks at.
-type key uint8
-
-const (
-	keyOther key = iota
-	keyTransient
-	keyType
-	keyData
-	keyResult
-	keyMimeType
-	keyMediaType // the other spellings of mimeType
-	keyImage
-	keyImageURL
-	keyContent
-	keyImages // also "frames"
-	keyLineCount
-	keyThinkingSignature
-	keyTextSignature
-	keyThoughtSignature
-	keyEncryptedContent
-	keyCompaction
-	keyCount
-)
-
-func classify(name []byte) key {
-	switch string(name) {
-	case "partialJson", "jsonlEvents":
-		return keyTransient
-	case "type":
-		return keyType
-	case "data":
-		return keyData
-	case "result":
-		return keyResult
-	case "mimeType":
-		return keyMimeType
-	case "media_type", "mediaType", "mime_type":
-		return keyMediaType
-	case "image", "b64_json":
-		return keyImage
-	case "image_url":
-		return keyImageURL
-	case "content":
-		return keyContent
-	case "images", "frames":
-		return keyImages
-	case "lineCount":
-		return keyLineCount
-	case "thinkingSignature":
-		return keyThinkingSignature
-	case "textSignature":
-		return keyTextSignature
-	case "thoughtSignature":
-		return keyThoughtSignature
-	case "encrypted_content":
-		return keyEncryptedContent
-	case "anthropicCompaction":
-		return keyCompaction
-	}
-	return keyOther
+// ruleKeys are the keys whose values decide which rules apply to an object.
+var ruleKeys = [...]string{
+	"type", "data", "result", "content", "lineCount",
+	"mimeType", "mime_type", "mediaType", "media_type",
+	"thinkingSignature", "textSignature", "thoughtSignature", "encrypted_content",
 }
+
+// members holds an object's value for each of ruleKeys. Of two, the last counts.
+type members [len(ruleKeys)]span
+
+func (m *members) set(key []byte, value span) {
+	if i := slices.Index(ruleKeys[:], string(key)); i >= 0 {
+		m[i] = value
+	}
+}
+
+// get takes one of ruleKeys.
+func (m *members) get(key string) span { return m[slices.Index(ruleKeys[:], key)] }
+
+func isOneOf(text []byte, names ...string) bool { return slices.Contains(names, string(text)) }
 
 // unquote returns the text of a valid JSON string. It is a part of quoted unless
 // there are escapes.

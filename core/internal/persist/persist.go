@@ -53,11 +53,9 @@ type edit struct {
 	presented int // the length of the replacement when it is read back
 }
 
-// PutFunc stores a blob. It must not keep data.
-type PutFunc func(data []byte) (blobstore.Hash, error)
-
-// Lines persists whole lines. The last one needs no LF.
-func (p *Persister) Lines(in []byte, put PutFunc) (Result, error) {
+// Lines persists whole lines. The last one needs no LF. put stores a blob, and must
+// not keep data.
+func (p *Persister) Lines(in []byte, put func(data []byte) (blobstore.Hash, error)) (Result, error) {
 	res := Result{Stored: in, Intact: len(in)}
 	s := &p.scanner
 	out, copied, start, number := p.out[:0], 0, 0, 0

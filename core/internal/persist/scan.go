@@ -76,7 +76,7 @@ func (s *scanner) scan(line []byte, why purpose) bool {
 	if bytes.HasPrefix(line, []byte(bom)) {
 		s.pos = len(bom)
 	}
-	ok := len(line) <= math.MaxInt32 && s.value(keyOther, keyOther)
+	ok := len(line) <= math.MaxInt32 && s.value(nil, nil)
 	s.peek()
 	return ok && s.pos == len(line)
 }
@@ -99,24 +99,24 @@ func StartsObject(line []byte) bool {
 func IsObject(line []byte) bool { return StartsObject(line) && Valid(line) }
 
 // value consumes a value that stands under a key, or in an array under one.
-func (s *scanner) value(under, arrayUnder key) bool {
+func (s *scanner) value(under, arrayUnder []byte) bool {
 	switch s.peek() {
 	case '{':
 		return s.object(under, arrayUnder)
 	case '[':
-		return s.array(under)
+		return s.list(']', func(int) bool { return s.value(nil, under) })
 	case '"':
 		start := s.pos
 		if !s.str() {
 			return false
 		}
 		switch text := s.since(start); {
-		case under == keyImageURL:
+		case string(under) == "image_url":
 			s.add(site{span: text, kind: siteImageURL})
-		case under == keyThinkingSignature, under == keyTextSignature, under == keyThoughtSignature:
-		case text.len() > maxUnits && under == keyImage:
+		case text.len() <= maxUnits, isOneOf(under, "thinkingSignature", "textSignature", "thoughtSignature"):
+		case isOneOf(under, "image", "b64_json"):
 			s.add(site{span: text, kind: siteLongImage})
-		case text.len() > maxUnits:
+		default:
 			s.add(site{span: text, kind: siteLong})
 		}
 		return true
@@ -159,11 +159,13 @@ func (s *scanner) wants(st site) bool {
 // each element with the place of the comma before it.
 func (s *scanner) list(closer byte, item func(comma int) bool) bool {
 	s.pos++
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		return false
 	}
 	for comma, more := 0, s.peek() != closer; more; more = s.take(',') {
-		if s.peek(); !item(comma) {
+		s.peek()
+		if !item(comma) {
 			return false
 		}
 		s.peek()
@@ -173,14 +175,7 @@ func (s *scanner) list(closer byte, item func(comma int) bool) bool {
 	return s.take(closer)
 }
 
-func (s *scanner) array(under key) bool {
-	return s.list(']', func(int) bool { return s.value(keyOther, under) })
-}
-
-// members holds the value of each key that rules look at. Of two, the last counts.
-type members [keyCount]span
-
-func (s *scanner) object(under, arrayUnder key) bool {
+func (s *scanner) object(under, arrayUnder []byte) bool {
 	var m members
 	opened, first, kept, leadingDrop := int32(s.pos), len(s.sites), false, false
 	ok := s.list('}', func(comma int) bool {
@@ -191,17 +186,18 @@ func (s *scanner) object(under, arrayUnder key) bool {
 		if s.peek() != '"' || !s.str() {
 			return false
 		}
-		k := classify(unquote(s.line[start:s.pos]))
-		if s.peek(); !s.take(':') {
+		key := unquote(s.line[start:s.pos])
+		s.peek()
+		if !s.take(':') {
 			return false
 		}
 		s.peek()
 		valueStart, inner := s.pos, len(s.sites)
-		if !s.value(k, keyOther) {
+		if !s.value(key, nil) {
 			return false
 		}
-		m[k] = s.since(valueStart)
-		if k != keyTransient {
+		m.set(key, s.since(valueStart))
+		if !isOneOf(key, "partialJson", "jsonlEvents") {
 			kept = true
 			return true
 		}
@@ -219,60 +215,58 @@ func (s *scanner) object(under, arrayUnder key) bool {
 }
 
 // judge applies the rules that depend on an object's other keys.
-func (s *scanner) judge(m *members, opened int32, first int, under, arrayUnder key) {
-	kind := s.text(m[keyType])
-	if under == keyCompaction || s.signed(kind, m) {
+func (s *scanner) judge(m *members, opened int32, first int, under, arrayUnder []byte) {
+	kind := string(s.text(m.get("type")))
+	if string(under) == "anthropicCompaction" || s.signed(kind, m) {
 		own := slices.DeleteFunc(s.sites[first:], func(st site) bool { return st.kind != siteDrop || st.depth != s.depth+1 })
 		s.sites = s.sites[:first+len(own)]
 		return
 	}
-	if arrayUnder == keyContent && string(kind) == "image" ||
-		arrayUnder == keyImages && (string(kind) == "image" || isImageType(s.text(m[keyMimeType]))) {
-		s.addImage(m[keyData], first)
-	} else if m[keyData].len() > maxUnits && (string(kind) == "image" || isImageType(s.text(m[keyMimeType])) || isImageType(s.text(m[keyMediaType]))) {
-		if i := slices.IndexFunc(s.sites[first:], func(st site) bool { return st.span == m[keyData] }); i >= 0 {
-			s.sites[first+i].kind = siteLongImage
-		}
+	saysImage := func(key string) bool { return isImageType(s.text(m.get(key))) }
+	switch data := m.get("data"); {
+	case string(arrayUnder) == "content" && kind == "image",
+		isOneOf(arrayUnder, "images", "frames") && (kind == "image" || saysImage("mimeType")):
+		s.mark(data, siteImage, first)
+	case data.len() > maxUnits && (kind == "image" || slices.ContainsFunc(mimeKeys, saysImage)):
+		s.mark(data, siteLongImage, first)
 	}
-	if string(kind) == "image_generation_call" {
-		s.addImage(m[keyResult], first)
+	if kind == "image_generation_call" {
+		s.mark(m.get("result"), siteImage, first)
 	}
-	if count := m[keyLineCount]; len(s.sites) > first && s.isString(m[keyContent]) && s.isNumber(count) {
-		s.add(site{span: count, kind: siteLineCount, content: m[keyContent], object: opened})
+	if len(s.sites) > first && s.isString(m.get("content")) && s.isNumber(m.get("lineCount")) {
+		s.add(site{span: m.get("lineCount"), kind: siteLineCount, content: m.get("content"), object: opened})
 	}
 }
 
-func (s *scanner) signed(kind []byte, m *members) bool {
-	var proof key
-	switch string(kind) {
-	case "anthropicServerTool", "anthropicCompaction":
-		return true
-	case "thinking":
-		proof = keyThinkingSignature
-	case "text":
-		proof = keyTextSignature
-	case "toolCall":
-		proof = keyThoughtSignature
-	case "redactedThinking":
-		proof = keyData
-	case "reasoning":
-		proof = keyEncryptedContent
-	default:
-		return false
-	}
-	return s.isString(m[proof]) && m[proof].len() > len(`""`)
+var mimeKeys = []string{"mimeType", "mime_type", "mediaType", "media_type"}
+
+// signatureKeys has, for each type of block that may be signed, the key of its signature.
+var signatureKeys = map[string]string{
+	"thinking":         "thinkingSignature",
+	"text":             "textSignature",
+	"toolCall":         "thoughtSignature",
+	"redactedThinking": "data",
+	"reasoning":        "encrypted_content",
 }
 
-func (s *scanner) addImage(p span, first int) {
-	if !s.isString(p) {
-		return
+func (s *scanner) signed(kind string, m *members) bool {
+	if key, ok := signatureKeys[kind]; ok {
+		return s.isString(m.get(key)) && m.get(key).len() > len(`""`)
 	}
-	if p.len() <= maxUnits || s.purpose != persisting {
-		s.add(site{span: p, kind: siteImage})
-		return
+	return kind == "anthropicServerTool" || kind == "anthropicCompaction"
+}
+
+// mark makes a member a site of the given kind, if it is a string. first is where
+// the sites of its object start.
+func (s *scanner) mark(value span, kind siteKind, first int) {
+	switch {
+	case !s.isString(value):
+	case value.len() <= maxUnits || s.purpose != persisting:
+		s.add(site{span: value, kind: kind})
+	default: // it is listed already, as a long string
+		own := s.sites[first:]
+		own[slices.IndexFunc(own, func(st site) bool { return st.span == value })].kind = kind
 	}
-	own := s.sites[first:] // it is there already, as a long string
-	own[slices.IndexFunc(own, func(st site) bool { return st.span == p })].kind = siteImage
 }
 
 func isImageType(mime []byte) bool {

@@ -3,6 +3,7 @@ package persist
 import (
 	"encoding/binary"
 	"math/bits"
+	"strconv"
 
 	"agentfs/core/internal/extent"
 )
@@ -111,19 +112,8 @@ func plainEnd(b []byte, at int) int {
 	return at
 }
 
+// hex4 reads the four digits of a \u escape.
 func hex4(b []byte) (r rune, ok bool) {
-	if len(b) < 4 {
-		return 0, false
-	}
-	for _, c := range b[:4] {
-		switch {
-		case c-'0' <= 9:
-			r = r<<4 | rune(c-'0')
-		case c|0x20-'a' <= 5:
-			r = r<<4 | rune(c|0x20-'a'+10)
-		default:
-			return 0, false
-		}
-	}
-	return r, true
+	n, err := strconv.ParseUint(string(b[:min(len(b), 4)]), 16, 16)
+	return rune(n), err == nil && len(b) >= 4
 }
