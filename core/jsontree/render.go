@@ -10,9 +10,9 @@ import (
 	"agentfs/core/store"
 )
 
-// MaxJSONSize is the most bytes that a value may take once indented.
+// maxJSONSize is the most bytes that a value may take once indented.
 // Indentation can make a deep and wide document hundreds of times larger.
-const MaxJSONSize = 256 << 20
+const maxJSONSize = 256 << 20
 
 // Node is a file or directory in the tree.
 type Node struct {
@@ -28,7 +28,7 @@ func (n Node) IsDir() bool { return !n.AsJSON && n.Value.isContainer() }
 func (n Node) Size() int64 {
 	switch {
 	case n.AsJSON:
-		return n.Value.jsonSize(0) + 1
+		return n.Value.jsonSize()
 	case n.IsDir():
 		return 0
 	}
@@ -48,65 +48,58 @@ func (n Node) Bytes() ([]byte, error) {
 }
 
 // JSON returns the value indented by two, with keys in their order and a final
-// LF. Past MaxJSONSize it fails with EFBIG, before it takes the memory.
+// LF. Past maxJSONSize it fails with EFBIG, before it takes the memory.
 func (v Value) JSON() ([]byte, error) {
-	size := v.jsonSize(0) + 1
-	if size > MaxJSONSize {
-		return nil, store.Errorf(syscall.EFBIG, "indented, this value has %d bytes; JSON extraction gives at most %d MiB", size, MaxJSONSize>>20)
+	size := v.jsonSize()
+	if size > maxJSONSize {
+		return nil, store.Errorf(syscall.EFBIG, "indented, this value has %d bytes; JSON extraction gives at most %d MiB", size, maxJSONSize>>20)
 	}
-	return append(v.appendJSON(make([]byte, 0, size), 0), '\n'), nil
+	out := make([]byte, 0, size)
+	v.render(0, func(piece string) { out = append(out, piece...) })
+	return append(out, '\n'), nil
 }
 
-// jsonSize returns how much appendJSON appends.
-func (v Value) jsonSize(depth int) int64 {
-	if !v.isContainer() {
-		return int64(len(v.scalarJSON()))
-	}
-	size := int64(len("[]"))
-	for i := range v.len() {
-		size += int64(len(",")+len(newline(depth+1))) + v.child(i).jsonSize(depth+1)
-		if v.isObject() {
-			size += int64(len(v.key(i).scalarJSON()) + len(": "))
-		}
-	}
-	if v.len() > 0 {
-		size += int64(len(newline(depth)) - len(","))
-	}
+// jsonSize returns the length of what JSON returns.
+func (v Value) jsonSize() int64 {
+	size := int64(len("\n"))
+	v.render(0, func(piece string) { size += int64(len(piece)) })
 	return size
 }
 
-func (v Value) appendJSON(out []byte, depth int) []byte {
+// render passes the value's indented JSON to emit, piece by piece.
+func (v Value) render(depth int, emit func(string)) {
 	if !v.isContainer() {
-		return append(out, v.scalarJSON()...)
+		emit(v.scalarJSON())
+		return
 	}
 	brackets := "[]"
 	if v.isObject() {
 		brackets = "{}"
 	}
-	out = append(out, brackets[0])
+	emit(brackets[:1])
 	for i := range v.len() {
 		if i > 0 {
-			out = append(out, ',')
+			emit(",")
 		}
-		out = append(out, newline(depth+1)...)
+		emit(newline(depth + 1))
 		if v.isObject() {
-			out = append(append(out, v.key(i).scalarJSON()...), ": "...)
+			emit(v.key(i).scalarJSON() + ": ")
 		}
-		out = v.child(i).appendJSON(out, depth+1)
+		v.child(i).render(depth+1, emit)
 	}
 	if v.len() > 0 {
-		out = append(out, newline(depth)...)
+		emit(newline(depth))
 	}
-	return append(out, brackets[1])
+	emit(brackets[1:])
 }
 
 // scalarJSON gives a string the same form however the source escaped it.
-func (v Value) scalarJSON() []byte {
+func (v Value) scalarJSON() string {
 	raw, encoded := v.literal()
 	if encoded {
 		raw, _ = jsontext.AppendQuote(nil, v.text()) // the text is valid UTF-8
 	}
-	return raw
+	return string(raw)
 }
 
 var deepestNewline = "\n" + strings.Repeat("  ", MaxDepth)
