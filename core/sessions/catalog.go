@@ -45,10 +45,10 @@ type Catalog struct {
 	epoch    atomic.Int64 // the mtime of sessions/, which every agentfs process sets before a change
 	renaming wait.Mutex   // taken after the store's lock and before any transcript
 
-	mu       sync.Mutex // guards the rest; taken after the lock on sessions/
-	projects map[string]*project
-	byID     map[string][]*Session // oldest first
-	checked  time.Time
+	mu      sync.Mutex // guards the rest; taken after the lock on sessions/
+	byFile  map[string]*Session
+	byID    map[string][]*Session // oldest first
+	checked time.Time
 }
 
 // NewCatalog returns the catalog of st. It reads nothing until it is asked.
@@ -56,7 +56,7 @@ func NewCatalog(st *store.Store, blobs *blobstore.Store) *Catalog {
 	trashed, _ := lru.New[string, *Transcript](64) // fails only for a size below 1
 	return &Catalog{
 		store: st, dir: st.Sessions(), blobs: blobs, trashed: trashed,
-		projects: map[string]*project{}, byID: map[string][]*Session{},
+		byFile: map[string]*Session{}, byID: map[string][]*Session{},
 	}
 }
 

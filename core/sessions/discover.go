@@ -19,13 +19,6 @@ import (
 // on without. A holder that is stuck on another machine must not block readers.
 const stalledAfter = 2 * time.Second
 
-// project is a directory of sessions, or with the name "." sessions/ itself.
-type project struct {
-	stamp    store.Stamp // zero if it must be listed again
-	sessions map[string]*Session
-	subdirs  []string
-}
-
 // refresh brings the catalog up to date, with force also if it seems to be.
 func (c *Catalog) refresh(force bool) error {
 	c.mu.Lock()
@@ -66,7 +59,10 @@ func (c *Catalog) lock(ctx context.Context, force bool) (unlock func(), err erro
 		return nil, err
 	}
 	c.mu.Lock()
-	unlock = func() { c.mu.Unlock(); unlockDir() }
+	unlock = func() {
+		c.mu.Unlock()
+		unlockDir()
+	}
 	if force || !c.fresh() {
 		if err := c.recoverMove(); err != nil {
 			c.store.Log().Warn("cannot undo an interrupted move", "error", err)
@@ -89,40 +85,42 @@ func (c *Catalog) announce() {
 	}
 }
 
-// changes are the differences between the disk and the catalog.
-type changes struct {
-	gone  map[string][]*Session // by base name
-	added [][2]string           // project and base name
-}
-
+// scan compares the catalog with the disk. It takes a file that left one project and
+// came to another for a move, so that whoever has the session open follows it.
 func (c *Catalog) scan() error {
 	top, err := c.dir.Stamp(".")
 	if err != nil {
 		return err
 	}
-	diff := changes{gone: map[string][]*Session{}}
-	if err := c.scanProject(".", &diff); err != nil {
+	found, err := listSessions(c.dir)
+	if err != nil {
 		return err
 	}
-	present := map[string]bool{".": true}
-	for _, name := range c.projects["."].subdirs {
-		err := c.scanProject(name, &diff)
-		present[name] = !errors.Is(err, fs.ErrNotExist)
-		if err != nil && present[name] {
-			c.warned.warn(c.store.Log(), "project "+name, "cannot list a project's sessions", slog.String("project", name), slog.String("cause", err.Error()))
+	for name, err := range found.unreadable {
+		c.warned.warn(c.store.Log(), "project "+name, "cannot list a project's sessions", slog.String("project", name), slog.String("cause", err.Error()))
+	}
+	for _, name := range found.links {
+		c.warned.warn(c.store.Log(), c.dir.Path(name), LinkAdvice, slog.String("path", c.dir.Path(name)))
+	}
+	gone := map[string][]*Session{} // by the file's base name
+	for file, s := range c.byFile {
+		if !found.files[file] && found.unreadable[path.Dir(file)] == nil {
+			gone[path.Base(file)] = append(gone[path.Base(file)], s)
 		}
 	}
-	for name, p := range c.projects {
-		if !present[name] {
-			for base, s := range p.sessions {
-				diff.gone[base] = append(diff.gone[base], s)
-			}
+	for file := range found.files {
+		switch base := path.Base(file); {
+		case c.byFile[file] != nil:
+		case len(gone[base]) > 0:
+			c.relocate(gone[base][0], file)
+			gone[base] = gone[base][1:]
+		default:
+			c.add(file)
 		}
 	}
-	c.apply(diff)
-	for name := range c.projects {
-		if !present[name] {
-			delete(c.projects, name)
+	for _, sessions := range gone {
+		for _, s := range sessions {
+			c.forget(s)
 		}
 	}
 	c.epoch.Store(top.Modified)
@@ -130,83 +128,16 @@ func (c *Catalog) scan() error {
 	return nil
 }
 
-func (c *Catalog) project(name string) *project {
-	if c.projects[name] == nil {
-		c.projects[name] = &project{sessions: map[string]*Session{}}
-	}
-	return c.projects[name]
-}
-
-func (c *Catalog) scanProject(name string, diff *changes) error {
-	p := c.project(name)
-	stamp, err := c.dir.Stamp(name)
-	if err != nil || stamp == p.stamp {
-		return err
-	}
-	stamp = stamp.IfSettled()
-	entries, err := c.dir.ReadDir(name)
-	if err != nil {
-		return err
-	}
-	found := make(map[string]bool, len(entries))
-	for _, e := range entries {
-		if base, ok := strings.CutSuffix(e.Name, fileSuffix); ok && e.Type.IsRegular() && e.Name[0] != '.' {
-			found[base] = true
-			if p.sessions[base] == nil {
-				diff.added = append(diff.added, [2]string{name, base})
-			}
-		} else if hidesSessions(c.dir, path.Join(name, e.Name), e.Type) {
-			link := c.dir.Path(path.Join(name, e.Name))
-			c.warned.warn(c.store.Log(), link, LinkAdvice, slog.String("path", link))
-		}
-	}
-	for base, s := range p.sessions {
-		if !found[base] {
-			diff.gone[base] = append(diff.gone[base], s)
-		}
-	}
-	p.stamp, p.subdirs = stamp, nil
-	for _, e := range entries {
-		if name != "." || !e.Type.IsDir() || store.IsTemp(e.Name) {
-			continue
-		}
-		// The artifact directory of a session at the top is no project.
-		if _, _, dated := parseBase(e.Name); !dated && !found[e.Name] {
-			p.subdirs = append(p.subdirs, e.Name)
-		}
-	}
-	return nil
-}
-
-// apply takes a file that left one project and came to another for a move, so
-// that whoever has the session open follows it.
-func (c *Catalog) apply(diff changes) {
-	for _, added := range diff.added {
-		name, base := added[0], added[1]
-		if from := diff.gone[base]; len(from) > 0 {
-			c.relocate(from[0], name)
-			diff.gone[base] = from[1:]
-		} else {
-			c.add(name, base)
-		}
-	}
-	for _, gone := range diff.gone {
-		for _, s := range gone {
-			c.forget(s)
-		}
-	}
-}
-
-func (c *Catalog) add(projectName, base string) *Session {
-	s := &Session{catalog: c, base: base}
-	s.setProject(projectName)
+func (c *Catalog) add(file string) *Session {
+	s := c.newSession(file)
+	s.base = strings.TrimSuffix(path.Base(file), fileSuffix)
 	var dated bool
-	s.id, s.created, dated = parseBase(base)
+	s.id, s.created, dated = parseBase(s.base)
 	if !dated {
 		stamp, _ := c.dir.Stamp(s.File())
 		s.created = time.Unix(0, stamp.Modified)
 	}
-	c.project(projectName).sessions[base] = s
+	c.byFile[file] = s
 	same := append(c.byID[s.id], s)
 	slices.SortFunc(same, func(a, b *Session) int {
 		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.File(), b.File()))
@@ -219,21 +150,21 @@ func (c *Catalog) add(projectName, base string) *Session {
 // listed returns the Session that the catalog has for s's file. That is another
 // one if the file was away for a while and s has been held since before.
 func (c *Catalog) listed(s *Session) *Session {
-	return cmp.Or(c.project(s.project()).sessions[s.base], s)
+	return cmp.Or(c.byFile[s.File()], s)
 }
 
-func (c *Catalog) relocate(held *Session, projectName string) {
+func (c *Catalog) relocate(held *Session, file string) {
 	s := c.listed(held)
-	delete(c.project(s.project()).sessions, s.base)
-	held.setProject(projectName)
-	s.setProject(projectName)
-	c.project(projectName).sessions[s.base] = s
+	delete(c.byFile, s.File())
+	held.file.Store(&file)
+	s.file.Store(&file)
+	c.byFile[file] = s
 	c.version.Add(1)
 }
 
 func (c *Catalog) forget(s *Session) {
 	s = c.listed(s)
-	delete(c.project(s.project()).sessions, s.base)
+	delete(c.byFile, s.File())
 	c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *Session) bool { return o == s })
 	if len(c.byID[s.id]) == 0 {
 		delete(c.byID, s.id)

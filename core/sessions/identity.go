@@ -65,25 +65,6 @@ func (t *Transcript) ID(ctx context.Context) (string, error) {
 	return "subagent/" + id, err
 }
 
-// Transcript returns the session's own transcript.
-func (s *Session) Transcript() *Transcript {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := s.main.Value()
-	if t == nil {
-		t = s.newTranscript("")
-		s.main = weak.Make(t)
-	}
-	return t
-}
-
-// retain keeps a session's own transcript in memory for as long as the session.
-func (t *Transcript) retain() {
-	if n := t.name.Load(); n.subagent == "" && !n.removed {
-		n.session.retained.Store(t)
-	}
-}
-
 // Subagent returns the transcript that has this path in the artifact directory.
 func (s *Session) Subagent(name string) *Transcript {
 	if t := s.known(name); t != nil && t.hasLeft() {
@@ -107,7 +88,7 @@ func (s *Session) known(name string) *Transcript {
 	return s.subagents[name].Value()
 }
 
-// newTranscript, remember and nextLabel need s.mu.
+// newTranscript, remember and label need s.mu.
 func (s *Session) newTranscript(subagent string) *Transcript {
 	t := &Transcript{catalog: s.catalog}
 	t.name.Store(&transcriptName{session: s, subagent: subagent, label: s.label(subagent)})
@@ -161,13 +142,10 @@ func (t *Transcript) rename(s *Session, subagent string) {
 // because the session moved.
 func (t *Transcript) atName(do func(name string) error) error {
 	n := t.name.Load()
-	switch {
-	case n.removed:
+	if n.removed {
 		return syscall.ENOENT
-	case n.subagent == "":
-		return n.session.atFile(do)
 	}
-	return n.session.InArtifactDir(func(dir string) error { return do(path.Join(dir, n.subagent)) })
+	return n.session.at(n.subagent, do)
 }
 
 func (t *Transcript) regularStamp(name string) (store.Stamp, error) {
@@ -277,7 +255,7 @@ func (t *Transcript) keepReaders() {
 // findArtifact returns the path in the artifact directory that an inode has, or "".
 func (s *Session) findArtifact(inode uint64) (found string) {
 	_ = s.eachArtifact(".", func(name string, _ error) error {
-		if stamp, _ := s.stampArtifact(name); stamp.Inode == inode {
+		if stamp, _ := s.stamp(name); stamp.Inode == inode {
 			found = name
 		}
 		return nil

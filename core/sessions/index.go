@@ -36,9 +36,6 @@ type index struct {
 	escaped map[blobstore.Hash]bool // survives reset
 }
 
-// quickToIndex is the size up to which making an index again costs no more than a request.
-const quickToIndex = 64 << 10
-
 func (x *index) reset() { *x = index{escaped: x.escaped} }
 
 func (x *index) describes(stamp store.Stamp, c *Catalog) bool {
@@ -86,9 +83,6 @@ func (t *Transcript) updateIndex(stamp store.Stamp) (err error) {
 		return err
 	}
 	x.stamp, x.unsettled, x.grown, x.repairs = stamp, unsettled, store.Stamp{}, repairs
-	if stamp.Size > quickToIndex || len(x.escaped) > 0 {
-		t.retain()
-	}
 	return nil
 }
 

@@ -90,7 +90,7 @@ func (c *Catalog) commitMove(ctx context.Context, s *Session, copied store.Stamp
 		}
 		return err
 	}
-	c.relocate(s, path.Dir(m.To))
+	c.relocate(s, m.To)
 	c.syncDirs(path.Dir(m.To), path.Dir(m.From), ".")
 	_ = c.store.State().Remove(moveJournal) // if it stays, recovery finds nothing to undo
 	return nil

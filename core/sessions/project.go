@@ -67,9 +67,10 @@ func (s *Session) moveFileAlone(ctx context.Context, project string) (bool, erro
 		return false, err
 	}
 	c.announce()
-	if err := c.dir.RenameNew(s.File(), path.Join(project, s.base+fileSuffix)); err != nil {
+	to := path.Join(project, path.Base(s.File()))
+	if err := c.dir.RenameNew(s.File(), to); err != nil {
 		return false, err
 	}
-	c.relocate(s, project)
+	c.relocate(s, to)
 	return true, nil
 }

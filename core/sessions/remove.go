@@ -50,7 +50,6 @@ func (t *Transcript) Unlink(ctx context.Context, removal *trash.Removal) error {
 // Hide has Hidden report true in this process while the stored file has the given
 // size. It stands for removing the name, since the file is what makes the session.
 func (t *Transcript) Hide(size int64) {
-	t.retain()
 	t.hiddenAt.Store(size + 1)
 }
 

@@ -63,7 +63,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		})
 	}
 	t := s.known(name)
-	if stamp, err := s.stampArtifact(name); err != nil {
+	if stamp, err := s.stamp(name); err != nil {
 		return err
 	} else if !stamp.Regular() {
 		if err := s.checkDirRename(name, newName); err != nil {
@@ -73,7 +73,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 	} else if IsSubagent(name) {
 		t = s.Subagent(name)
 	}
-	replaces, _ := to.stampArtifact(newName)
+	replaces, _ := to.stamp(newName)
 	replacesTranscript := replaces.Regular() && IsSubagent(newName)
 	switch {
 	case t == nil && replacesTranscript: // an edit, as by sed -i: writers go on in the new file
@@ -146,14 +146,6 @@ func (c *Catalog) startsWith(name, old string, it trash.Item) bool {
 	}
 	defer h.Close()
 	return trash.StartsWith(now, transcript.ReaderAt(context.Background(), h.Pread))
-}
-
-func (s *Session) stampArtifact(name string) (stamp store.Stamp, err error) {
-	err = s.InArtifactDir(func(dir string) (err error) {
-		stamp, err = s.catalog.dir.Stamp(path.Join(dir, name))
-		return err
-	})
-	return stamp, err
 }
 
 // expand renames a subagent's locked transcript to an ordinary file. If it has

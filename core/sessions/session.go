@@ -25,18 +25,24 @@ type Session struct {
 	base    string // the file's name without .jsonl
 	created time.Time
 	file    atomic.Pointer[string]
-
-	// retained is a strong reference to main, set once that has state worth keeping,
-	// such as a large index. Others are freed, so that a walk does not keep them all.
-	retained atomic.Pointer[Transcript]
+	main    *Transcript
 
 	mu sync.Mutex // guards the rest
-	// main and subagents do not keep a transcript that nobody else has.
-	main      weak.Pointer[Transcript]
+	// subagents does not keep a transcript that nobody else has.
 	subagents map[string]weak.Pointer[Transcript]
 	// vacated counts, by name, the transcripts that were known and have left it.
 	vacated map[string]int
 }
+
+func (c *Catalog) newSession(file string) *Session {
+	s := &Session{catalog: c}
+	s.file.Store(&file)
+	s.main = s.newTranscript("")
+	return s
+}
+
+// Transcript returns the session's own transcript.
+func (s *Session) Transcript() *Transcript { return s.main }
 
 // ID returns the id in the session's file name.
 func (s *Session) ID() string { return s.id }
@@ -48,11 +54,6 @@ func (s *Session) Created() time.Time { return s.created }
 func (s *Session) File() string { return *s.file.Load() }
 
 func (s *Session) project() string { return path.Dir(s.File()) }
-
-func (s *Session) setProject(name string) {
-	file := path.Join(name, s.base+fileSuffix)
-	s.file.Store(&file)
-}
 
 func artifactDir(file string) string { return strings.TrimSuffix(file, fileSuffix) }
 
@@ -74,14 +75,26 @@ func (s *Session) atFile(do func(file string) error) error {
 	}
 }
 
-// Stat returns the stored file's stamp, without reading it.
-func (s *Session) Stat() (stamp store.Stamp, err error) {
-	err = s.atFile(func(file string) (err error) {
-		stamp, err = s.catalog.dir.Stamp(file)
+// at calls do with the name below sessions/ of a path in the artifact directory or,
+// for "", of the session's own file. It retries if that fails because the session moved.
+func (s *Session) at(name string, do func(stored string) error) error {
+	if name == "" {
+		return s.atFile(do)
+	}
+	return s.InArtifactDir(func(dir string) error { return do(path.Join(dir, name)) })
+}
+
+// stamp takes a name as at does.
+func (s *Session) stamp(name string) (stamp store.Stamp, err error) {
+	err = s.at(name, func(stored string) (err error) {
+		stamp, err = s.catalog.dir.Stamp(stored)
 		return err
 	})
 	return stamp, err
 }
+
+// Stat returns the stored file's stamp, without reading it.
+func (s *Session) Stat() (store.Stamp, error) { return s.stamp("") }
 
 // InArtifactDir calls do with the session's artifact directory, relative to the
 // store's sessions/. If do then misses a file while a move may have been under
@@ -112,7 +125,7 @@ func (s *Session) InArtifactDir(do func(dir string) error) error {
 
 // MakeArtifactDir creates the artifact directory if it is missing.
 func (s *Session) MakeArtifactDir(ctx context.Context) error {
-	if _, err := s.stampArtifact("."); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := s.stamp("."); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// Under the lock, so that a move cannot leave the new directory behind.
@@ -183,19 +196,19 @@ func (c *Catalog) publish(ctx context.Context, id, project string, created time.
 	if c.find(id) != nil {
 		return nil, errTaken(id)
 	}
-	return c.insert(project, baseName(created, id), put)
+	return c.insert(path.Join(project, baseName(created, id)+fileSuffix), put)
 }
 
 // insert is the part of publish that runs under the catalog's lock.
-func (c *Catalog) insert(project, base string, put func(file string) error) (*Session, error) {
-	if err := c.dir.MkdirAll(project); err != nil {
+func (c *Catalog) insert(file string, put func(file string) error) (*Session, error) {
+	if err := c.dir.MkdirAll(path.Dir(file)); err != nil {
 		return nil, err
 	}
 	c.announce()
-	if err := put(path.Join(project, base+fileSuffix)); err != nil {
+	if err := put(file); err != nil {
 		return nil, err
 	}
-	return c.add(project, base), nil
+	return c.add(file), nil
 }
 
 func errTaken(id string) error { return store.Errorf(syscall.EEXIST, "session %q exists already", id) }

@@ -127,7 +127,6 @@ func (t *Transcript) open(want store.LockMode) error {
 	flag := os.O_RDONLY
 	if want == forWriting {
 		flag = os.O_RDWR | os.O_APPEND
-		t.retain()
 	}
 	t.followIfLeft()
 	var f *store.File

@@ -34,7 +34,7 @@ func (s *Session) mountDir() string {
 func (s *Session) MountPath(name string) string {
 	output := strings.HasSuffix(name, ".md") || IsSubagent(name)
 	if id, twin := strings.CutSuffix(name, ".json"); twin {
-		_, err := s.stampArtifact(id + ".md")
+		_, err := s.stamp(id + ".md")
 		output = err == nil
 	}
 	if output && !strings.Contains(name, "/") {

@@ -104,8 +104,9 @@ func (c *Catalog) OpenStored(_ context.Context, source string) (transcript.Store
 func (c *Catalog) inTrash(source string) *Transcript {
 	batch, _ := trash.Split(source)
 	blobs := blobstore.NewWithSpares(c.store, path.Join(batch, trash.BlobsDir))
-	s := &Session{catalog: &Catalog{store: c.store, dir: c.store.State(), blobs: blobs, unlisted: true}, id: path.Base(path.Dir(source))}
-	s.file.Store(&source)
+	batchCatalog := &Catalog{store: c.store, dir: c.store.State(), blobs: blobs, unlisted: true}
+	s := batchCatalog.newSession(source)
+	s.id = path.Base(path.Dir(source))
 	return s.Transcript()
 }
 
@@ -122,7 +123,7 @@ func (c *Catalog) Restore(ctx context.Context, source, name string, overwrite bo
 	if p.file == ownName {
 		return s.Transcript().restore(ctx, source, overwrite)
 	}
-	if _, err := s.stampArtifact(p.artifact); err == nil && IsSubagent(p.artifact) && overwrite {
+	if _, err := s.stamp(p.artifact); err == nil && IsSubagent(p.artifact) && overwrite {
 		return s.Subagent(p.artifact).restore(ctx, source, overwrite)
 	}
 	return c.moveBack(ctx, source, c.dir, p.storedName(s), trash.Item{Path: name, Origin: s.File()}, overwrite)
@@ -138,8 +139,7 @@ func (c *Catalog) revive(ctx context.Context, name, origin string) (*Session, er
 	if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Name == name }); i >= 0 {
 		return entries[i].Session, nil
 	}
-	base, isSession := strings.CutSuffix(path.Base(origin), fileSuffix)
-	if !isSession || strings.Count(origin, "/") > 1 {
+	if !strings.HasSuffix(origin, fileSuffix) || strings.Count(origin, "/") > 1 {
 		return c.Create(ctx, name)
 	}
 	unlock, err := c.lock(ctx, false)
@@ -147,10 +147,10 @@ func (c *Catalog) revive(ctx context.Context, name, origin string) (*Session, er
 		return nil, err
 	}
 	defer unlock()
-	if s := c.project(path.Dir(origin)).sessions[base]; s != nil { // it was <id>~2, and is now <id>
+	if s := c.byFile[path.Clean(origin)]; s != nil { // it was <id>~2, and is now <id>
 		return s, nil
 	}
-	return c.insert(path.Dir(origin), base, c.createEmpty)
+	return c.insert(path.Clean(origin), c.createEmpty)
 }
 
 // restore rewrites the transcript instead of renaming over it, so that open handles follow.

@@ -52,7 +52,7 @@ func (s *Session) visitArtifact(name string, err error, visit func(File) error) 
 	if err != nil {
 		return visit(found)
 	}
-	found.Stamp, found.Err = s.stampArtifact(name)
+	found.Stamp, found.Err = s.stamp(name)
 	if errors.Is(found.Err, fs.ErrNotExist) {
 		return nil
 	}
