@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"sync/atomic"
 	"syscall"
 
 	"agentfs/core/blobstore"
@@ -40,8 +39,9 @@ func (t *Transcript) Check(ctx context.Context, lacks func(blobstore.Hash) strin
 // oh-my-pi's archive.
 func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
 	var finder persist.RefFinder
-	more := 0
-	err = eachLine(stored, func(number int64, line []byte) {
+	var number, more int64
+	err = eachLine(stored, func(_ int64, line []byte) error {
+		number++
 		add := func(kind transcript.FaultKind, detail string) {
 			if detail != "" && len(faults) < maxFaults {
 				faults = append(faults, transcript.Fault{Kind: kind, Line: number, Detail: detail})
@@ -50,12 +50,12 @@ func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []t
 			}
 		}
 		switch {
-		case line == nil:
+		case isTooLong(line):
 			add(transcript.DamagedLine, fmt.Sprintf("it is longer than the limit of %d MiB", MaxLine>>20))
 		case isBlank(bytes.TrimPrefix(line, []byte(bom))):
 		case !persist.Valid(line):
 			add(transcript.DamagedLine, "it is not JSON")
-		case indexRef(line) >= 0:
+		case hasRef(line):
 			for _, ref := range finder.Find(line) {
 				if hash, ok := blobstore.ParseHash(ref.Name); ok {
 					add(transcript.MissingBlob, lacks(hash))
@@ -64,6 +64,7 @@ func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []t
 				}
 			}
 		}
+		return nil
 	})
 	if more > 0 {
 		faults[len(faults)-1].Detail += fmt.Sprintf("; %d more findings in this file are not shown", more)
@@ -142,44 +143,4 @@ func (t *Transcript) settledSize(size int64) (int64, error) {
 		size = end.start
 	}
 	return size, err
-}
-
-// eachLine passes r's lines to visit with their numbers, from 1. The last may
-// have no LF. A line over MaxLine is never held, and is passed as nil.
-func eachLine(r io.Reader, visit func(number int64, line []byte)) error {
-	var number int64
-	commit := func(lines []byte) error {
-		for line := range bytes.Lines(lines) {
-			number++
-			visit(number, line)
-		}
-		return nil
-	}
-	held := lineBuffer{total: new(atomic.Int64)}
-	defer held.reset()
-	buf := chunks.Get().(*[chunkSize]byte)
-	defer chunks.Put(buf)
-	for skipping := false; ; {
-		n, readErr := r.Read(buf[:])
-		for piece := buf[:n]; len(piece) > 0; {
-			if skipping {
-				_, rest, ended := bytes.Cut(piece, []byte("\n"))
-				piece, skipping = rest, !ended
-			}
-			err := held.feed(piece, commit)
-			if err == nil {
-				break
-			} else if !errors.Is(err, errLineTooLong) {
-				return err
-			}
-			held.reset()
-			number, skipping = number+1, true
-			visit(number, nil)
-		}
-		if errors.Is(readErr, io.EOF) {
-			return commit(held.held)
-		} else if readErr != nil {
-			return readErr
-		}
-	}
 }

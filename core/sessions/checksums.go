@@ -57,9 +57,7 @@ func startsWith(file io.ReaderAt, size, n int64, sum uint32) (bool, error) {
 	if n == 0 || n > size {
 		return n == 0, nil
 	}
-	buf := chunks.Get().(*[chunkSize]byte)
-	defer chunks.Put(buf)
 	crc := crc32.New(castagnoli)
-	_, err := io.CopyBuffer(crc, io.NewSectionReader(file, 0, n), buf[:])
+	_, err := io.CopyBuffer(crc, io.NewSectionReader(file, 0, n), make([]byte, chunkSize))
 	return err == nil && crc.Sum32() == sum, err
 }

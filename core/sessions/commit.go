@@ -11,7 +11,6 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
-	"agentfs/core/store"
 )
 
 // truncatedDir, in the artifact directory, holds the whole text of cut strings.
@@ -75,20 +74,19 @@ func (t *Transcript) appendClean(b *batch, res persist.Result) (clean bool, err 
 	if b.verbatim != t.name.Load().verbatim() { // renamed just now
 		return false, nil
 	}
-	if stamp.Size != 0 && stamp.Size != t.cleanSize {
+	if stamp.Size > 0 {
 		var last [1]byte
 		if _, err := t.file.ReadAt(last[:], stamp.Size-1); err != nil || last[0] != '\n' {
 			return false, ignoreEOF(err)
 		}
 	}
-	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp, stamp.Size, 0); err != nil {
+	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp.Size, 0); err != nil {
 		return true, err
 	}
 	if err := t.appendAt(stamp.Size, res.Stored); err != nil {
 		return true, err
 	}
 	t.noteAppend(stamp, stamp.Size)
-	t.cleanSize = stamp.Size + int64(len(res.Stored))
 	return true, nil
 }
 
@@ -103,18 +101,15 @@ func (t *Transcript) appendAt(size int64, p []byte) error {
 
 // saveCutsAt saves the cuts of lines that will stand skip lines after a stored
 // offset of the locked file.
-func (t *Transcript) saveCutsAt(ctx context.Context, cuts []persist.Cut, stamp store.Stamp, off int64, skip int) error {
+func (t *Transcript) saveCutsAt(ctx context.Context, cuts []persist.Cut, off int64, skip int) error {
 	if len(cuts) == 0 {
 		return nil
 	}
-	if err := t.updateIndex(stamp); err != nil {
-		return err
-	}
-	line, err := t.index.lineAt(t.file, off)
+	before, err := countLines(t.file, off)
 	if err != nil {
 		return err
 	}
-	names, err := t.saveCuts(ctx, cuts, line+int64(skip))
+	names, err := t.saveCuts(ctx, cuts, before+int64(skip)+1)
 	t.unsynced = append(t.unsynced, names...)
 	return err
 }
@@ -125,7 +120,7 @@ func (t *Transcript) saveCuts(ctx context.Context, cuts []persist.Cut, firstLine
 		name := fmt.Sprintf("%d.%s.txt", firstLine+int64(cut.Line), blobstore.Sum(cut.Text).String()[:12])
 		err := t.session().MakeArtifactDir(ctx)
 		if err == nil {
-			err = t.session().InArtifactDir(func(dir string) error { return t.saveText(path.Join(dir, truncatedDir), name, cut.Text) })
+			err = t.session().at(truncatedDir, func(dir string) error { return t.saveText(dir, name, cut.Text) })
 		}
 		if err != nil {
 			return names, fmt.Errorf("saving the whole text of a long string: %w", err)
@@ -160,7 +155,7 @@ func (t *Transcript) syncTexts(names []string) error {
 		return nil
 	}
 	for _, name := range slices.Concat(names, []string{".", "..", "../.."}) {
-		err := t.session().InArtifactDir(func(dir string) error { return t.catalog.dir.Sync(path.Join(dir, truncatedDir, name)) })
+		err := t.session().at(path.Join(truncatedDir, name), t.catalog.dir.Sync)
 		if ignoreMissing(err) != nil {
 			return err
 		}

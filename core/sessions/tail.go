@@ -102,7 +102,7 @@ func (t *Transcript) writeAroundTails(c *claim, b *batch, data []byte) (res pers
 	if res, err = b.persist(data); err != nil {
 		return res, err
 	}
-	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp, end.start, bytes.Count(settled, []byte("\n"))); err != nil {
+	if err := t.saveCutsAt(b.ctx, res.Cuts, end.start, bytes.Count(settled, []byte("\n"))); err != nil {
 		return res, err
 	}
 
@@ -174,7 +174,6 @@ func (t *Transcript) replaceEnd(stamp store.Stamp, end fileEnd, parts ...[]byte)
 	for same < len(text) && same < len(end.text) && text[same] == end.text[same] {
 		same++
 	}
-	t.cleanSize = 0
 	at, old := end.start+int64(same), end.text[same:]
 	defer t.noteAppend(stamp, at)
 	if len(old) == 0 {

@@ -40,8 +40,6 @@ type Transcript struct {
 	writing  bool // the lock is held for writing
 	fate     fate // what this process has done to file
 	index    index
-	// cleanSize is a size at which file is known to end with an LF.
-	cleanSize int64
 	// unsynced are the files that hold cut strings' texts, under truncated/.
 	unsynced []string
 }
@@ -160,7 +158,7 @@ func (t *Transcript) closeFile() {
 		_ = t.file.Close()
 		t.unmark()
 	}
-	t.file, t.cleanSize, t.fate = nil, 0, ""
+	t.file, t.fate = nil, ""
 	t.inode.Store(0)
 }
 

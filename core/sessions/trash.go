@@ -166,7 +166,6 @@ func (t *Transcript) empty(ctx context.Context, unlink bool, k keeper) error {
 		return err
 	}
 	t.index.reset()
-	t.cleanSize = 0
 	return t.file.Truncate(0)
 }
 
