@@ -214,7 +214,7 @@ func (t *Transcript) follow(taken bool) bool {
 		return false
 	case !taken:
 		return false
-	case what != "":
+	case what != edited:
 		t.keepReaders()
 	}
 	t.closeFile()

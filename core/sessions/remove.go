@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path"
+	"io/fs"
+	"syscall"
 
-	"agentfs/core/store"
 	"agentfs/core/trash"
 )
 
@@ -17,13 +17,40 @@ func (t *Transcript) remove(ctx context.Context, drop func() error) error {
 		return err
 	}
 	defer t.unlock()
-	if err = t.linkIfOpen(stamp, removed); err == nil {
-		err = drop()
+	return t.dropName(stamp, removed, drop)
+}
+
+// truncate empties the transcript, also for those who are reading it.
+func (t *Transcript) truncate(ctx context.Context) error { return t.empty(ctx, edited, &t.truncated) }
+
+// empty replaces the transcript with an empty file, and gives the old one to k.
+func (t *Transcript) empty(ctx context.Context, what fate, k keeper) error {
+	if stamp, err := t.StatStored(); err != nil || stamp.Size == 0 && what == edited {
+		return err
 	}
+	unlock, err := t.catalog.store.LockShared(ctx)
 	if err != nil {
-		t.fate = ""
-	} else if t.fate != "" {
-		t.follow(false)
+		return err
+	}
+	defer unlock()
+	stamp, err := t.lock(ctx, forWriting)
+	if err != nil {
+		return err
+	}
+	defer t.unlock()
+	// ext4 would start to write out, at close, all that follows a needless truncation.
+	if stamp.Size == 0 && (what == edited || !t.openElsewhere()) {
+		return nil
+	}
+	temp, err := t.catalog.dir.CreateTemp(t.session().project())
+	if err == nil {
+		defer temp.Discard()
+		err = t.swapIn(temp, stamp, what, k, t.catalog.dir.Rename)
+	}
+	// A file that has lost its name, or on a full disk any, is truncated in place.
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOSPC) {
+		t.index.reset()
+		return t.file.Truncate(0)
 	}
 	return err
 }
@@ -31,7 +58,7 @@ func (t *Transcript) remove(ctx context.Context, drop func() error) error {
 // Clear empties a session's transcript, as creating its name anew would: those
 // who are reading it keep their content.
 func (t *Transcript) Clear(ctx context.Context) error {
-	err := t.empty(ctx, true, &t.truncated)
+	err := t.empty(ctx, superseded, &t.truncated)
 	if err == nil {
 		t.hiddenAt.Store(0)
 	}
@@ -40,7 +67,7 @@ func (t *Transcript) Clear(ctx context.Context) error {
 
 // Unlink is Clear and then Hide, and the content counts as removed.
 func (t *Transcript) Unlink(ctx context.Context, removal *trash.Removal) error {
-	err := t.empty(ctx, true, removal)
+	err := t.empty(ctx, superseded, removal)
 	if err == nil {
 		t.Hide(0)
 	}
@@ -74,15 +101,14 @@ func (s *Session) RemoveArtifact(ctx context.Context, name string, removal *tras
 }
 
 func (s *Session) removeArtifact(ctx context.Context, name string, removal *trash.Removal) error {
-	drop := func(transcript *store.File) error {
-		it := s.item(name, transcript)
-		return s.InArtifactDir(func(dir string) error { return s.catalog.discard(removal, it, path.Join(dir, name)) })
+	drop := func() error {
+		it := s.item(name)
+		return s.at(name, func(stored string) error { return s.catalog.discard(removal, it, stored) })
 	}
 	if !IsSubagent(name) {
-		return drop(nil)
+		return drop()
 	}
-	t := s.Subagent(name)
-	return t.remove(ctx, func() error { return drop(t.file) })
+	return s.Subagent(name).remove(ctx, drop)
 }
 
 // Remove moves the session, its artifacts and oh-my-pi's backups of it to
@@ -108,7 +134,7 @@ func (s *Session) Remove(ctx context.Context, removal *trash.Removal) error {
 		return err
 	}
 	return t.remove(ctx, func() error {
-		it := s.item("", t.file)
+		it := s.item("")
 		unlock, err := c.lock(ctx, false)
 		if err != nil {
 			return err

@@ -36,17 +36,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		return err
 	}
 	rename := func(from string) error {
-		var replaced *store.File
-		if IsSubagent(newName) && !exclusive {
-			_ = to.InArtifactDir(func(dir string) (err error) {
-				replaced, err = c.dir.Open(path.Join(dir, newName))
-				return err
-			})
-		}
-		if replaced != nil {
-			defer replaced.Close()
-		}
-		it := to.item(newName, replaced)
+		it := to.item(newName)
 		unlock, err := c.lock(ctx, false) // so that neither session moves
 		if err != nil {
 			return err
@@ -58,9 +48,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 		}
 		var guard trash.Guard
 		defer guard.Settle(true, func(old string) bool { return c.startsWith(target, old, it) })
-		return c.dir.At(target, func(l *store.Location) error {
-			return guard.Replace(c.store, it, l, func() error { return c.dir.Rename(from, target) })
-		})
+		return c.replaceKeeping(&guard, it, target, func() error { return c.dir.Rename(from, target) })
 	}
 	t := s.known(name)
 	if stamp, err := s.stamp(name); err != nil {
@@ -83,13 +71,7 @@ func (s *Session) RenameArtifact(ctx context.Context, name string, to *Session, 
 			return err
 		}
 		defer old.unlock()
-		if err = old.linkIfOpen(stamp, superseded); err == nil {
-			err = rename(name)
-		}
-		if err != nil {
-			old.fate = ""
-		}
-		return err
+		return old.dropName(stamp, superseded, func() error { return rename(name) })
 	case t == nil:
 		return rename(name)
 	}
@@ -159,7 +141,7 @@ func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) e
 		return rename(n.subagent)
 	}
 	var temp *store.File
-	err := n.session.InArtifactDir(func(artifacts string) (err error) {
+	err := n.session.at(".", func(artifacts string) (err error) {
 		temp, err = dir.CreateTemp(artifacts)
 		return err
 	})
@@ -177,12 +159,11 @@ func (t *Transcript) expand(stamp store.Stamp, rename func(from string) error) e
 		copied, err = temp.Stamp()
 	}
 	if err == nil {
-		err = t.linkIfOpen(stamp, fate(fmt.Sprintf(copiedTo, copied.Inode))) // for other processes
+		_, err = t.linkIfOpen(stamp, fate(fmt.Sprintf(copiedTo, copied.Inode))) // for other processes
 	}
 	if err == nil {
 		err = rename(path.Base(temp.Name()))
 	}
-	t.fate = ""
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"path"
 	"syscall"
 
@@ -15,97 +16,93 @@ import (
 	"agentfs/core/trash"
 )
 
-// Replace persists content in place of the transcript, whatever that has
-// become, whole or not at all, and waits for the disk. Open handles go on in the
-// new file.
+// Replace persists content in place of the transcript, whatever that has become,
+// whole or not at all, and waits for the disk. Open handles go on in the new file.
 func (t *Transcript) Replace(ctx context.Context, content io.Reader) error {
-	_, err := t.replace(ctx, content, func(*store.File, checksums, store.Stamp) error { return nil })
-	if err == nil {
-		t.hiddenAt.Store(0)
-	}
+	_, err := t.replace(ctx, content, edited, nil)
 	return err
 }
 
 // Supersede is Replace as a rename over the transcript does it: those who
 // are reading it keep their content.
 func (t *Transcript) Supersede(ctx context.Context, content io.Reader) error {
-	_, err := t.replace(ctx, content, func(_ *store.File, _ checksums, old store.Stamp) error { return t.linkIfOpen(old, superseded) })
-	if err == nil {
-		t.hiddenAt.Store(0)
-	}
+	_, err := t.replace(ctx, content, superseded, nil)
 	return err
 }
 
-// Rewrite replaces the content, whole or not at all, with one that was made from
-// base. What has been appended since follows it. After any other change it fails
-// with ESTALE. It returns the base for a further Rewrite of content.
+// Rewrite is Replace for content that was made from base. What has been appended since
+// follows it. After any other change it fails with ESTALE. It returns the base for a
+// further Rewrite of content.
 func (t *Transcript) Rewrite(ctx context.Context, base transcript.Version, content io.Reader) (transcript.Version, error) {
-	written, err := t.replace(ctx, content, func(temp *store.File, written checksums, old store.Stamp) error {
-		if grew, err := startsWith(t.file, old.Size, base.Checked, uint32(base.Checksum)); !grew {
-			return cmp.Or(err, store.Errorf(syscall.ESTALE, "the transcript was rewritten after this edit began, so the edit was not applied"))
-		}
-		if err := t.updateIndex(old); err != nil {
-			return err
-		}
-		if now := t.index.version(); now.TextSize == base.TextSize && now.Checksum == base.Checksum {
-			return nil
-		}
-		return t.carry(temp, written, base.Checked, old.Size)
-	})
-	return written.version(0, 0), err
+	return t.replace(ctx, content, edited, &base)
 }
 
-// replace persists content to a new file, and renames that over the transcript.
-// Just before, under the lock, prepare may add to the new file or refuse.
-func (t *Transcript) replace(ctx context.Context, content io.Reader, prepare func(temp *store.File, written checksums, old store.Stamp) error) (checksums, error) {
+func (t *Transcript) replace(ctx context.Context, content io.Reader, what fate, base *transcript.Version) (next transcript.Version, _ error) {
 	defer t.joinProject(ctx)
 	b := t.newBatch(ctx)
 	defer b.end()
 	if err := b.lockStore(); err != nil {
-		return checksums{}, err
+		return next, err
 	}
 	// Beside the session's own file: a move may rename the artifact directory.
 	temp, err := t.catalog.dir.CreateTemp(t.session().project())
 	if err != nil {
-		return checksums{}, err
+		return next, err
 	}
 	defer temp.Discard()
 	written, err := t.persistTo(temp, content, b)
 	if err != nil {
-		return written, err
+		return next, err
 	}
 
 	stamp, err := t.lock(ctx, forWriting)
 	if err != nil {
-		return written, err
+		return next, err
 	}
 	defer t.unlock()
-	if err := cmp.Or(prepare(temp, written, stamp), temp.Chmod(fs.FileMode(stamp.Mode).Perm())); err != nil {
-		return written, err
+	if base != nil {
+		if err := t.carry(temp, written, *base, stamp); err != nil {
+			return next, err
+		}
 	}
-	rename := func(name string) error {
-		if now, err := t.catalog.dir.Stamp(name); err != nil || now.Inode != stamp.Inode || now.Size != stamp.Size {
+	var k keeper
+	if !trash.StartsWith(temp, t.file) {
+		guard := new(trash.Guard)
+		defer guard.Commit()
+		k = guard
+	}
+	err = t.swapIn(temp, stamp, what, k, func(from, to string) error {
+		if now, err := t.catalog.dir.Stamp(to); err != nil || now.Inode != stamp.Inode || now.Size != stamp.Size {
 			return cmp.Or(err, store.Errorf(syscall.ESTALE, "another program has just changed the transcript"))
 		}
-		err := t.catalog.dir.Rename(temp.Name(), name)
+		err := t.catalog.dir.Rename(from, to)
 		if err == nil {
-			t.catalog.syncDirs(path.Dir(name))
+			t.catalog.syncDirs(path.Dir(to))
 		}
 		return err
+	})
+	if err == nil && base == nil {
+		t.hiddenAt.Store(0)
 	}
-	if trash.StartsWith(temp, t.file) {
-		err = t.atName(rename)
-	} else {
-		var guard trash.Guard
-		err = t.replaceKeeping(&guard, rename)
-		guard.Commit()
+	return written.version(0, 0), err
+}
+
+// swapIn has rename put temp in the place of the locked file, with that one's permissions.
+// k, unless it is nil, keeps the old file. The caller holds the store's shared lock.
+func (t *Transcript) swapIn(temp *store.File, old store.Stamp, what fate, k keeper, rename func(from, to string) error) error {
+	if err := temp.Chmod(fs.FileMode(old.Mode).Perm()); err != nil {
+		return err
 	}
-	if err != nil {
-		t.fate = ""
-	} else if t.fate != "" {
-		t.follow(true)
-	}
-	return written, err
+	return t.dropName(old, what, func() error {
+		if k == nil {
+			return t.atName(func(name string) error { return rename(temp.Name(), name) })
+		}
+		n := t.name.Load()
+		it := n.session.item(n.subagent)
+		return t.atName(func(name string) error {
+			return t.catalog.replaceKeeping(k, it, name, func() error { return rename(temp.Name(), name) })
+		})
+	})
 }
 
 // persistTo writes content's stored form to temp, and syncs it.
@@ -147,14 +144,23 @@ func (t *Transcript) persistTo(temp *store.File, content io.Reader, b *batch) (s
 	return sums, err
 }
 
-// carry copies a range of the locked file to the end of temp, and syncs it.
-func (t *Transcript) carry(temp *store.File, written checksums, from, to int64) error {
+// carry copies what the locked file has gained since base to the end of temp, and syncs that.
+func (t *Transcript) carry(temp *store.File, written checksums, base transcript.Version, stamp store.Stamp) error {
+	if grew, err := startsWith(t.file, stamp.Size, base.Checked, uint32(base.Checksum)); !grew {
+		return cmp.Or(err, store.Errorf(syscall.ESTALE, "the transcript was rewritten after this edit began, so the edit was not applied"))
+	}
+	if err := t.updateIndex(stamp); err != nil {
+		return err
+	}
+	if now := t.index.version(); now.TextSize == base.TextSize && now.Checksum == base.Checksum {
+		return nil
+	}
 	if written.whole < written.size {
 		if _, err := temp.Write([]byte("\n")); err != nil {
 			return err
 		}
 	}
-	if err := temp.CopyFrom(t.file, from, to-from); err != nil {
+	if err := temp.CopyFrom(t.file, base.Checked, stamp.Size-base.Checked); err != nil {
 		return err
 	}
 	if err := t.syncTexts(t.unsynced); err != nil {
@@ -165,11 +171,7 @@ func (t *Transcript) carry(temp *store.File, written checksums, from, to int64) 
 
 // syncTemp flushes the blobs that temp names from an offset on, and then temp.
 func (t *Transcript) syncTemp(temp *store.File, from int64) error {
-	stamp, err := temp.Stamp()
-	if err != nil {
-		return err
-	}
-	hashes, err := BlobsIn(temp, from, stamp.Size)
+	hashes, err := BlobsIn(temp, from, math.MaxInt64)
 	if err == nil {
 		err = t.catalog.blobs.Sync(hashes)
 	}

@@ -158,7 +158,7 @@ func (t *Transcript) closeFile() {
 		_ = t.file.Close()
 		t.unmark()
 	}
-	t.file, t.fate = nil, ""
+	t.file, t.fate = nil, edited
 	t.inode.Store(0)
 }
 

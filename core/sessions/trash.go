@@ -3,11 +3,11 @@ package sessions
 import (
 	"context"
 	"errors"
-	"os"
+	"math"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
-	"syscall"
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
@@ -18,16 +18,16 @@ import (
 // ownName is what a mount calls a session's own transcript.
 const ownName = "session.jsonl"
 
-// mountDir returns the session's directory in a mount.
-func (s *Session) mountDir() string {
+// name returns the session's name in the catalog.
+func (s *Session) name() string {
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
 	for _, e := range s.catalog.appendEntries(nil, s.id) {
 		if e.Session == s {
-			return "sessions/" + e.Name
+			return e.Name
 		}
 	}
-	return "sessions/" + s.id
+	return s.id
 }
 
 // MountPath returns the path under which a mount lists a file of the artifact directory.
@@ -38,23 +38,35 @@ func (s *Session) MountPath(name string) string {
 		output = err == nil
 	}
 	if output && !strings.Contains(name, "/") {
-		return path.Join(s.mountDir(), "agent", name)
+		return path.Join("sessions", s.name(), "agent", name)
 	}
-	return path.Join(s.mountDir(), "artifacts", name)
+	return path.Join("sessions", s.name(), "artifacts", name)
 }
 
-// item describes a file of the artifact directory, or with "" the session's own,
-// for the trash. transcript is its content if it may refer to blobs.
-func (s *Session) item(name string, transcript *store.File) trash.Item {
-	it := trash.Item{Path: s.mountDir() + "/" + ownName, Origin: s.File()}
+// item describes a file of the artifact directory, or with "" the session's own, for
+// the trash. The caller does not hold the catalog's lock.
+func (s *Session) item(name string) trash.Item {
+	it := trash.Item{Path: path.Join("sessions", s.name(), ownName), Origin: s.File()}
 	if name != "" {
 		it.Path = s.MountPath(name)
 	}
-	if transcript != nil {
-		stamp, _ := transcript.Stamp()
-		it.Blobs, _ = BlobsIn(transcript, 0, stamp.Size) // those that it misses still stay in blobs/
+	if strings.HasSuffix(it.Path, fileSuffix) {
+		_ = s.at(name, func(stored string) (err error) { // blobs that this misses still stay in blobs/
+			it.Blobs, err = s.catalog.blobsOf(stored)
+			return err
+		})
 	}
 	return it
+}
+
+// blobsOf is BlobsIn for a whole file below sessions/.
+func (c *Catalog) blobsOf(name string) ([]blobstore.Hash, error) {
+	file, err := c.dir.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return BlobsIn(file, 0, math.MaxInt64)
 }
 
 // BlobsIn returns the blobs that a range of stored lines names, each once.
@@ -99,14 +111,11 @@ func (s *Session) discardBackups(removal *trash.Removal) error {
 	c := s.catalog
 	entries, err := c.dir.ReadDir(s.project())
 	for _, e := range entries {
-		if err != nil || !e.Type.IsRegular() || !backupSuffix.MatchString(e.Name) || backupSuffix.ReplaceAllString(e.Name, "") != s.base {
-			continue
-		}
-		var backup *store.File
-		if backup, err = c.dir.Open(path.Join(s.project(), e.Name)); err == nil {
-			it := s.item("", backup)
-			it.Path = path.Join(path.Dir(it.Path), e.Name)
-			err = errors.Join(backup.Close(), c.discard(removal, it, backup.Name()))
+		if err == nil && e.Type.IsRegular() && backupSuffix.MatchString(e.Name) && backupSuffix.ReplaceAllString(e.Name, "") == s.base {
+			backup := path.Join(s.project(), e.Name)
+			blobs, readErr := c.blobsOf(backup)
+			it := trash.Item{Path: path.Join("sessions", s.name(), e.Name), Origin: s.File(), Blobs: blobs}
+			err = errors.Join(readErr, c.discard(removal, it, backup))
 		}
 	}
 	return ignoreMissing(err)
@@ -117,67 +126,33 @@ type keeper interface {
 	Replace(st *store.Store, it trash.Item, l *store.Location, rename func() error) error
 }
 
-// replaceKeeping runs rename, which replaces the locked file, and lets k keep that.
-// The caller holds the store's shared lock.
-func (t *Transcript) replaceKeeping(k keeper, rename func(name string) error) error {
-	c, n := t.catalog, t.name.Load()
-	it := n.session.item(n.subagent, t.file)
-	return t.atName(func(name string) error {
-		return c.dir.At(name, func(l *store.Location) error {
-			return k.Replace(c.store, it, l, func() error { return rename(name) })
-		})
-	})
+// replaceKeeping runs rename, which replaces a name below sessions/, and lets k keep
+// the old file. The caller holds the store's shared lock.
+func (c *Catalog) replaceKeeping(k keeper, it trash.Item, name string, rename func() error) error {
+	return c.dir.At(name, func(l *store.Location) error { return k.Replace(c.store, it, l, rename) })
 }
 
-// truncate empties the transcript, also for those who are reading it.
-func (t *Transcript) truncate(ctx context.Context) error { return t.empty(ctx, false, &t.truncated) }
-
-// empty leaves the transcript with no content, and gives the old to k. With unlink,
-// those who are reading it keep that.
-func (t *Transcript) empty(ctx context.Context, unlink bool, k keeper) error {
-	if stamp, err := t.StatStored(); err != nil || stamp.Size == 0 && !unlink {
+// Supersede runs rename, which puts another file in the place of a name below
+// sessions/. If that is a session or one of its artifacts, the old file goes to the trash.
+func (c *Catalog) Supersede(ctx context.Context, name string, rename func() error) error {
+	entries, err := c.List()
+	if err != nil {
 		return err
 	}
-	unlock, err := t.catalog.store.LockShared(ctx)
+	i := slices.IndexFunc(entries, func(e Entry) bool { return name == e.File() || store.Within(name, artifactDir(e.File())) })
+	if i < 0 {
+		return rename()
+	}
+	artifact, isArtifact := strings.CutPrefix(name, artifactDir(entries[i].File())+"/")
+	if !isArtifact {
+		artifact = ""
+	}
+	unlock, err := c.store.LockShared(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	stamp, err := t.lock(ctx, forWriting)
-	if err != nil {
-		return err
-	}
-	defer t.unlock()
-	if unlink {
-		err = t.linkIfOpen(stamp, superseded)
-	}
-	// ext4 would start to write out, at close, all that follows a needless truncation.
-	if err != nil || stamp.Size == 0 && t.fate == "" {
-		return err
-	}
-	// A file that has lost its name, or on a full disk any, is truncated in place.
-	err = t.swapInEmpty(stamp, k)
-	if err == nil {
-		t.follow(true)
-		return nil
-	}
-	t.fate = ""
-	if ignoreMissing(err) != nil && !errors.Is(err, syscall.ENOSPC) {
-		return err
-	}
-	t.index.reset()
-	return t.file.Truncate(0)
-}
-
-// swapInEmpty renames an empty file over the locked one.
-func (t *Transcript) swapInEmpty(old store.Stamp, k keeper) error {
-	temp, err := t.catalog.dir.CreateTemp(t.session().project())
-	if err != nil {
-		return err
-	}
-	defer temp.Discard()
-	if err := temp.Chmod(os.FileMode(old.Mode).Perm()); err != nil {
-		return err
-	}
-	return t.replaceKeeping(k, func(name string) error { return t.catalog.dir.Rename(temp.Name(), name) })
+	guard := trash.Guard{Lossless: true}
+	defer guard.Commit()
+	return c.replaceKeeping(&guard, entries[i].item(artifact), name, rename)
 }

@@ -3,7 +3,6 @@ package sessions
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"path"
 	"slices"
@@ -165,11 +164,10 @@ func (t *Transcript) restore(ctx context.Context, source string, overwrite bool)
 	if err != nil {
 		return err
 	}
-	content := io.NewSectionReader(old, 0, stamp.Size)
 	if overwrite {
-		err = t.Replace(ctx, content)
+		err = t.Replace(ctx, old)
 	} else { // a line that has come since the name was seen to be free follows the content
-		_, err = t.Rewrite(ctx, transcript.Version{}, content)
+		_, err = t.Rewrite(ctx, transcript.Version{}, old)
 	}
 	if err != nil {
 		return err

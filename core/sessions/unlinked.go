@@ -19,11 +19,12 @@ import (
 // searches all these files as text, and they expire in the same way.
 const unlinkedDir = "removed"
 
-// fate says what has become of a file that has lost its name. It is "" after an
-// edit or a move, which every open handle follows.
+// fate says what has become of a file that has lost its name.
 type fate string
 
 const (
+	// edited, which covers a move too, sends every open handle to the new file.
+	edited  fate = ""
 	removed fate = "removed"
 	// superseded leaves readers with the file, and sends writers to the new one.
 	superseded fate = "superseded"
@@ -41,7 +42,7 @@ func fateOf(st *store.Store, stamp store.Stamp) fate {
 			return fate(what)
 		}
 	}
-	return ""
+	return edited
 }
 
 // RemoveExpired removes the files for which Expired is true.
@@ -62,19 +63,35 @@ func Expired(st *store.Store, name string) bool {
 	return err == nil && !st.IsOpen(inode)
 }
 
-// linkIfOpen prepares for the locked file to lose its name. The caller holds the
-// store's shared lock.
-func (t *Transcript) linkIfOpen(stamp store.Stamp, what fate) error {
+// dropName runs drop, which takes the name from the locked file, and then sends the open
+// handles where what says. The caller holds the store's shared lock.
+func (t *Transcript) dropName(stamp store.Stamp, what fate, drop func() error) error {
+	linked, err := t.linkIfOpen(stamp, what)
+	if err == nil {
+		err = drop()
+	}
+	if err == nil && linked {
+		t.fate = what
+		t.follow(what != removed)
+	}
+	return err
+}
+
+// linkIfOpen prepares for the locked file to lose its name, and reports whether
+// anyone has to be told of that.
+func (t *Transcript) linkIfOpen(stamp store.Stamp, what fate) (bool, error) {
+	if what == edited {
+		return false, nil
+	}
 	RemoveExpired(t.catalog.store)
 	if !t.openElsewhere() {
-		return nil
+		return false, nil
 	}
 	err := ignoreMissing(t.linkAs(path.Join(unlinkedDir, linkPrefix(stamp)+string(what))))
-	if err != nil && !errors.Is(err, syscall.ENOSPC) { // removing files has to work on a full disk
-		return err
+	if errors.Is(err, syscall.ENOSPC) { // removing files has to work on a full disk
+		err = nil
 	}
-	t.fate = what
-	return nil
+	return true, err
 }
 
 // linkAs gives the locked file a name in .agentfs/. That is a copy if sessions/ is
@@ -103,5 +120,5 @@ func (t *Transcript) openElsewhere() bool {
 // isDeleted reports whether the open file, which has lost its name, is not in the
 // trash either.
 func (t *Transcript) isDeleted(stamp store.Stamp) bool {
-	return stamp.Links == 0 || stamp.Links == 1 && fateOf(t.catalog.store, stamp) != ""
+	return stamp.Links == 0 || stamp.Links == 1 && fateOf(t.catalog.store, stamp) != edited
 }
