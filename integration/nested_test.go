@@ -46,3 +46,13 @@ func TestNestedTranscriptsAreLikeAnyOther(t *testing.T) {
 
 	assert.Equal(t, record, m.Sh(start+`mv artifacts/Plan artifacts/old; cat artifacts/old/Plan.Scout/*.jsonl`), "the image goes along")
 }
+
+func TestANestedOutputKeepsItsOldVersion(t *testing.T) {
+	m := withCopyOf(t, "omp-nested")
+	m.Start()
+	const start = `cd ` + nestedSession + `; F=artifacts/Plan/Plan.Scout.md; `
+	old := m.Sh(start + `cat $F`)
+	m.Sh(start + `echo new > $F; echo a > artifacts/Plan/notes.md; echo b > artifacts/Plan/notes.md`)
+	assert.Equal(t, old, m.Sh(`cat .trash/*/`+nestedSession+`/artifacts/Plan/*`), "and a file that is no output keeps none")
+	assert.Equal(t, old, m.Sh(start+`agentfs undelete --force $F >&2; cat $F`))
+}

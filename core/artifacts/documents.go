@@ -2,8 +2,6 @@ package artifacts
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -38,15 +36,11 @@ type Document struct {
 // serves all calls until the file changes. With neither, the error matches ENOENT.
 func (l *OutputIndex) Document(f Folder, id string) (Document, error) {
 	get := func(name string) (doc Document, err error) {
-		var parseErr error
-		err = f.at(f.OutputPath(name), func(stored string) error {
-			doc, parseErr = l.documents.get(f.dir, stored)
-			if isAbsent(parseErr) {
-				return parseErr
-			}
-			return nil
+		err = f.at(f.OutputPath(name), func(stored string) (err error) {
+			doc, err = l.documents.get(f.dir, stored)
+			return err
 		})
-		return doc, cmp.Or(err, parseErr)
+		return doc, err
 	}
 	doc, err := get(id + outputSuffix)
 	if err == nil {
@@ -68,8 +62,8 @@ func isAbsent(err error) bool {
 func (f Folder) LooksLikeJSON(id string) bool {
 	var head [512]byte
 	for _, suffix := range []string{outputSuffix, twinSuffix} {
-		if file, err := f.Open(context.Background(), f.OutputPath(id+suffix), os.O_RDONLY); err == nil {
-			n, _ := file.stored.ReadAt(head[:], 0)
+		if file, err := f.openStored(f.OutputPath(id+suffix), os.O_RDONLY); err == nil {
+			n, _ := file.ReadAt(head[:], 0)
 			_ = file.Close()
 			if jsontree.StartsLikeJSON(head[:n]) {
 				return true

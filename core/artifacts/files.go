@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 	"syscall"
 	"time"
 
@@ -61,7 +62,7 @@ func (f Folder) Birth(name string) (born time.Time) {
 // Transcript returns the subagent's transcript with this name, or nil if that is
 // the name of an ordinary file.
 func (f Folder) Transcript(name string) *sessions.Transcript {
-	if !f.isArtifactDir() || !isTranscriptName(name) {
+	if !f.isArtifactDir() || !strings.HasSuffix(name, transcriptSuffix) {
 		return nil
 	}
 	below, err := f.below(name)
@@ -75,21 +76,18 @@ func (f Folder) Transcript(name string) *sessions.Transcript {
 // O_APPEND, O_TRUNC, O_CREATE and O_EXCL.
 func (f Folder) Open(ctx context.Context, name string, flag int) (_ *File, err error) {
 	file := &File{folder: f, flag: flag}
-	if f.keepsVersions(name) && file.Writes() {
+	if file.Writes() && f.keepsVersions(name) {
 		file.output, flag = name, flag&^os.O_TRUNC
 	}
-	open := func(stored string) (err error) {
-		file.stored, err = f.dir.OpenFile(stored, flag&storedFlags)
-		return err
-	}
 	if flag&os.O_CREATE == 0 {
-		err = f.at(name, open)
+		file.stored, err = f.openStored(name, flag&storedFlags)
 	} else {
-		err = f.creating(ctx, name, func(stored string) error {
+		err = f.creating(ctx, name, func(stored string) (err error) {
 			if info, err := f.dir.Lstat(stored); err == nil && !info.Mode().IsRegular() {
 				return store.Errorf(syscall.EEXIST, "the store has something else under that name")
 			}
-			return open(stored)
+			file.stored, err = f.dir.OpenFile(stored, flag&storedFlags)
+			return err
 		})
 	}
 	if err == nil && file.flag != flag {

@@ -61,41 +61,20 @@ func (f Folder) at(name string, do func(stored string) error) error {
 	})
 }
 
+// openStored opens a name with the flags of os.OpenFile.
+func (f Folder) openStored(name string, flag int) (file *store.File, err error) {
+	err = f.at(name, func(stored string) (err error) {
+		file, err = f.dir.OpenFile(stored, flag)
+		return err
+	})
+	return file, err
+}
+
 func (f Folder) make(ctx context.Context) error {
 	if f.isArtifactDir() {
 		return f.session.MakeArtifactDir(ctx)
 	}
 	return f.dir.MkdirAll(f.fixed)
-}
-
-// Listing is a folder's content, each name once and in order.
-type Listing struct {
-	// Outputs are the *.md, their *.json twins and the subagents' *.jsonl.
-	Outputs []string
-	// Others are the remaining files and the directories.
-	Others []store.Entry
-}
-
-// List reads the folder. One that does not exist yet is empty. Links, special
-// files, Finder's files and agentfs's temporary files are left out.
-func (f Folder) List() (Listing, error) {
-	var l Listing
-	entries, err := f.Entries()
-	if err != nil {
-		return l, err
-	}
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.Name
-	}
-	for _, e := range entries {
-		if e.Type.IsRegular() && isOutput(e.Name, names) {
-			l.Outputs = append(l.Outputs, e.Name)
-		} else {
-			l.Others = append(l.Others, e)
-		}
-	}
-	return l, nil
 }
 
 // isOutput reports whether a file is listed as an output. A *.json is only if its
@@ -110,13 +89,7 @@ func isOutput(name string, names []string) bool {
 
 func isHidden(name string) bool { return store.IsTemp(name) || IsFinders(name) }
 
-// Entries lists the folder's ordinary files and directories, in order.
-func (f Folder) Entries() ([]store.Entry, error) {
-	entries, err := f.entries()
-	return entries, ignoreMissing(err)
-}
-
-// entries is Entries, and fails for a folder that does not exist yet.
+// entries lists the folder's ordinary files and directories, in order.
 func (f Folder) entries() (entries []store.Entry, err error) {
 	err = f.at(".", func(stored string) (err error) {
 		entries, err = listVisible(f.dir, stored)
@@ -125,7 +98,7 @@ func (f Folder) entries() (entries []store.Entry, err error) {
 	return entries, err
 }
 
-// listVisible lists the ordinary files and directories in a directory, in order.
+// listVisible leaves out links, special files, Finder's files and temporary files.
 func listVisible(dir *store.Dir, name string) ([]store.Entry, error) {
 	entries, err := dir.ReadDir(name)
 	entries = slices.DeleteFunc(entries, func(e store.Entry) bool {
@@ -134,9 +107,6 @@ func listVisible(dir *store.Dir, name string) ([]store.Entry, error) {
 	slices.SortFunc(entries, func(a, b store.Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err
 }
-
-// isTranscriptName reports whether a file in a session's folder is a subagent's transcript.
-func isTranscriptName(name string) bool { return strings.HasSuffix(name, transcriptSuffix) }
 
 // OutputID returns the id of the output with this file name, if it is one.
 func OutputID(name string) (id string, ok bool) {

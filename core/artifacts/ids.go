@@ -49,8 +49,8 @@ func artifactNumber(name string) (int64, bool) {
 	return n, ok
 }
 
-// IsArtifact reports whether name has the form <n>.<tool>.log.
-func IsArtifact(name string) bool {
+// isArtifact reports whether name has the form <n>.<tool>.log.
+func isArtifact(name string) bool {
 	_, rest, ok := leadingNumber(name, ".")
 	return ok && strings.HasSuffix(rest, logSuffix)
 }
@@ -137,10 +137,7 @@ func (f Folder) Spill(tool string) sink.Opener {
 		if id == "" {
 			made, err = f.allocate(ctx, toolPattern(tool), flag)
 		} else {
-			err = f.at(made.Name, func(stored string) (err error) {
-				made.File, err = f.dir.OpenFile(stored, flag)
-				return err
-			})
+			made.File, err = f.openStored(made.Name, flag)
 		}
 		if err != nil {
 			f.store.Log().Warn("a tool's full output is not saved", "session", f.session.ID(), "tool", tool, "cause", err)
@@ -163,7 +160,7 @@ func allocateIn(ctx context.Context, dir *store.Dir, folder string, p namePatter
 	next, used := int64(0), map[int64]bool{}
 	for _, e := range entries {
 		n, ok := p.taken(e.Name)
-		if ok && (p.output || IsArtifact(e.Name)) {
+		if ok && (p.output || isArtifact(e.Name)) {
 			next = max(next, n+1)
 		} else if ok { // a name like 2024.csv uses its number, and does not move the count
 			used[n] = true
@@ -198,7 +195,7 @@ func (f Folder) Artifact(id string) (string, error) {
 	for _, e := range entries {
 		if n, ok := artifactNumber(e.Name); ok && e.Type.IsRegular() {
 			// Other programs count only logs, so a log may share its number, and then has it.
-			if err == nil && n == want && (found == "" || !IsArtifact(found) && IsArtifact(e.Name)) {
+			if err == nil && n == want && (found == "" || !isArtifact(found) && isArtifact(e.Name)) {
 				found = e.Name
 			}
 			numbers = append(numbers, n)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"agentfs/core/sessions"
-	"agentfs/core/store"
 )
 
 // oh-my-pi keeps the files of a subagent's own subagent one directory deeper: see
@@ -39,18 +38,15 @@ func (f Folder) OutputPath(name string) string {
 }
 
 func isOutputName(name string) bool {
-	return strings.HasSuffix(name, outputSuffix) || strings.HasSuffix(name, twinSuffix) || isTranscriptName(name)
+	return strings.HasSuffix(name, outputSuffix) || strings.HasSuffix(name, twinSuffix) || strings.HasSuffix(name, transcriptSuffix)
 }
 
 // outputCandidates returns the names of the files that may be outputs, at any depth, in order.
-// It also returns the stamps of the directories that it has listed.
-func (f Folder) outputCandidates() (names []string, dirs map[string]store.Stamp, err error) {
+func (f Folder) outputCandidates() (names []string, err error) {
 	err = f.at(".", func(top string) error {
-		stamp, err := f.dir.Stamp(top)
-		if err != nil {
+		if _, err := f.dir.Stamp(top); err != nil {
 			return err
 		}
-		names, dirs = nil, map[string]store.Stamp{top: stamp.IfSettled()}
 		return f.dir.Walk(top, func(stored string, kind fs.FileMode, err error) error {
 			if stored == top {
 				return err
@@ -59,18 +55,15 @@ func (f Folder) outputCandidates() (names []string, dirs map[string]store.Stamp,
 			if !kind.IsDir() {
 				stem = strings.TrimSuffix(stem, path.Ext(stem))
 			}
-			switch {
-			case err != nil || isHidden(base) || !sessions.IsOutputPath(stem) || kind.IsDir() && !f.isArtifactDir():
+			if err != nil || isHidden(base) || !sessions.IsOutputPath(stem) || kind.IsDir() && !f.isArtifactDir() {
 				return fs.SkipDir
-			case kind.IsDir():
-				stamp, _ := f.dir.Stamp(stored)
-				dirs[stored] = stamp.IfSettled()
-			case kind.IsRegular():
+			}
+			if kind.IsRegular() {
 				names = append(names, base)
 			}
 			return nil
 		})
 	})
 	slices.Sort(names)
-	return slices.Compact(names), dirs, err
+	return slices.Compact(names), err
 }

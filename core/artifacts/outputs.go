@@ -27,15 +27,15 @@ type OutputIndex struct {
 	mu      sync.Mutex // guards the rest
 	checked time.Time
 	version uint64
-	listed  map[*sessions.Session]listedOutputs
-	owners  map[string]Folder // is replaced, never changed
+	outputs sessionOutputs // is replaced, never changed
 }
 
-type listedOutputs struct {
-	dirs  map[string]store.Stamp // those that were listed
-	names []string
-	// started is the header's time, which a copy of the session keeps.
-	started time.Time
+// sessionOutputs are the outputs of all sessions.
+type sessionOutputs struct {
+	// owners has each file name's folder. Of two with one name, it has the newer session's.
+	owners map[string]Folder
+	// anyFolder says that some session has an artifact directory.
+	anyFolder bool
 }
 
 // NewOutputIndex returns the index of a store. It reads nothing until it is asked.
@@ -44,15 +44,12 @@ func NewOutputIndex(st *store.Store, catalog *sessions.Catalog) *OutputIndex {
 	return &OutputIndex{store: st, catalog: catalog, documents: documentCache{recent: recent}}
 }
 
-// Changed tells the index that this process has added, renamed or removed an
-// output, so that it shows at once.
-func (l *OutputIndex) Changed() { l.changed.Store(true) }
-
-// Outputs returns the file names of all sessions' outputs, each with its folder.
-// Of two with one name, the newer session's is there.
-func (l *OutputIndex) Outputs() (map[string]Folder, error) {
-	owners, err := l.index()
-	return maps.Clone(owners), err
+// Changed tells the index that this process has added, renamed or removed a file
+// in a folder, so that it shows at once.
+func (l *OutputIndex) Changed(f Folder) {
+	if f.isArtifactDir() {
+		l.changed.Store(true)
+	}
 }
 
 // List returns the file names in the top-level agent/, each with its folder: those of
@@ -60,20 +57,15 @@ func (l *OutputIndex) Outputs() (map[string]Folder, error) {
 func (l *OutputIndex) List(own Folder, allSessions bool) (map[string]Folder, error) {
 	holders := map[string]Folder{}
 	if allSessions {
-		owners, err := l.index()
+		outputs, err := l.index()
 		if err != nil {
 			return nil, err
 		}
-		maps.Copy(holders, owners)
+		maps.Copy(holders, outputs.owners)
 	}
-	listed, err := own.List()
-	for _, name := range listed.Outputs {
+	names, err := own.Names(OutputsPart)
+	for _, name := range names {
 		holders[name] = own
-	}
-	for _, e := range listed.Others {
-		if own.Session() == nil && e.Type.IsRegular() && !IsArtifact(e.Name) { // no artifacts/ shows these
-			holders[e.Name] = own
-		}
 	}
 	return holders, err
 }
@@ -84,8 +76,8 @@ func (l *OutputIndex) Find(name string) (Folder, bool, error) {
 	if _, info, err := Shared(l.store).Find(Whole, name); err == nil && info.Mode().IsRegular() {
 		return Shared(l.store), true, nil
 	}
-	owners, err := l.index()
-	f, ok := owners[name]
+	outputs, err := l.index()
+	f, ok := outputs.owners[name]
 	return f, ok, err
 }
 
@@ -98,64 +90,47 @@ func (l *OutputIndex) FindOutput(id string) (Folder, bool, error) {
 	return l.Find(id + twinSuffix)
 }
 
-func (l *OutputIndex) index() (map[string]Folder, error) {
+func (l *OutputIndex) index() (sessionOutputs, error) {
 	version, err := l.catalog.Version()
 	if err != nil {
-		return nil, err
+		return sessionOutputs{}, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.changed.Swap(false) && version == l.version && time.Since(l.checked) < store.RecheckAfter {
-		return l.owners, nil
+		return l.outputs, nil
 	}
-	entries, err := l.catalog.List()
+	outputs, err := l.scan()
 	if err != nil {
-		l.Changed()
-		return nil, err
+		l.changed.Store(true)
+		return outputs, err
 	}
-	listed, owners := map[*sessions.Session]listedOutputs{}, map[string]Folder{}
-	entries = slices.DeleteFunc(entries, func(e sessions.Entry) bool {
-		outputs, ok := l.list(e.Session)
-		if ok {
-			listed[e.Session] = outputs
-		}
-		return !ok
-	})
-	slices.SortStableFunc(entries, func(a, b sessions.Entry) int { return listed[b.Session].started.Compare(listed[a.Session].started) })
+	l.outputs, l.version, l.checked = outputs, version, time.Now()
+	return outputs, nil
+}
+
+func (l *OutputIndex) scan() (sessionOutputs, error) {
+	entries, err := l.catalog.List()
+	owners, started, anyFolder := map[string]Folder{}, map[Folder]time.Time{}, false
 	for _, e := range entries {
 		f := Of(l.store, e.Session)
-		for _, name := range slices.Backward(listed[e.Session].names) { // x.md before x.json
-			id, twin := strings.CutSuffix(name, twinSuffix)
-			if _, taken := owners[name]; !taken && (!twin || owners[id+outputSuffix] == f) {
+		names, err := f.outputCandidates()
+		anyFolder = anyFolder || err == nil
+		outputs := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isOutput(name, names) })
+		if len(outputs) == 0 {
+			continue
+		}
+		header, _ := e.Header() // a copy of the session keeps its time
+		started[f] = cmp.Or(header.Time, e.Created())
+		for _, name := range outputs {
+			if other, taken := owners[name]; !taken || started[f].After(started[other]) {
 				owners[name] = f
 			}
 		}
 	}
-	l.listed, l.owners, l.version, l.checked = listed, owners, version, time.Now()
-	return owners, nil
-}
-
-func (l *OutputIndex) list(s *sessions.Session) (listedOutputs, bool) {
-	if old := l.listed[s]; old.dirs != nil && l.unchanged(old.dirs) {
-		return old, true
-	}
-	if _, err := l.store.Sessions().Stamp(strings.TrimSuffix(s.File(), transcriptSuffix)); err != nil {
-		return listedOutputs{}, false // most sessions have none, and this is the quick way to tell
-	}
-	names, dirs, err := Of(l.store, s).outputCandidates()
-	outputs := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isOutput(name, names) })
-	var header sessions.Header
-	if len(outputs) > 0 {
-		header, _ = s.Header()
-	}
-	return listedOutputs{dirs, outputs, cmp.Or(header.Time, s.Created())}, err == nil
-}
-
-func (l *OutputIndex) unchanged(dirs map[string]store.Stamp) bool {
-	for name, old := range dirs {
-		if now, err := l.store.Sessions().Stamp(name); err != nil || now != old {
-			return false
-		}
-	}
-	return true
+	maps.DeleteFunc(owners, func(name string, f Folder) bool { // a twin shows only beside its own output
+		id, twin := strings.CutSuffix(name, twinSuffix)
+		return twin && owners[id+outputSuffix] != f
+	})
+	return sessionOutputs{owners, anyFolder}, err
 }

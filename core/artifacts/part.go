@@ -24,18 +24,21 @@ const (
 	OutputsPart
 )
 
-// Names lists a part of the folder, in order.
-func (f Folder) Names(p Part) (names []string, err error) {
-	var l Listing
-	if p == Whole {
-		l.Others, err = f.Entries()
-	} else if l, err = f.List(); p == OutputsPart {
-		return l.Outputs, err
+// Names lists a part of the folder, in order. A folder that does not exist yet is empty.
+func (f Folder) Names(p Part) (names []string, _ error) {
+	entries, err := f.entries()
+	all := make([]string, len(entries))
+	for i, e := range entries {
+		all[i] = e.Name
 	}
-	for _, e := range l.Others {
-		names = append(names, e.Name)
+	for _, e := range entries {
+		// The shared folder has no artifacts/, so its other files show among the outputs.
+		output := e.Type.IsRegular() && (isOutput(e.Name, all) || f.fixed == sharedDir && !isArtifact(e.Name))
+		if p == Whole || output == (p == OutputsPart) {
+			names = append(names, e.Name)
+		}
 	}
-	return names, err
+	return names, ignoreMissing(err)
 }
 
 // Find returns what a name stands for in a part. That has another name only for
@@ -46,7 +49,7 @@ func (f Folder) Find(p Part, name string) (target string, info fs.FileInfo, err 
 		err = syscall.ENOENT
 	}
 	switch {
-	case p == OutputsPart && err == nil && (info.IsDir() || IsArtifact(name)):
+	case p == OutputsPart && err == nil && (info.IsDir() || isArtifact(name)):
 		err = syscall.ENOENT
 	case p == OutputsPart && errors.Is(err, fs.ErrNotExist):
 		if nested := f.OutputPath(name); nested != name {
@@ -69,7 +72,7 @@ func (p Part) pattern(name string) (_ namePattern, numbered bool, err error) {
 		err = store.Errorf(syscall.EINVAL, "an all-digit name stands for artifact://<n>; a new artifact is named like +.bash.log")
 	case p == ArtifactsPart:
 		return artifactPattern(name)
-	case p == OutputsPart && IsArtifact(name):
+	case p == OutputsPart && isArtifact(name):
 		err = store.Errorf(syscall.EINVAL, "a name like <n>.<tool>.log belongs in artifacts/")
 	case p == OutputsPart:
 		return outputPattern(name)

@@ -2,7 +2,6 @@ package artifacts
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -104,17 +103,19 @@ func (l *OutputIndex) locateArtifact(id string, s *sessions.Session) (located, e
 
 func (l *OutputIndex) locateOutput(id string, s *sessions.Session, twinWillDo bool) (located, error) {
 	f, owners := Of(l.store, s), map[string]Folder{}
+	var ofSessions sessionOutputs
 	var err error
 	if s == nil {
 		f = Shared(l.store)
-		if owners, err = l.Outputs(); err != nil {
+		if ofSessions, err = l.index(); err != nil {
 			return located{}, err
 		}
+		maps.Copy(owners, ofSessions.owners)
 	}
-	names, _, err := f.outputCandidates()
-	if errors.Is(err, fs.ErrNotExist) && (s != nil || !l.hasFolders()) {
+	names, err := f.outputCandidates()
+	if errors.Is(err, fs.ErrNotExist) && !ofSessions.anyFolder {
 		return located{}, errNoFolder
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	} else if ignoreMissing(err) != nil {
 		return located{}, err
 	}
 	for _, name := range names {
@@ -135,20 +136,14 @@ func (l *OutputIndex) locateOutput(id string, s *sessions.Session, twinWillDo bo
 	return located{}, errNotFound(id, available)
 }
 
-func (l *OutputIndex) hasFolders() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.listed) > 0
-}
-
 // page copies a range of lines, of any length, in bounded memory.
 func (at located) page(w io.Writer, opts ReadOptions) error {
-	f, err := at.folder.Open(context.Background(), at.folder.OutputPath(at.name), os.O_RDONLY)
+	f, err := at.folder.openStored(at.folder.OutputPath(at.name), os.O_RDONLY)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	in, out := bufio.NewReaderSize(f.stored, 64<<10), bufio.NewWriter(w)
+	in, out := bufio.NewReaderSize(f, 64<<10), bufio.NewWriter(w)
 	first := max(1, opts.Offset)
 	for line := 1; opts.Limit == 0 || line-first < opts.Limit; {
 		piece, err := in.ReadSlice('\n')

@@ -35,7 +35,7 @@ type successor struct {
 // RenameOver makes a file the session's transcript. What the open ones among its
 // Files write from now on goes there.
 func (t Temps) RenameOver(ctx context.Context, name string, open []*File) error {
-	temp, err := t.Open(ctx, name, os.O_RDONLY)
+	temp, err := t.openStored(name, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (t Temps) RenameOver(ctx context.Context, name string, open []*File) error 
 		return err
 	}
 	target := t.session.Transcript()
-	if err := target.Supersede(ctx, temp.stored); err != nil {
+	if err := target.Supersede(ctx, temp); err != nil {
 		return err
 	}
 	// The content is in place, so the rename has succeeded whatever follows.
@@ -107,8 +107,8 @@ func (t Temps) RenameAway(ctx context.Context, name string) error {
 func (t Temps) RemoveSession(ctx context.Context, removal *trash.Removal) error {
 	own := t.session.Transcript()
 	stamp, err := own.StatStored()
-	kept, keptErr := Of(t.store, t.session).Entries()
-	temps, tempsErr := t.Entries()
+	kept, keptErr := Of(t.store, t.session).Names(Whole)
+	temps, tempsErr := t.Names(Whole)
 	if err := errors.Join(err, keptErr, tempsErr); err != nil {
 		return err
 	}

@@ -1,36 +1,42 @@
 package artifacts
 
 import (
-	"context"
 	"os"
 	"path"
+	"strings"
 
+	"agentfs/core/sessions"
 	"agentfs/core/trash"
 )
 
-// item describes a file at the top of the folder for the trash.
+// item describes a file in the folder for the trash.
 func (f Folder) item(name string) trash.Item {
 	if f.session == nil {
 		return trash.Item{Path: path.Join(sharedDir, name)}
 	}
-	return trash.Item{Path: f.session.MountPath(name), Origin: f.session.File()}
+	below, _ := f.below(name) // after an error, where it was last seen
+	return trash.Item{Path: f.session.MountPath(below), Origin: f.session.File()}
 }
 
 // keepsVersions reports whether a name is an output's, whose old content goes to
 // the trash when it is changed in place.
 func (f Folder) keepsVersions(name string) bool {
-	return isOutputName(name) && f.sub == nil && (f.fixed == sharedDir || f.isArtifactDir())
+	if !isOutputName(name) || f.fixed != sharedDir && !f.isArtifactDir() {
+		return false
+	}
+	below, err := f.below(name)
+	return err == nil && sessions.IsOutputPath(strings.TrimSuffix(below, path.Ext(below)))
 }
 
 // settle ends a guard's work on the file that has a name now.
 func (f Folder) settle(guard *trash.Guard, name string, final bool) (dropped bool) {
 	return guard.Settle(final, func(old string) bool {
-		now, err := f.Open(context.Background(), name, os.O_RDONLY)
+		now, err := f.openStored(name, os.O_RDONLY)
 		if err != nil {
 			return false
 		}
 		defer now.Close()
-		return trash.StartsWithStored(now.stored, f.store, old)
+		return trash.StartsWithStored(now, f.store, old)
 	})
 }
 
@@ -46,16 +52,16 @@ func (f *File) keepVersion(at, end int64) error {
 		return err
 	}
 	return f.overwrites.Before(stamp.Size, at, end, func() error {
-		old, err := f.folder.Open(context.Background(), f.output, os.O_RDONLY)
+		old, err := f.folder.openStored(f.output, os.O_RDONLY)
 		if err != nil { // it has lost its name, or may only be written
 			return nil
 		}
 		defer old.Close()
-		if named, err := old.stored.Stamp(); err != nil || named.Inode != stamp.Inode {
+		if named, err := old.Stamp(); err != nil || named.Inode != stamp.Inode {
 			return err
 		}
 		f.folder.settle(&f.versions, f.output, true)
-		return f.versions.Copy(f.folder.store, f.folder.item(f.output), old.stored)
+		return f.versions.Copy(f.folder.store, f.folder.item(f.output), old)
 	})
 }
 

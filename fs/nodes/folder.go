@@ -110,7 +110,7 @@ func (v folderView) attachDir(ctx context.Context, name string, e entry, out *fu
 }
 
 func (v folderView) create(ctx context.Context, name string, flags uint32, out *fuse.EntryOut) (*gofs.Inode, gofs.FileHandle, uint32, syscall.Errno) {
-	defer v.dir.tree.outputs.Changed()
+	defer v.dir.tree.outputs.Changed(v.folder)
 	file, stored, err := v.folder.Create(ctx, v.part, name, int(flags))
 	if err != nil {
 		return nil, nil, 0, v.dir.errno("create", name, err)
@@ -145,7 +145,7 @@ func (v folderView) isAlias(name string) bool {
 }
 
 func (v folderView) unlink(ctx context.Context, name string) error {
-	defer v.dir.tree.outputs.Changed()
+	defer v.dir.tree.outputs.Changed(v.folder)
 	if v.isAlias(name) {
 		return errReadOnly
 	}
@@ -153,7 +153,7 @@ func (v folderView) unlink(ctx context.Context, name string) error {
 }
 
 func (v folderView) rename(ctx context.Context, name string, to *dirNode, newName string, flags uint32) error {
-	defer v.dir.tree.outputs.Changed()
+	defer v.dir.tree.outputs.Changed(v.folder)
 	switch {
 	case v.isAlias(name):
 		return errReadOnly

@@ -31,7 +31,7 @@ type reservation struct {
 func (reservation) stat(context.Context) (fileInfo, error) { return generatedInfo(0, time.Now()), nil }
 
 func (r reservation) open(ctx context.Context) (reader, error) {
-	defer r.view.dir.tree.outputs.Changed()
+	defer r.view.dir.tree.outputs.Changed(r.view.folder)
 	name, err := r.view.folder.Reserve(ctx, r.view.part, r.name)
 	return bytesReader{[]byte(name + "\n"), time.Now()}, err
 }

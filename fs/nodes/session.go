@@ -138,8 +138,12 @@ func (d *sessionDir) unlink(ctx context.Context, name string) error {
 
 // Rmdir succeeds on an empty directory and leaves it, so that `rm -r` goes on.
 func (d *sessionDir) Rmdir(_ context.Context, name string) syscall.Errno {
-	l, err := d.folder().List()
-	if err == nil && (name == artifactsName && len(l.Others) > 0 || name == outputsName && len(l.Outputs) > 0) {
+	part := artifacts.ArtifactsPart
+	if name == outputsName {
+		part = artifacts.OutputsPart
+	}
+	names, err := d.folder().Names(part)
+	if name != spillName && len(names) > 0 {
 		err = artifacts.ErrNotEmpty
 	}
 	return d.errno("rmdir", name, err)
