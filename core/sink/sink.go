@@ -6,8 +6,12 @@ package sink
 import (
 	"bytes"
 	"io"
+	"slices"
 	"sync"
 )
+
+// tailSize is how much of the end of a run is kept in memory.
+const tailSize = 51200
 
 // Artifact is a file, opened for appending, that receives a run's whole output.
 type Artifact interface {
@@ -26,7 +30,7 @@ type Sink struct {
 
 	mu       sync.Mutex // guards the rest
 	cleaner  cleaner
-	tail     tail
+	tail     []byte
 	total    int64 // cleaned bytes, less an unfinished character
 	newlines int64
 	id       string
@@ -61,6 +65,7 @@ func (s *Sink) Close() {
 	if end := s.cleaner.ending(); end != "" && !s.padded && s.spills(len(end)) {
 		s.padded = s.store([]byte(end))
 	}
+	s.tail = bytes.Clone(s.tail) // frees its spare capacity, since many finished runs are kept
 	s.detach()
 }
 
@@ -81,14 +86,15 @@ func (s *Sink) Sync() error {
 func (s *Sink) retained() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cap(s.tail.ring)
+	return len(s.tail)
 }
 
 func (s *Sink) keep(text []byte) {
 	if s.spills(len(text)) {
 		s.store(text)
 	}
-	s.tail.add(text)
+	end := text[max(0, len(text)-tailSize):]
+	s.tail = append(slices.Delete(s.tail, 0, max(0, len(s.tail)+len(end)-tailSize)), end...)
 	s.total += int64(len(text))
 	s.newlines += int64(bytes.Count(text, []byte{'\n'}))
 }
@@ -114,7 +120,7 @@ func (s *Sink) attach() bool {
 		return true
 	}
 	s.id = id
-	return s.total == 0 || s.store(s.tail.ring)
+	return s.total == 0 || s.store(s.tail)
 }
 
 func (s *Sink) store(text []byte) bool {

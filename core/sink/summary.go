@@ -26,7 +26,7 @@ func (s *Sink) Summary() Summary {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	end := s.cleaner.ending()
-	output := s.tail.String() + end
+	output := string(s.tail) + end
 	output = output[max(0, len(output)-tailSize):]
 	for output != "" && !utf8.RuneStart(output[0]) {
 		output = output[1:]
@@ -36,7 +36,8 @@ func (s *Sink) Summary() Summary {
 		sum.TotalLines = s.newlines + 1
 		sum.OutputLines = int64(strings.Count(output, "\n")) + 1
 	}
-	if sum.Truncated = sum.TotalBytes > tailSize; !sum.Truncated {
+	sum.Truncated = sum.TotalBytes > tailSize
+	if !sum.Truncated {
 		return sum
 	}
 	if s.id == "" {
