@@ -38,7 +38,6 @@ func (t *Transcript) Check(ctx context.Context, lacks func(blobstore.Hash) strin
 // CheckLines is Transcript.Check for stored lines that are kept elsewhere, as in
 // oh-my-pi's archive.
 func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
-	var finder persist.RefFinder
 	var number, more int64
 	err = eachLine(stored, func(_ int64, line []byte) error {
 		number++
@@ -56,7 +55,7 @@ func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []t
 		case !persist.Valid(line):
 			add(transcript.DamagedLine, "it is not JSON")
 		case hasRef(line):
-			for _, ref := range finder.Find(line) {
+			for _, ref := range persist.Refs(line) {
 				if hash, ok := blobstore.ParseHash(ref.Name); ok {
 					add(transcript.MissingBlob, lacks(hash))
 				} else {

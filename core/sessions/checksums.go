@@ -21,13 +21,15 @@ type checksums struct {
 	sum, wholeSum uint32
 }
 
-func (c *checksums) add(p []byte) {
+// Write adds the next bytes of the file. It never fails.
+func (c *checksums) Write(p []byte) (int, error) {
 	n := lastLineStart(p)
 	if n > 0 {
 		c.wholeSum = crc32.Update(c.sum, castagnoli, p[:n])
 		c.whole, c.sum = c.size+int64(n), c.wholeSum
 	}
 	c.size, c.sum = c.size+int64(len(p)), crc32.Update(c.sum, castagnoli, p[n:])
+	return len(p), nil
 }
 
 func (c checksums) version(size int64, generation uint64) transcript.Version {
@@ -35,21 +37,6 @@ func (c checksums) version(size int64, generation uint64) transcript.Version {
 		Size: size, TextSize: c.size, Generation: generation,
 		Checksum: uint64(c.sum)<<32 | uint64(c.wholeSum), Checked: c.whole,
 	}
-}
-
-// summingReader adds the bytes that are read for the first time, so that a pass
-// over the file from sums.size on needs no second one.
-type summingReader struct {
-	file io.ReaderAt
-	sums *checksums
-}
-
-func (r summingReader) ReadAt(p []byte, off int64) (int, error) {
-	n, err := r.file.ReadAt(p, off)
-	if seen := r.sums.size - off; seen >= 0 && seen < int64(n) {
-		r.sums.add(p[seen:n])
-	}
-	return n, err
 }
 
 // startsWith reports whether the first n bytes of a file of the given size have the sum.

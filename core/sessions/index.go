@@ -2,6 +2,7 @@ package sessions
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
@@ -69,11 +70,13 @@ func (t *Transcript) updateIndex(stamp store.Stamp) (err error) {
 	x.Cut(x.whole)
 	x.size, x.sum = x.whole, x.wholeSum
 	verbatim := t.name.Load().verbatim()
-	err = findRefs(summingReader{t.file, &x.checksums}, x.whole, stamp.Size, func(line int64, ref persist.Ref) error {
+	start := x.whole
+	added := io.TeeReader(io.NewSectionReader(t.file, start, stamp.Size-start), &x.checksums)
+	err = findRefs(added, func(line int64, ref persist.Ref) error {
 		if verbatim {
 			return nil
 		}
-		return x.add(line, ref, c)
+		return x.add(start+line, ref, c)
 	})
 	if err != nil {
 		x.reset()

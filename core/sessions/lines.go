@@ -41,16 +41,15 @@ func hasRef(b []byte) bool {
 	return false
 }
 
-// findRefs reports the references between a line's start and end, each with its
-// line's offset. It parses only the lines that have the prefix.
-func findRefs(file io.ReaderAt, start, end int64, found func(line int64, ref persist.Ref) error) error {
-	var finder persist.RefFinder
-	return eachLine(io.NewSectionReader(file, start, end-start), func(off int64, line []byte) error {
+// findRefs reports the references in stored lines, each with its line's offset. It
+// parses only the lines that have the prefix.
+func findRefs(stored io.Reader, found func(line int64, ref persist.Ref) error) error {
+	return eachLine(stored, func(off int64, line []byte) error {
 		if isTooLong(line) || !hasRef(line) {
 			return nil
 		}
-		for _, ref := range finder.Find(line) {
-			if err := found(start+off, ref); err != nil {
+		for _, ref := range persist.Refs(line) {
+			if err := found(off, ref); err != nil {
 				return err
 			}
 		}

@@ -3,10 +3,8 @@ package sessions
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"hash/crc32"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"time"
@@ -68,12 +66,10 @@ func (t *Transcript) readOwners() (l tailOwners, flushed time.Time, err error) {
 // holdOwners opens the list of owners with a shared lock, which lasts until it is closed.
 func (t *Transcript) holdOwners() (*store.File, error) {
 	state := t.catalog.store.State()
-	f, err := state.OpenFile(t.ownersName(), os.O_RDWR|os.O_CREATE)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = state.MkdirAll(ownersDir); err == nil {
-			f, err = state.OpenFile(t.ownersName(), os.O_RDWR|os.O_CREATE)
-		}
+	if err := state.MkdirAll(ownersDir); err != nil {
+		return nil, err
 	}
+	f, err := state.OpenFile(t.ownersName(), os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}

@@ -120,8 +120,7 @@ func (t *Transcript) persistTo(temp *store.File, content io.Reader, b *batch) (s
 		}
 		texts = append(texts, saved...)
 		nextLine += int64(bytes.Count(res.Stored, []byte("\n")))
-		sums.add(res.Stored)
-		_, err = temp.Write(res.Stored)
+		_, err = io.MultiWriter(&sums, temp).Write(res.Stored)
 		return err
 	}
 	line := lineBuffer{total: &t.catalog.held}

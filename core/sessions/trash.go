@@ -3,6 +3,7 @@ package sessions
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
 	"path"
 	"regexp"
@@ -72,7 +73,7 @@ func (c *Catalog) blobsOf(name string) ([]blobstore.Hash, error) {
 // BlobsIn returns the blobs that a range of stored lines names, each once.
 func BlobsIn(file *store.File, from, to int64) (hashes []blobstore.Hash, err error) {
 	seen := map[blobstore.Hash]bool{}
-	err = findRefs(file, from, to, func(_ int64, ref persist.Ref) error {
+	err = findRefs(io.NewSectionReader(file, from, to-from), func(_ int64, ref persist.Ref) error {
 		if hash, ok := blobstore.ParseHash(ref.Name); ok && !seen[hash] {
 			seen[hash], hashes = true, append(hashes, hash)
 		}

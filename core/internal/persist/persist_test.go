@@ -23,13 +23,12 @@ func (m blobMap) put(data []byte) (blobstore.Hash, error) {
 	return h, nil
 }
 
-// rehydrate puts back the blobs that RefFinder finds.
+// rehydrate puts back the blobs that Refs finds.
 func (m blobMap) rehydrate(stored string) string {
 	var out strings.Builder
-	var finder RefFinder
 	for line := range strings.Lines(stored) {
 		at := 0
-		for _, ref := range finder.Find([]byte(line)) {
+		for _, ref := range Refs([]byte(line)) {
 			if blob, ok := m[string(ref.Name)]; ok {
 				if ref.Form == extent.Base64 {
 					blob = base64.StdEncoding.EncodeToString([]byte(blob))
@@ -199,7 +198,7 @@ func TestAReferenceElsewhereIsText(t *testing.T) {
 		`{"text":"$REF"}`, `{"type":"image","data":"$REF"}`, `{"image_url":["$REF"]}`, `{"image_url":" $REF"}`,
 		`{"image_url":"$REF"`, `{"type":"text","image_url":"$REF","textSignature":"s"}`,
 	} {
-		assert.Empty(t, new(RefFinder).Find([]byte(expand(line))), line)
+		assert.Empty(t, Refs([]byte(expand(line))), line)
 	}
 }
 

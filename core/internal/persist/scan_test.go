@@ -95,7 +95,7 @@ func TestMemoryIsASmallMultipleOfAnyLine(t *testing.T) {
 		line := []byte("{" + strings.Repeat(unit+",", 2<<20/len(unit)) + `"":0}`)
 		times := func(do func()) float64 { return allocated(do) / overhead / float64(len(line)) }
 		assert.Less(t, times(func() { require.True(t, Valid(line)) }), 0.1, "validating %s", unit)
-		assert.Less(t, times(func() { new(RefFinder).Find(line) }), 4.0, "reading %s", unit)
+		assert.Less(t, times(func() { Refs(line) }), 4.0, "reading %s", unit)
 		assert.Less(t, times(func() { must(new(Persister).Lines(line, discard)) }), 5.0, "persisting %s", unit)
 	}
 }
