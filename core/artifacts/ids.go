@@ -172,7 +172,8 @@ func allocateIn(ctx context.Context, dir *store.Dir, folder string, p namePatter
 		}
 		a := allocation{Number: strconv.FormatInt(next, 10)}
 		a.Name = p.before + a.Number + p.after
-		if a.File, err = dir.OpenFile(path.Join(folder, a.Name), flag|os.O_CREATE|os.O_EXCL); !errors.Is(err, fs.ErrExist) {
+		a.File, err = dir.OpenFile(path.Join(folder, a.Name), flag|os.O_CREATE|os.O_EXCL)
+		if !errors.Is(err, fs.ErrExist) {
 			return a, err
 		}
 	}

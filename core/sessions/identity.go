@@ -88,7 +88,7 @@ func (s *Session) known(name string) *Transcript {
 	return s.subagents[name].Value()
 }
 
-// newTranscript, remember and label need s.mu.
+// newTranscript, remember and label need s.mu, once the session is shared.
 func (s *Session) newTranscript(subagent string) *Transcript {
 	t := &Transcript{catalog: s.catalog}
 	t.name.Store(&transcriptName{session: s, subagent: subagent, label: s.label(subagent)})

@@ -57,8 +57,8 @@ func findRefs(stored io.Reader, found func(line int64, ref persist.Ref) error) e
 	})
 }
 
-// eachLine passes r's lines to visit with their offsets. The last may have no LF. A
-// line is valid only during the call, and of one that isTooLong only the start is passed.
+// eachLine passes r's lines to visit with their offsets. The last may have no LF. A line
+// is valid only during the call. One over MaxLine is cut short, and isTooLong is true of it.
 func eachLine(r io.Reader, visit func(off int64, line []byte) error) error {
 	in := bufio.NewReaderSize(r, chunkSize)
 	long := lineBuffer{total: new(atomic.Int64)} // a line that does not fit in the reader's buffer

@@ -192,7 +192,8 @@ func (h *spillHandle) Fsync(context.Context, uint32) syscall.Errno {
 
 func (h *spillHandle) Release(ctx context.Context) syscall.Errno {
 	h.file.undecided.remove(h)
-	if h.joined.Do(func() {}); h.run != nil {
+	h.joined.Do(func() {}) // waits for a join that is under way, and prevents a later one
+	if h.run != nil {
 		h.file.tree.spills.Leave(h.run)
 	}
 	return h.openFile.Release(ctx)

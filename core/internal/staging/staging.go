@@ -59,7 +59,10 @@ func Create(ctx context.Context, st *store.Store) (name string, remove func(), e
 		unlock()
 		return "", nil, err
 	}
-	return name, func() { _ = Remove(st, name); unlock() }, nil
+	return name, func() {
+		_ = Remove(st, name)
+		unlock()
+	}, nil
 }
 
 // Holds reports whether a path such as files/a/b is in a directory from Create.
@@ -73,7 +76,7 @@ func Holds(name string) bool {
 func Abandoned(st *store.Store) (names []string) {
 	entries, _ := st.State().ReadDir(treeDir)
 	for _, e := range entries {
-		if random, ok := strings.CutPrefix(e.Name, prefix); ok && isRandom(random) && e.Type.IsDir() && !inUse(st, e.Name) {
+		if Holds(path.Join(treeDir, e.Name)) && e.Type.IsDir() && !inUse(st, e.Name) {
 			names = append(names, e.Name)
 		}
 	}
