@@ -54,17 +54,8 @@ func (f Filter) agent() string {
 	return ""
 }
 
-// Select returns the conversations that pass, the most recently started first. Only
-// Edited renders their pages. progress may be nil.
-func (f Filter) Select(ctx context.Context, tree *history.Tree, progress history.Progress) ([]*history.Conversation, error) {
-	all, err := tree.Conversations(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return f.Apply(ctx, tree, all, progress)
-}
-
-// Apply is Select among conversations that have been listed.
+// Apply returns those of the tree's conversations that pass, in their order. Only Edited
+// renders their pages. progress may be nil.
 func (f Filter) Apply(ctx context.Context, tree *history.Tree, all []*history.Conversation, progress history.Progress) ([]*history.Conversation, error) {
 	kept, err := slices.Clone(all), f.Check()
 	if err == nil && f.Project != "" {

@@ -39,7 +39,9 @@ func TestFilters(t *testing.T) {
 		{Until: day(4)}:                      "",
 		{Until: day(5)}:                      "edits fails reads retries windows",
 	} {
-		kept, err := filter.Select(t.Context(), f.tree, nil)
+		all, err := f.tree.Conversations(t.Context())
+		require.NoError(t, err)
+		kept, err := filter.Apply(t.Context(), f.tree, all, nil)
 		require.NoError(t, err)
 		var ids []string
 		for _, c := range kept {

@@ -78,17 +78,24 @@ type Report struct {
 // Since and Until apply to each response, so that a long conversation counts only with what
 // falls between them. progress may be nil.
 func Collect(ctx context.Context, tree *history.Tree, filter search.Filter, progress history.Progress) (*Report, error) {
-	all, err := loadPrices(PricesPath())
+	prices, err := loadPrices(PricesPath())
+	if err != nil {
+		return nil, err
+	}
+	all, err := tree.Conversations(ctx)
 	if err != nil {
 		return nil, err
 	}
 	since, until := filter.Since, filter.Until
 	filter.Since, filter.Until = time.Time{}, time.Time{}
-	selected, err := filter.Select(ctx, tree, progress)
+	selected, err := filter.Apply(ctx, tree, all, progress)
 	if err != nil {
 		return nil, err
 	}
-	responses, err := distinctResponses(ctx, tree, progress)
+	if err := tree.Render(ctx, all, progress); err != nil {
+		return nil, err
+	}
+	responses, err := distinctResponses(ctx, all)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +105,7 @@ func Collect(ctx context.Context, tree *history.Tree, filter search.Filter, prog
 			wanted[part.Page] = true
 		}
 	}
-	report := &Report{Conversations: selected, prices: all}
+	report := &Report{Conversations: selected, prices: prices}
 	for _, r := range responses {
 		if !wanted[r.owner.Page] || r.Time.Before(since) || !until.IsZero() && r.Time.After(until) {
 			continue
@@ -113,14 +120,7 @@ func Collect(ctx context.Context, tree *history.Tree, filter search.Filter, prog
 
 // distinctResponses returns each response once, in its most complete form. It counts for
 // the conversation that had it first, whatever is selected, so that reports add up.
-func distinctResponses(ctx context.Context, tree *history.Tree, progress history.Progress) ([]response, error) {
-	conversations, err := tree.Conversations(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := tree.Render(ctx, conversations, progress); err != nil {
-		return nil, err
-	}
+func distinctResponses(ctx context.Context, conversations []*history.Conversation) ([]response, error) {
 	slices.SortStableFunc(conversations, func(a, b *history.Conversation) int {
 		return cmp.Or(len(a.Ancestors())-len(b.Ancestors()), a.Started.Compare(b.Started))
 	})
