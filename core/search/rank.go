@@ -156,9 +156,18 @@ func (r *ranker) viewRelevance(c *candidate, view history.View, e evidence) floa
 	return r.relevance(e, float64(c.size[view])/max(1, r.meanSize[view]))
 }
 
-// score takes the relevance of all the conversation's text. With maxRelevance it gives an upper bound.
-func (r *ranker) score(c *candidate, pageRelevance float64) float64 {
-	sum := titleWeight*r.relevance(c.title, 1) + chatWeight*r.viewRelevance(c, history.Chat, c.chat) + pageWeight*pageRelevance
+// upperBound is the most that a candidate can score, by what has been read of it.
+func (r *ranker) upperBound(c *candidate) float64 {
+	most := r.maxRelevance(c.possible)
+	if !c.chatRead {
+		return r.score(c, most, most)
+	}
+	return r.score(c, r.viewRelevance(c, history.Chat, c.chat), most)
+}
+
+// score takes the relevance of the conversation's prompts and replies, and of all its text.
+func (r *ranker) score(c *candidate, chatRelevance, pageRelevance float64) float64 {
+	sum := titleWeight*r.relevance(c.title, 1) + chatWeight*chatRelevance + pageWeight*pageRelevance
 	days := max(0, r.now.Sub(c.text.LastTurn).Hours()/24)
 	return sum / (1 + ageEffect*math.Log2(1+days))
 }

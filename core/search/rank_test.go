@@ -2,6 +2,7 @@ package search
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -54,4 +55,22 @@ func TestNearMisses(t *testing.T) {
 	assert.Equal(t, "wanted lacks remoev", typo[0])
 	assert.Empty(t, nearMisses(Query{Words: []string{"absent"}, NearMisses: 3}))
 	assert.Empty(t, nearMisses(words("trailing", "slash", "bug")))
+}
+
+func TestALimitKeepsTheBestOfOneWord(t *testing.T) {
+	f := newFixture(t)
+	for n := range 30 {
+		role := []string{"toolResult", "assistant", "user"}[n%3]
+		f.add(fmt.Sprint(n), said(role, strings.Repeat("fox ", 1+n%7)+strings.Repeat("filler ", n)))
+		f.add(fmt.Sprint("other", n), said("user", "hound"))
+	}
+	all := f.search(words("fox"))
+	require.Len(t, all, 30)
+	for _, limit := range []int{1, 2, 7, 29, 30, 31, math.MaxInt} {
+		q := Query{Words: []string{"fox"}, Limit: limit}
+		assert.Equal(t, all[:min(limit, len(all))], f.search(q))
+		if limit != len(all) { // there, text that has no filter yet may still match
+			assert.Equal(t, limit < len(all), f.results(q).More, limit)
+		}
+	}
 }

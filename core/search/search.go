@@ -6,9 +6,9 @@
 // Bloom filters which chunks of text can contain each word, and reads those. So a filter
 // can cost time, but never adds a wrong result.
 //
-// It reads in two passes. The first covers prompts and replies, a tenth of the text, and
-// gives each conversation an upper bound for its score. The second reads whole
-// conversations in the order of that bound, until no other can be among the results.
+// A conversation is read in steps, each of which lowers the upper bound for its score: its
+// title, then its filters, prompts and replies, which are a tenth of the text, and then all
+// of it. It is left as soon as that bound keeps it out of the results.
 package search
 
 import (
@@ -46,11 +46,12 @@ type Results struct {
 type candidate struct {
 	text *history.Text
 	size [2]int64 // of each view
-	// title and chat are the evidence of the first pass.
+	// title and chat are the evidence of those fields. chat is known once chatRead is set.
 	title, chat evidence
+	chatRead    bool
 	// found has the words that are known to be there, and possible those that may be.
 	found, possible wordSet
-	// score is an upper bound until the second pass has read it.
+	// score is an upper bound until all its text has been read.
 	score    float64
 	passages []passage
 }
@@ -80,67 +81,97 @@ func Run(ctx context.Context, tree *history.Tree, q Query) (Results, error) {
 	for _, word := range q.Words {
 		m.words = append(m.words, bytes.Clone(f.fold([]byte(word))))
 	}
-	candidates, err := firstPass(ctx, tree, m, texts)
+	candidates := make([]*candidate, len(texts))
+	err = tree.Parallel(ctx, len(texts), func(i int) error {
+		candidates[i] = m.newCandidate(texts[i])
+		if len(m.words) > 1 { // the ranker weighs the words by how many chats have each
+			return m.readChat(ctx, candidates[i])
+		}
+		return nil
+	})
 	if err != nil {
 		return Results{}, err
 	}
-	results, err := secondPass(ctx, tree, m, q, candidates)
+	best, err := m.rank(ctx, tree, q, candidates)
+	results := m.results(q, best)
 	results.All = all
 	return results, err
 }
 
-// firstPass reads the titles, prompts and replies of the searched conversations.
-func firstPass(ctx context.Context, tree *history.Tree, m *matcher, texts []*history.Text) ([]*candidate, error) {
-	candidates := make([]*candidate, len(texts))
-	err := tree.Parallel(ctx, len(texts), func(i int) (err error) {
-		text := texts[i]
-		c := &candidate{text: text, title: m.scanLine(text.Title)}
-		candidates[i] = c
-		c.chat, err = m.read(ctx, text, history.Chat, nil)
-		c.found = c.title.found | m.scanLine(text.ID+"\n"+text.Cwd+"\n"+text.Branch).found
-		c.possible = c.found | c.chat.possible
-		for _, chunk := range text.Chunks {
-			for view, size := range chunk.Size {
-				c.size[view] += int64(size)
-			}
+// newCandidate looks at a conversation's title and its other details.
+func (m *matcher) newCandidate(text *history.Text) *candidate {
+	c := &candidate{text: text, title: m.scanLine(text.Title), possible: m.all()}
+	c.found = c.title.found | m.scanLine(text.ID+"\n"+text.Cwd+"\n"+text.Branch).found
+	for _, chunk := range text.Chunks {
+		for view, size := range chunk.Size {
+			c.size[view] += int64(size)
 		}
-		return err
-	})
-	return candidates, err
+	}
+	return c
 }
 
-// secondPass reads whole conversations, and returns the best.
-func secondPass(ctx context.Context, tree *history.Tree, m *matcher, q Query, candidates []*candidate) (Results, error) {
+func (m *matcher) readChat(ctx context.Context, c *candidate) (err error) {
+	c.chat, err = m.read(ctx, c.text, history.Chat, nil)
+	c.possible, c.chatRead = c.found|c.chat.possible, true
+	return err
+}
+
+// rank reads the candidates that can be among the results, and returns the best.
+func (m *matcher) rank(ctx context.Context, tree *history.Tree, q Query, candidates []*candidate) (*standings, error) {
 	r := newRanker(m, candidates)
-	for _, c := range candidates {
-		c.score = r.score(c, r.maxRelevance(c.possible))
-	}
-	slices.SortFunc(candidates, better)
-	best := standings{all: m.all(), matches: topList{limit: cmp.Or(q.Limit, math.MaxInt)}}
+	best := &standings{all: m.all(), matches: topList{limit: cmp.Or(q.Limit, math.MaxInt)}}
 	if len(m.words) > 1 {
 		best.misses.limit = q.NearMisses
 	}
-	err := tree.Parallel(ctx, len(candidates), func(i int) error {
-		c := candidates[i]
-		if !best.admits(c) {
+	readChat := func(c *candidate) error {
+		if c.chatRead {
 			return nil
 		}
+		err := m.readChat(ctx, c)
+		c.score = r.upperBound(c)
+		return err
+	}
+	readAll := func(c *candidate) error {
 		excerpts := excerpter{shares: r.shares}
 		page, err := m.read(ctx, c.text, history.Full, &excerpts)
 		c.found, c.passages = c.found|page.found, excerpts.best
-		c.score = r.score(c, r.viewRelevance(c, history.Full, page))
+		c.score = r.score(c, r.viewRelevance(c, history.Chat, c.chat), r.viewRelevance(c, history.Full, page))
 		best.add(c)
 		return err
-	})
-	results := Results{More: best.more}
-	for _, c := range best.matches.list {
+	}
+	for _, c := range candidates {
+		c.score = r.upperBound(c)
+	}
+	// The most promising go through both steps first. Their scores then rule out most others.
+	slices.SortFunc(candidates, better)
+	promising := 2 * min(len(candidates)/2, q.Limit)
+	for _, batch := range [][]*candidate{candidates[:promising], candidates[promising:]} {
+		for _, step := range []func(*candidate) error{readChat, readAll} {
+			slices.SortFunc(batch, better)
+			err := tree.Parallel(ctx, len(batch), func(i int) error {
+				if !best.admits(batch[i]) {
+					return nil
+				}
+				return step(batch[i])
+			})
+			if err != nil {
+				return best, err
+			}
+		}
+	}
+	return best, nil
+}
+
+func (m *matcher) results(q Query, best *standings) Results {
+	results, matches := Results{More: best.more}, best.matches.list
+	for _, c := range matches {
 		results.Matches = append(results.Matches, Result{Conversation: c.text.Conversation, Excerpts: m.excerpts(c.text, c.passages)})
 	}
 	for _, c := range best.misses.list {
-		if matches := best.matches.list; len(matches) == 0 || better(c, matches[len(matches)-1]) < 0 {
+		if len(matches) == 0 || better(c, matches[len(matches)-1]) < 0 {
 			lacks := q.Words[bits.TrailingZeros64(^c.found)]
 			results.NearMisses = append(results.NearMisses, Result{c.text.Conversation, m.excerpts(c.text, c.passages), lacks})
 		}
 	}
-	return results, err
+	return results
 }

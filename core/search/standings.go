@@ -41,10 +41,13 @@ type standings struct {
 	more            bool // a conversation that matches, or may, was left out
 }
 
-// admits reports whether a candidate that has not been read can be among the results.
+// admits reports whether to read more of a candidate, because it can be among the results.
 func (s *standings) admits(c *candidate) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !c.chatRead && !s.more { // its filters will tell whether a match is left out
+		return true
+	}
 	lacking := bits.OnesCount64(s.all &^ c.possible)
 	if !s.matches.admits(c) {
 		s.more = s.more || lacking == 0
