@@ -143,7 +143,7 @@ func (d *Decoder) claudeUser(r object, content gjson.Result) {
 			if parent := r.str("parentUuid"); parent != "" && !d.first("prompt after "+parent) {
 				d.rewound()
 			}
-			d.prompt()
+			d.prompt("")
 		}
 		started = true
 	}

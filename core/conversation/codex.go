@@ -187,7 +187,7 @@ func (d *Decoder) codexStartPrompt() {
 	if d.Codex.Copied {
 		d.start(Event{Kind: Prompt})
 	} else {
-		d.prompt()
+		d.prompt("")
 	}
 }
 

@@ -83,7 +83,7 @@ func (d *Decoder) copilotUser(data object, speaker string) {
 	case source != "" && source != "user":
 		d.section("Message: "+source, "", data.str("content"))
 	default:
-		d.prompt()
+		d.prompt("")
 		d.typed(data.str("content"))
 	}
 	blocks(data.get("attachments"), func(_ string, b object) {

@@ -135,7 +135,7 @@ func (d *Decoder) geminiUser(m object) {
 	started := false
 	start := func() {
 		if !started {
-			d.prompt()
+			d.prompt("")
 		}
 		started = true
 	}

@@ -188,11 +188,7 @@ var piStops = map[string]string{"aborted": "Aborted", "error": "Failed", "length
 var piSkill = regexp.MustCompile(`(?s)^<skill name="([^"]+)"[^>]*>\n(.*?)\n</skill>`)
 
 func (d *Decoder) piPrompt(m object, id string) {
-	if d.Subagent {
-		d.start(Event{Kind: Task, ID: id})
-	} else {
-		d.start(Event{Kind: Prompt, ID: id})
-	}
+	d.prompt(id)
 	details := m.object("details")
 	d.piContent(m.get("content"), func(text string) {
 		if m.str("customType") == "skill-prompt" && details.str("name") != "" { // oh-my-pi's

@@ -26,12 +26,12 @@ var (
 // planPreamble is what Claude Code puts before a plan that the user has approved.
 const planPreamble = "Implement the following plan:"
 
-// prompt starts the user's turn or, in a subagent's transcript, its parent's.
-func (d *Decoder) prompt() {
+// prompt starts the user's turn or, in a subagent's transcript, its parent's. id may be "".
+func (d *Decoder) prompt(id string) {
 	if d.Subagent {
-		d.start(Event{Kind: Task})
+		d.start(Event{Kind: Task, ID: id})
 	} else {
-		d.start(Event{Kind: Prompt})
+		d.start(Event{Kind: Prompt, ID: id})
 	}
 }
 
