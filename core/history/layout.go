@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -84,9 +83,6 @@ func (l *layout) checkpoint(from *cache.Cache) (at position, ok bool) {
 	return at, true
 }
 
-// outputs are renderers' buffers. Growing one anew for each page raises a first search's peak memory.
-var outputs = sync.Pool{New: func() any { return new([]byte) }}
-
 // render continues old if it can. If it is interrupted, it returns what it has with the error.
 func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *layout, keepIn *cache.Cache) (*layout, error) {
 	if old == nil || old.Setting != c.setting.hash() {
@@ -123,14 +119,7 @@ func (p *Page) render(ctx context.Context, c *Conversation, f openSource, old *l
 			limit = smallChunkSize
 		}
 	}
-	r, out := newRenderer(c.setting, from), outputs.Get().(*[]byte)
-	r.out[Full].text = (*out)[:0]
-	defer func() {
-		*out = r.out[Full].text
-		if cap(*out) <= 2*chunkSize {
-			outputs.Put(out)
-		}
-	}()
+	r := newRenderer(c.setting, from)
 	err = c.renderParts(ctx, r, text, size, func(text io.ReaderAt, size int64) error {
 		return body.extend(ctx, r, text, size, limit, func(parts ...[]byte) cache.Blob { return keepIn.Put(p.key, parts...) })
 	})

@@ -3,8 +3,8 @@ package history
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -23,7 +23,7 @@ import (
 type source struct {
 	path, storedPath string // as in transcript.Entry
 	stamp            store.Stamp
-	// state stands for the stamp. It is 0 if the file may change again under the same one.
+	// state is a hash of the stamp. It is 0 if the file may still change without a new stamp.
 	state uint64
 
 	stat func(source) (store.Stamp, error)
@@ -36,11 +36,7 @@ func keyOf(transcriptPath string) uint64 { return xxhash.Sum64String(transcriptP
 func (s source) withStamp(stamp store.Stamp) source {
 	s.stamp, s.state = stamp, 0
 	if stamp.Settled() {
-		var fields [32]byte
-		for i, field := range [...]int64{int64(stamp.Inode), stamp.Size, stamp.Modified, stamp.Changed} {
-			binary.LittleEndian.PutUint64(fields[8*i:], uint64(field))
-		}
-		s.state = xxhash.Sum64(fields[:])
+		s.state = conversation.Hash(fmt.Sprint(stamp))
 	}
 	return s
 }
