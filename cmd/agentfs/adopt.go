@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -101,7 +102,7 @@ func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions, meter 
 	}
 	var adoptions []*adopt.Adoption
 	for _, dir := range dirs { // all or none, as far as can be told now
-		a, err := adopt.Prepare(dir, mount.Mountpoint, opts)
+		a, err := adopt.Prepare(c.Context, dir, mount.Mountpoint, opts)
 		if err != nil {
 			return err
 		}
@@ -117,12 +118,12 @@ func adoptDirs(c *cli.Context, dirs []adopt.Dir, opts adopt.AdoptOptions, meter 
 		if err != nil {
 			return err
 		}
-		printAdoption(dirs[i], mount, result)
+		printAdoption(c.Context, dirs[i], mount, result)
 	}
 	return nil
 }
 
-func printAdoption(dir adopt.Dir, mount fs.Info, result adopt.Result) {
+func printAdoption(ctx context.Context, dir adopt.Dir, mount fs.Info, result adopt.Result) {
 	verb, how := "Adopted", "->"
 	if result.Already {
 		verb = "Already adopted:"
@@ -133,7 +134,7 @@ func printAdoption(dir adopt.Dir, mount fs.Info, result adopt.Result) {
 	printLine("%s %s %s %s", verb, dir.Path, how, filepath.Join(mount.Mountpoint, "files", result.Name))
 	if st, err := store.Open(mount.Store, store.Options{ReadOnly: true}); err == nil {
 		defer st.Close()
-		if disk, err := files.Usage(st, result.Name); err == nil && result.Files > 0 {
+		if disk, err := files.Usage(ctx, st, result.Name); err == nil && result.Files > 0 {
 			printLine("  %s stored in %s.", amount(result.Files, result.Bytes), saving(result.Bytes, disk))
 		}
 	}

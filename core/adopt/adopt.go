@@ -14,6 +14,7 @@
 package adopt
 
 import (
+	"context"
 	"os"
 
 	"agentfs/core/adopt/internal/merge"
@@ -83,7 +84,9 @@ func open(storeDir string, readOnly bool) (openStore, error) {
 	return openStore{r, tree}, err
 }
 
-func (s openStore) top(name string) *merge.Stored { return merge.NewStored(s.Store, s.tree, name) }
+func (s openStore) top(ctx context.Context, name string) *merge.Stored {
+	return merge.NewStored(ctx, s.Store, s.tree, name)
+}
 
 // exists is false for a path in this process's own mount.
 func exists(path string) bool {

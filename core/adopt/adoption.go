@@ -44,7 +44,7 @@ type Adoption struct {
 
 // Prepare checks, without changing anything, that dir can be adopted into the live
 // mount on mountpoint, an absolute path without links.
-func Prepare(dir Dir, mountpoint string, opts AdoptOptions) (*Adoption, error) {
+func Prepare(ctx context.Context, dir Dir, mountpoint string, opts AdoptOptions) (*Adoption, error) {
 	state, err := findState(dir.Path, opts.MountAt)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func Prepare(dir Dir, mountpoint string, opts AdoptOptions) (*Adoption, error) {
 	if len(staging.Abandoned(a.st.Store)) > 0 { // Run removes those, which may be what has filled the disk
 		return a, nil
 	}
-	return a, withListing(a.path, a.checkRoom)
+	return a, withListing(a.path, func(all *merge.Listing) error { return a.checkRoom(ctx, all) })
 }
 
 func (a *Adoption) inFiles(name string) string { return filepath.Join(a.mountpoint, "files", name) }
@@ -92,8 +92,8 @@ func (a *Adoption) entry() agents.RegistryEntry {
 	return e
 }
 
-func (a *Adoption) newJob(e agents.RegistryEntry, all *merge.Listing) *merge.Job {
-	job := a.st.newJob(e, all, a.st.top(e.Name))
+func (a *Adoption) newJob(ctx context.Context, e agents.RegistryEntry, all *merge.Listing) *merge.Job {
+	job := a.st.newJob(e, all, a.st.top(ctx, e.Name))
 	job.History.ForgetSource() // the original is about to go, so every byte is compared
 	job.Progress = a.opts.Progress
 	return job
@@ -131,7 +131,7 @@ func (a *Adoption) Run(ctx context.Context) (Result, error) {
 	if a.Aside != "" && exists(a.asidePath()) {
 		result.Original = a.asidePath()
 	}
-	all, _ := merge.Scan(a.st.top(a.Name)) // agents may be at work in it by now, so the count can fall short
+	all, _ := merge.Scan(a.st.top(ctx, a.Name)) // agents may be at work in it by now, so the count can fall short
 	result.Name, result.InPlace, result.Diverged = a.Name, a.InPlace, a.diverged
 	result.Files, result.Bytes = len(all.Files), all.Bytes
 	return result, nil
@@ -210,7 +210,7 @@ func (a *Adoption) copyIn(ctx context.Context, all *merge.Listing) error {
 	if err := cmp.Or(saveEntry(e), a.save(next)); err != nil {
 		return err
 	}
-	job := a.newJob(e, all)
+	job := a.newJob(ctx, e, all)
 	job.TakeNames = true
 	pending := all.Files
 	if a.opts.Delete {
@@ -245,7 +245,7 @@ func (a *Adoption) finish(ctx context.Context) error {
 		}
 		return nil
 	}
-	diverged, err := a.emptyAside(ctx, func(all *merge.Listing) *merge.Job { return a.newJob(a.entry(), all) })
+	diverged, err := a.emptyAside(ctx, func(all *merge.Listing) *merge.Job { return a.newJob(ctx, a.entry(), all) })
 	if err != nil {
 		return err
 	}

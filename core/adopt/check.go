@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -123,8 +124,8 @@ func (a *Adoption) checkPlace() error {
 	return nil
 }
 
-func (a *Adoption) checkRoom(all *merge.Listing) error {
-	missing := merge.NewJob(all, a.st.top(a.entry().Name)).Missing(all.Files)
+func (a *Adoption) checkRoom(ctx context.Context, all *merge.Listing) error {
+	missing := merge.NewJob(all, a.st.top(ctx, a.entry().Name)).Missing(all.Files)
 	if !a.opts.Delete || !sameFilesystem(a.path, a.storeDir) {
 		return merge.CheckRoom(a.storeDir, missing)
 	}

@@ -51,10 +51,11 @@ func OpenFallback(r *repo.Repo, s Source, covered *Covered) (*Fallback, error) {
 	}
 	// The store may be a new one, and an earlier release may have left no entry. A full
 	// disk must not keep the directory from being served.
-	if err := tree.Mkdir(s.Name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	ctx := context.Background()
+	if _, _, err := tree.Root().Mkdir(ctx, s.Name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		r.Store.Log().Warn("cannot create an adopted directory", "path", "files/"+s.Name, "error", err)
 	}
-	origin, err := f.st.markOrigin(context.Background(), s.Name, false)
+	origin, err := f.st.markOrigin(ctx, s.Name, false)
 	if err := errors.Join(err, register(r.Store.Path(), s, origin.ID)); err != nil {
 		r.Store.Log().Warn("cannot mark a directory as adopted", "path", "files/"+s.Name, "error", err)
 	}
@@ -109,7 +110,7 @@ func (f *Fallback) merge(ctx context.Context, watch func(dir string)) (_ remaind
 		return nothing, err
 	}
 	defer unlock()
-	stored := f.st.top(f.entry.Name)
+	stored := f.st.top(ctx, f.entry.Name)
 	defer stored.RemoveTemps()
 	s := spool{dir: f.dir, merger: merge.Into(stored), source: f.entry.Path, log: f.st.Store.Log()}
 	dirsErr := f.mergeDirs(ctx, newDirs, mirrored)

@@ -125,17 +125,18 @@ func TestFallbackDirectories(t *testing.T) {
 	m := newMachine(t)
 	tree := m.tree()
 	for _, dir := range []string{"top", "top/kept", "top/kept/below", "top/removed"} {
-		require.NoError(t, tree.Mkdir(dir, 0o700))
+		_, _, mkdirErr := tree.Root().Mkdir(t.Context(), dir, 0o700)
+		require.NoError(t, mkdirErr)
 	}
 	m.fallback(store.Options{})
 	assert.DirExists(t, m.path("covered/kept/below"))
 	assert.DirExists(t, m.path("covered/removed"))
 
-	require.NoError(t, errors.Join(tree.Rmdir("top/removed"), os.Mkdir(m.path("covered/made"), 0o700)))
+	require.NoError(t, errors.Join(tree.Root().Rmdir(t.Context(), "top/removed", nil), os.Mkdir(m.path("covered/made"), 0o700)))
 	require.NoError(t, m.fallback(store.Options{}).Merge(t.Context()))
 	assert.NoDirExists(t, m.path("covered/removed"))
-	_, err := tree.Stat("top/removed")
+	_, _, err := tree.Root().Lookup(t.Context(), "top/removed")
 	assert.ErrorIs(t, err, os.ErrNotExist)
-	_, err = tree.Stat("top/made")
+	_, _, err = tree.Root().Lookup(t.Context(), "top/made")
 	assert.NoError(t, err)
 }

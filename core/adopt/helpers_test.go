@@ -13,6 +13,7 @@ import (
 	"agentfs/core/agents"
 	"agentfs/core/files"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 type Tally = merge.Tally
@@ -90,7 +91,7 @@ func (m *machine) open() openStore {
 // stored returns the content of each regular file below a directory of files/.
 func (m *machine) stored(top string) map[string]string {
 	m.t.Helper()
-	src := m.open().top(top)
+	src := m.open().top(m.t.Context(), top)
 	all, err := merge.Scan(src)
 	require.NoError(m.t, err)
 	found := map[string]string{}
@@ -111,9 +112,9 @@ func (m *machine) stored(top string) map[string]string {
 
 func (m *machine) appendStored(name, text string) {
 	m.t.Helper()
-	f, err := m.tree().OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
+	f, _, err := m.tree().Root().OpenChild(m.t.Context(), name, os.O_RDWR|os.O_CREATE, 0o600)
 	require.NoError(m.t, err)
 	defer f.Close()
-	_, err = f.Append([]byte(text))
+	_, err = f.Pwrite(m.t.Context(), []byte(text), transcript.End)
 	require.NoError(m.t, err)
 }

@@ -153,7 +153,7 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 		defer unlock()
 		staging.Clear(s.Store)
 	}
-	var target merge.Tree = s.top(e.Name)
+	var target merge.Tree = s.top(ctx, e.Name)
 	if isOhMyPi(e) {
 		dir, err := merge.OpenPlain(s.Store.Sessions().Path("."))
 		if err != nil {

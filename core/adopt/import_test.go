@@ -84,14 +84,14 @@ func TestWhatWasRemovedStaysAwayUntilItChanges(t *testing.T) {
 	m.write(projects+"q/s.jsonl", "1\n")
 	m.importClaude()
 	for _, dir := range []string{"claude-projects/p", "claude-projects/q"} {
-		require.NoError(t, m.tree().Unlink(dir+"/s.jsonl"))
-		require.NoError(t, m.tree().Rmdir(dir))
+		require.NoError(t, m.tree().Root().Unlink(t.Context(), dir+"/s.jsonl", nil))
+		require.NoError(t, m.tree().Root().Rmdir(t.Context(), dir, nil))
 	}
 	require.NoError(t, os.Chmod(m.path(projects+"p/s.jsonl"), 0o640))
 	m.write(projects+"q/s.jsonl", "1\n2\n")
 	m.importClaude()
 	assert.Equal(t, map[string]string{"q/s.jsonl": "1\n2\n"}, m.stored("claude-projects"))
-	_, err := m.tree().Stat("claude-projects/p")
+	_, _, err := m.tree().Root().Lookup(t.Context(), "claude-projects/p")
 	assert.ErrorIs(t, err, os.ErrNotExist)
 
 	again := m.options()
@@ -172,7 +172,8 @@ func TestNamesInFiles(t *testing.T) {
 	for _, dir := range []string{"a/work/logs", "b/work/logs", "own/dir"} {
 		m.write(dir+"/f", dir)
 	}
-	require.NoError(t, m.tree().Mkdir("own-dir", 0o700))
+	_, _, mkdirErr := m.tree().Root().Mkdir(t.Context(), "own-dir", 0o700)
+	require.NoError(t, mkdirErr)
 	for range 2 {
 		assert.Equal(t, "work-logs", m.importWith(m.path("a/work/logs"), m.options()).Name)
 		assert.Equal(t, "work-logs-2", m.importWith(m.path("b/work/logs"), m.options()).Name)

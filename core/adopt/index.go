@@ -50,7 +50,7 @@ func withIndex(source agents.RegistryEntry, do func(agents.RegistryEntry, *merge
 // importIndex merges a source's index. With again it does so even if that is unchanged.
 func (s openStore) importIndex(ctx context.Context, source agents.RegistryEntry, again bool) error {
 	return withIndex(source, func(e agents.RegistryEntry, index *merge.Listing) error {
-		job := s.newJob(e, index, s.top(e.Name))
+		job := s.newJob(e, index, s.top(ctx, e.Name))
 		job.Live = true
 		if again {
 			job.History.ForgetSource()

@@ -44,11 +44,13 @@ func (m *machine) assertStored(text string) {
 func (m *machine) editStored(text string) {
 	m.t.Helper()
 	tree, name := m.tree(), "claude-projects/s.jsonl"
-	before, err := tree.Stat(name)
+	_, before, err := tree.Root().Lookup(m.t.Context(), name)
 	require.NoError(m.t, err)
-	require.NoError(m.t, tree.Unlink(name))
+	require.NoError(m.t, tree.Root().Unlink(m.t.Context(), name, nil))
 	m.appendStored(name, text)
-	require.NoError(m.t, tree.SetAttr(name, files.Change{Mtime: before.Mtime}))
+	node, findErr := tree.Find(m.t.Context(), name)
+	require.NoError(m.t, findErr)
+	require.NoError(m.t, node.SetAttr(m.t.Context(), files.Change{Mtime: before.Mtime}))
 }
 
 // loseLastImport runs an import, and then puts this machine's state back, as a kill would leave it.

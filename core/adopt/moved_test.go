@@ -77,7 +77,7 @@ func TestAMovedSourceRevivesNothing(t *testing.T) {
 		})
 		t.Run(agent+" removed", func(t *testing.T) {
 			m := start(t)
-			require.NoError(t, m.tree().Unlink(c.storedFrom))
+			require.NoError(t, m.tree().Root().Unlink(t.Context(), c.storedFrom, nil))
 			require.NoError(t, os.Chtimes(m.path(c.from), time.Now(), time.Now().Add(time.Hour)))
 			m.catchUp()
 			assert.Empty(t, m.stored("."), "touched")
@@ -135,7 +135,7 @@ func TestImportBringsBackWhatARepairLost(t *testing.T) {
 			if how == "redacted" {
 				m.redact()
 			}
-			before, err := m.tree().Stat(name)
+			_, before, err := m.tree().Root().Lookup(t.Context(), name)
 			require.NoError(t, err)
 			onDisk := m.store + "/.agentfs/files/" + name
 			data, err := os.ReadFile(onDisk)
@@ -145,7 +145,9 @@ func TestImportBringsBackWhatARepairLost(t *testing.T) {
 			_, err = m.tree().Repair(t.Context(), name)
 			require.NoError(t, err)
 			if how != "mtime moved" {
-				require.NoError(t, m.tree().SetAttr(name, files.Change{Mtime: before.Mtime}))
+				node, findErr := m.tree().Find(t.Context(), name)
+				require.NoError(t, findErr)
+				require.NoError(t, node.SetAttr(t.Context(), files.Change{Mtime: before.Mtime}))
 			}
 			want := m.stored(".")[name]
 			require.Less(t, len(want), lines.Len())

@@ -126,7 +126,7 @@ func (r *restoration) copyBack(ctx context.Context) error {
 		return fmt.Errorf("%w\nIf the store is elsewhere, name it with --store", err)
 	}
 	defer st.Close()
-	stored := st.top(r.Name)
+	stored := st.top(ctx, r.Name)
 	if _, err := stored.Stat("."); errors.Is(err, fs.ErrNotExist) || r.Name == "" {
 		return fmt.Errorf("the store %s has no files/%s\nIf another store has, name it with --store", r.storeDir, r.Name)
 	}

@@ -43,7 +43,7 @@ func TestRestoreAdvisesARepairOnce(t *testing.T) {
 	_, err = stored.WriteAt([]byte("!!!!"), 25)
 	require.NoError(t, err)
 
-	all, err := merge.Scan(m.open().top("claude-projects"))
+	all, err := merge.Scan(m.open().top(t.Context(), "claude-projects"))
 	require.NoError(t, err)
 	r := restoration{AdoptionState: &AdoptionState{path: m.path("to")}}
 	err = r.copyOut(t.Context(), all)

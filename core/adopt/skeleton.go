@@ -34,7 +34,7 @@ func (f *Fallback) mergeDirs(ctx context.Context, dirs []*merge.Item, mirrored m
 	if len(dirs) == 0 {
 		return nil
 	}
-	job := merge.NewJob(&merge.Listing{Dirs: dirs}, f.st.top(f.entry.Name))
+	job := merge.NewJob(&merge.Listing{Dirs: dirs}, f.st.top(ctx, f.entry.Name))
 	job.Live = true // a directory that the store has already keeps its attributes
 	if err := job.Run(ctx, nil); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (f *Fallback) Mirror(dir string) {
 
 // copyDirs creates the store's directories at and below dir, and adds them to made.
 func (f *Fallback) copyDirs(dir string, made map[string]bool) error {
-	entries, err := f.st.tree.ReadDir(path.Join(f.entry.Name, dir))
+	entries, err := f.st.tree.List(path.Join(f.entry.Name, dir))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 		return nil
 	} else if err != nil && !errors.Is(err, fs.ErrPermission) {

@@ -36,7 +36,7 @@ func (x fixture) faults(name string) []transcript.Fault {
 
 // readable returns what reads up to the end or the first error.
 func (x fixture) readable(name string) ([]byte, error) {
-	f, err := x.Export(name)
+	f, err := x.Export(x.t.Context(), name)
 	require.NoError(x.t, err)
 	defer f.Close()
 	return io.ReadAll(io.NewSectionReader(f, 0, 1<<40))

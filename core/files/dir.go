@@ -51,6 +51,9 @@ func (n *Node) List(ctx context.Context) ([]Entry, error) {
 	return entriesOf(dir)
 }
 
+// List is Node.List for a path below the top. It never waits.
+func (t *Tree) List(name string) ([]Entry, error) { return t.list(treeDir + "/" + name) }
+
 // list is List for a path in the state directory.
 func (t *Tree) list(name string) (entries []Entry, err error) {
 	err = t.dir.At(name, func(l *store.Location) error {

@@ -2,6 +2,7 @@ package files_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"log"
@@ -9,6 +10,7 @@ import (
 
 	"agentfs/core/files"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 func Example() {
@@ -23,7 +25,8 @@ func Example() {
 	if err != nil {
 		log.Panic(err)
 	}
-	f, err := tree.OpenFile("rollout.jsonl", os.O_RDWR|os.O_CREATE, 0o644)
+	ctx := context.Background()
+	f, _, err := tree.Root().OpenChild(ctx, "rollout.jsonl", os.O_RDWR|os.O_CREATE, 0o644)
 	if err != nil {
 		log.Panic(err)
 	}
@@ -31,16 +34,16 @@ func Example() {
 
 	image := base64.StdEncoding.EncodeToString(bytes.Repeat([]byte("PNG"), 100_000))
 	for range 10 {
-		if _, err := f.Append([]byte(`{"url":"data:image/png;base64,` + image + "\"}\n")); err != nil {
+		if _, err := f.Pwrite(ctx, []byte(`{"url":"data:image/png;base64,`+image+"\"}\n"), transcript.End); err != nil {
 			log.Panic(err)
 		}
 	}
 
 	start := make([]byte, 38)
-	_, _ = f.ReadAt(start, 0)
+	_, _ = f.Pread(ctx, start, 0)
 	fmt.Printf("%s\n", start)
-	info, _ := tree.Stat("rollout.jsonl")
-	disk, _ := files.Usage(st, ".")
+	info, _ := f.Stat(ctx)
+	disk, _ := files.Usage(ctx, st, ".")
 	fmt.Printf("%d KB take %d KB of disk\n", info.Size/1000, disk/1000)
 	// Output:
 	// {"url":"data:image/png;base64,UE5HUE5H

@@ -77,9 +77,6 @@ func (f *File) changing(ctx context.Context, do func(*journal.Journal) error) er
 // Node returns the file's Node.
 func (f *File) Node() *Node { return f.node }
 
-// ReadAt implements io.ReaderAt.
-func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.Pread(context.Background(), p, off) }
-
 // Pread implements transcript.Handle. A missing blob reads as its reference, padded
 // with spaces. Other damage ends the read with an error that matches EIO.
 func (f *File) Pread(ctx context.Context, p []byte, off int64) (int, error) {
@@ -108,16 +105,8 @@ func (f *File) read(ctx context.Context, read journalRead, p []byte, off int64) 
 	return n, err
 }
 
-// WriteAt implements io.WriterAt. If it fails, the file has not grown, and a
+// Pwrite implements transcript.Handle. If it fails, the file has not grown, and a
 // transcript is as it was.
-func (f *File) WriteAt(p []byte, off int64) (int, error) {
-	return f.write(context.Background(), p, off, false)
-}
-
-// Append is WriteAt at the end of the file, wherever other writers have left that.
-func (f *File) Append(p []byte) (int, error) { return f.write(context.Background(), p, 0, true) }
-
-// Pwrite implements transcript.Handle.
 func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
 	return f.write(ctx, p, off, f.flag&os.O_APPEND != 0 || off == transcript.End)
 }

@@ -100,7 +100,7 @@ func TestDiskUseAndItsEstimate(t *testing.T) {
 		x.again().put("a.jsonl", part, len(part))
 	}
 	x.holds("a.jsonl", data)
-	disk, err := files.Usage(x.store, ".")
+	disk, err := files.Usage(t.Context(), x.store, ".")
 	require.NoError(t, err)
 	assert.InEpsilon(t, 60*33_000+3*250_000, disk, 0.015)
 	assert.NotContains(t, string(x.storedForm("a.jsonl")), "\x00", "grep would take it for binary")
@@ -108,7 +108,7 @@ func TestDiskUseAndItsEstimate(t *testing.T) {
 	more := prose(1, 60_000)
 	x.put("a.jsonl", more, 1<<20)
 	x.compact()
-	disk, err = files.Usage(x.store, ".")
+	disk, err = files.Usage(t.Context(), x.store, ".")
 	require.NoError(t, err)
 	var estimate files.Estimate
 	require.NoError(t, estimate.Add("a.jsonl", int64(len(data)+len(more)), bytes.NewReader(slices.Concat(data, more))))

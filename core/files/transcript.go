@@ -22,8 +22,8 @@ type fileTranscript struct{ node *Node }
 
 // Transcript returns the regular file that has the name now. It may be an
 // ordinary file, which names no blobs.
-func (t *Tree) Transcript(name string) (transcript.Source, error) {
-	n, err := t.find(name)
+func (t *Tree) Transcript(ctx context.Context, name string) (transcript.Source, error) {
+	n, err := t.Find(ctx, name)
 	if err != nil {
 		return nil, err
 	} else if n.kind != unix.S_IFREG {

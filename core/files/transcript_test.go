@@ -16,7 +16,7 @@ import (
 
 func (x fixture) transcript(name string) transcript.Source {
 	x.t.Helper()
-	found, err := x.Transcript(name)
+	found, err := x.Transcript(x.t.Context(), name)
 	require.NoError(x.t, err)
 	return found
 }

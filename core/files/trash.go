@@ -9,6 +9,7 @@ import (
 	"agentfs/core/agents"
 	"agentfs/core/files/internal/journal"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 	"agentfs/core/trash"
 )
 
@@ -85,7 +86,7 @@ func (n *Node) startsWith(old string) bool {
 		return false
 	}
 	defer then.Close()
-	return trash.StartsWith(now, then)
+	return trash.StartsWith(transcript.ReaderAt(ctx, now.Pread), transcript.ReaderAt(ctx, then.Pread))
 }
 
 // keepVersion comes before a change from the offset at on, under the content lock.

@@ -1,9 +1,9 @@
 // Package files keeps a POSIX directory tree in which every file reads back as
 // it was written, while the long base64 strings in transcripts are stored once.
 //
-// A transcript is a file that was created with ".jsonl" in its name. A Tree takes
-// slash-separated paths below its top, which is ".". A Node stands for one file
-// or directory wherever it moves. No method follows a symbolic link.
+// A transcript is a file that was created with ".jsonl" in its name. A Node stands for
+// one file or directory wherever it moves. Where its methods take a name, those of the
+// Root also take a slash-separated path. No method follows a symbolic link.
 //
 // A transcript's stored form is internal/journal's. This package adds names, locks,
 // the trash and compression. It may import core/store, core/blobstore, core/trash,
@@ -11,8 +11,10 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 	"sync"
@@ -85,6 +87,32 @@ func newTree(st *store.Store) *Tree {
 	t.root.at.Store(&position{name: treeDir})
 	t.idle, _ = simplelru.NewLRU(idleInodes, func(_ uint64, in *inode) { t.idleRecords -= in.records }) // fails only for a size below 1
 	return t
+}
+
+// Find returns the Node that a path leads to now. It is Lookup without the description.
+func (t *Tree) Find(ctx context.Context, name string) (n *Node, err error) {
+	if name == "." {
+		return t.root, nil
+	}
+	err = t.root.child(ctx, name, func(l *store.Location) error {
+		n, _, err = t.identify(l, position{t.root, name})
+		return err
+	})
+	return n, err
+}
+
+// Export opens a file for reading, and a transcript also if its mode forbids that.
+func (t *Tree) Export(ctx context.Context, name string) (*File, error) {
+	return t.openPath(ctx, name, os.O_RDONLY)
+}
+
+// openPath opens a file whatever its presented mode.
+func (t *Tree) openPath(ctx context.Context, name string, flag int) (f *File, err error) {
+	err = t.root.child(ctx, name, func(l *store.Location) error {
+		f, err = t.openAt(ctx, l, position{t.root, name}, flag)
+		return err
+	})
+	return f, err
 }
 
 // IsTranscriptName reports whether a file created under name is a transcript.

@@ -14,8 +14,7 @@ import (
 
 // Usage returns the disk that the files below a directory of the tree take,
 // with the blobs that they refer to, in whole blocks.
-func Usage(st *store.Store, dir string) (disk int64, _ error) {
-	ctx := context.Background()
+func Usage(ctx context.Context, st *store.Store, dir string) (disk int64, _ error) {
 	blobs, seen := map[blobstore.Hash]int64{}, map[uint64]bool{}
 	count := func(e transcript.Entry) error {
 		if e.Err != nil || seen[e.Stamp.Inode] {

@@ -33,7 +33,7 @@ func TestACompressedRolloutHasTheSamePage(t *testing.T) {
 	f := withAgents(t)
 	paths, page := f.paths(), f.page("c0de0001")
 	f.put(codexFile+".zst", os.O_TRUNC, zstdOf(t, agentFiles(t)[codexFile]))
-	require.NoError(t, f.files.Unlink(codexFile))
+	require.NoError(t, f.files.Root().Unlink(t.Context(), codexFile, nil))
 	assert.Equal(t, paths, f.paths())
 	ofTheName := regexp.MustCompile(`\.zst|\.images/\w+`)
 	assert.Equal(t, ofTheName.ReplaceAllString(page, ""), ofTheName.ReplaceAllString(f.page("c0de0001"), ""))
@@ -54,7 +54,9 @@ func TestTheLaterOfARolloutsTwoFormsIsShown(t *testing.T) {
 			name, content = name+".zst", zstdOf(t, text)
 		}
 		f.put(name, os.O_TRUNC, content)
-		require.NoError(t, f.files.SetAttr(name, files.Change{Mtime: at}))
+		node, findErr := f.files.Find(t.Context(), name)
+		require.NoError(t, findErr)
+		require.NoError(t, node.SetAttr(t.Context(), files.Change{Mtime: at}))
 		assert.Len(t, f.paths(), 1)
 		assert.Contains(t, f.page("c0de0001"), turn)
 	}

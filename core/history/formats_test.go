@@ -149,7 +149,7 @@ func TestAppendsAcrossProcesses(t *testing.T) {
 func TestAForkShowsItsCopyOnlyWithoutItsParent(t *testing.T) {
 	f := withAgents(t)
 	assert.NotContains(t, f.page("c0de0002"), "Speed up the build")
-	require.NoError(t, f.files.Unlink(codexFile))
+	require.NoError(t, f.files.Root().Unlink(t.Context(), codexFile, nil))
 	assert.Regexp(t, `(?s)## Copied from the parent.*Speed up the build.*## End of the parent's turns.*Try ninja`, f.page("c0de0002"))
 	assert.Equal(t, "Try ninja instead", f.find("c0de0002").Title)
 	assert.Contains(t, f.paths(), "shop/2026-03-04_review-the-rule_c0de0003.md", "a subagent without its parent")
@@ -176,7 +176,10 @@ func TestAnImportRenamesNoSession(t *testing.T) {
 	f := newFixture(t)
 	f.add("s", header+said("user", "hi"))
 	f.put("s.jsonl", os.O_TRUNC, `{"type":"session","timestamp":"2020-01-01T00:00:00Z","cwd":"/older/shop"}`+"\n")
-	require.NoError(t, f.files.Link("s.jsonl", "second-name.jsonl"))
+	node, err := f.files.Find(t.Context(), "s.jsonl")
+	require.NoError(t, err)
+	_, _, err = f.files.Root().Link(t.Context(), node, "second-name.jsonl")
+	require.NoError(t, err)
 	assert.Equal(t, []string{"older-shop/2020-01-01_untitled_s.md", "shop/2026-03-04_hi_s.md"}, f.paths())
 }
 

@@ -65,7 +65,7 @@ func renderAt(t testing.TB, path string, text io.ReaderAt, size int64) string {
 	p, err := lonePage(t.Context(), source{
 		path: path, state: 1,
 		stat: func(source) (store.Stamp, error) { return store.Stamp{}, nil },
-		find: func(source) (transcript.Source, error) { return fixed{text: text, size: size}, nil },
+		find: func(context.Context, source) (transcript.Source, error) { return fixed{text: text, size: size}, nil },
 	})
 	require.NoError(t, err)
 	return printed(t, p)
@@ -132,10 +132,10 @@ func (f *fixture) restart() {
 func (f *fixture) put(name string, flag int, text string) {
 	for i, c := range name {
 		if c == '/' {
-			_ = f.files.Mkdir(name[:i], 0o700) // it may exist
+			_, _, _ = f.files.Root().Mkdir(f.t.Context(), name[:i], 0o700) // it may exist
 		}
 	}
-	file, err := f.files.OpenFile(name, os.O_WRONLY|os.O_CREATE|flag, 0o600)
+	file, _, err := f.files.Root().OpenChild(f.t.Context(), name, os.O_WRONLY|os.O_CREATE|flag, 0o600)
 	require.NoError(f.t, err)
 	_, err = file.Pwrite(f.t.Context(), []byte(text), 0)
 	require.NoError(f.t, err)

@@ -111,7 +111,7 @@ func TestCopiesCountOnceAndHideNoTurn(t *testing.T) {
 		assert.Equal(t, "files/b"+name, f.find(firstID).Transcript, agent)
 		assert.Regexp(t, `^\n## User.*\n\ndelta\n$`, strings.TrimPrefix(body(f.page(firstID)), alone), agent)
 
-		require.NoError(t, f.files.Unlink("b"+name))
+		require.NoError(t, f.files.Root().Unlink(t.Context(), "b"+name, nil))
 		f.restart()
 		assert.Equal(t, alone, body(f.page(firstID)), agent)
 	}
@@ -138,7 +138,7 @@ func TestAClaudeForkShowsOnlyItsOwnTurns(t *testing.T) {
 	assert.NotContains(t, body(f.page(secondID)), "copied")
 	assert.Contains(t, body(f.page(firstID)), "copied")
 
-	require.NoError(t, f.files.Unlink(firstID+".jsonl"))
+	require.NoError(t, f.files.Root().Unlink(t.Context(), firstID+".jsonl", nil))
 	assert.Contains(t, body(f.page(secondID)), "copied")
 }
 

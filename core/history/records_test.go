@@ -118,7 +118,7 @@ func (f *fixture) cacheHas(text string) bool {
 func TestPurgeLeavesNoRemovedText(t *testing.T) {
 	t.Parallel()
 	for name, remove := range map[string]func(*fixture){
-		"removed":                  func(f *fixture) { require.NoError(t, f.files.Unlink("a.jsonl")) },
+		"removed":                  func(f *fixture) { require.NoError(t, f.files.Root().Unlink(t.Context(), "a.jsonl", nil)) },
 		"rewritten":                func(f *fixture) { f.put("a.jsonl", os.O_TRUNC, header+said("user", "XXXXXXX")) },
 		"no longer a conversation": func(f *fixture) { f.put("a.jsonl", os.O_TRUNC, "{}\n") },
 	} {

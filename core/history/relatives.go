@@ -76,18 +76,18 @@ func (c *Conversation) PathsToRemove(ctx context.Context) ([]string, error) {
 		paths = append(paths, "sessions/"+c.ID)
 	}
 	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), tree.lacksFile), nil
+	return slices.DeleteFunc(slices.Compact(paths), func(name string) bool { return tree.lacksFile(ctx, name) }), nil
 }
 
 // lacksFile reports whether a path is in files/, and names nothing.
-func (t *Tree) lacksFile(name string) bool {
+func (t *Tree) lacksFile(ctx context.Context, name string) bool {
 	name, inFiles := strings.CutPrefix(name, "files/")
 	if !inFiles {
 		return false
 	}
 	tree, err := t.repo.Files()
 	if err == nil {
-		_, err = tree.Stat(name)
+		_, err = tree.Find(ctx, name)
 	}
 	return errors.Is(err, fs.ErrNotExist)
 }

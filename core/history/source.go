@@ -28,7 +28,7 @@ type source struct {
 
 	stat func(source) (store.Stamp, error)
 	// find is nil for a file outside the store.
-	find func(source) (transcript.Source, error)
+	find func(context.Context, source) (transcript.Source, error)
 }
 
 func keyOf(transcriptPath string) uint64 { return xxhash.Sum64String(transcriptPath) }
@@ -75,7 +75,7 @@ func (s source) open(ctx context.Context) (f openSource, err error) {
 	f.sawNUL = new(atomic.Bool)
 	if f.compressed = isCompressed(s.path); s.find == nil {
 		f.plain, err = os.Open(s.path)
-	} else if f.transcript, err = s.find(s); err == nil {
+	} else if f.transcript, err = s.find(ctx, s); err == nil {
 		f.handle, err = f.transcript.OpenReader(ctx)
 	}
 	return f, err

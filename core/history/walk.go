@@ -39,7 +39,7 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 			sources = append(sources, source{
 				path: e.Path, storedPath: e.StoredPath,
 				stat: func(source) (store.Stamp, error) { return stored.StatStored() },
-				find: func(source) (transcript.Source, error) { return stored, nil },
+				find: func(context.Context, source) (transcript.Source, error) { return stored, nil },
 			}.withStamp(e.Stamp))
 		}
 		return nil
@@ -49,8 +49,8 @@ func (t *Tree) walk(ctx context.Context, tree *files.Tree) ([]source, error) {
 	}
 	inFiles := source{
 		stat: func(s source) (store.Stamp, error) { return t.repo.Store.Root().Stamp(s.storedPath) },
-		find: func(s source) (transcript.Source, error) {
-			return tree.Transcript(strings.TrimPrefix(s.path, "files/"))
+		find: func(ctx context.Context, s source) (transcript.Source, error) {
+			return tree.Transcript(ctx, strings.TrimPrefix(s.path, "files/"))
 		},
 	}
 	err = tree.WalkNames(ctx, func(e transcript.Entry) error {

@@ -247,13 +247,13 @@ func TestCheckOfFiles(t *testing.T) {
 	f.file("spoilt.jsonl", imageLine("a")+imageLine("b"))
 	f.file("killed.jsonl", imageLine("c"))
 	tree, _ := f.file("open.jsonl", imageLine("d"))
-	require.NoError(t, tree.Unlink("open.jsonl"))
+	require.NoError(t, tree.Root().Unlink(t.Context(), "open.jsonl", nil))
 	assert.Empty(t, f.check().Findings)
 
 	stored, err := os.ReadFile(f.path(filesDir + "/killed.jsonl"))
 	require.NoError(t, err)
 	f.write(unlinkedDir+"/1", string(stored))
-	require.NoError(t, tree.Unlink("killed.jsonl"))
+	require.NoError(t, tree.Root().Unlink(t.Context(), "killed.jsonl", nil))
 	assert.Equal(t, []string{"leftover .agentfs/files-unlinked/1"}, brief(f.repair().Findings))
 
 	stored, err = os.ReadFile(f.path(filesDir + "/spoilt.jsonl"))

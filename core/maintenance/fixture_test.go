@@ -97,10 +97,10 @@ func appendTo(s *sessions.Session, text string) error {
 func (f *fixture) file(name, content string) (*files.Tree, *files.File) {
 	tree, err := files.Open(f.store)
 	require.NoError(f, err)
-	file, err := tree.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o644)
+	file, _, err := tree.Root().OpenChild(f.Context(), name, os.O_RDWR|os.O_CREATE, 0o644)
 	require.NoError(f, err)
 	f.Cleanup(func() { _ = file.Close() })
-	_, err = file.Append([]byte(content))
+	_, err = file.Pwrite(f.Context(), []byte(content), transcript.End)
 	require.NoError(f, err)
 	return tree, file
 }

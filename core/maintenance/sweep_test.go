@@ -281,9 +281,9 @@ func TestSweepOfFiles(t *testing.T) {
 	f.file("open.jsonl", imageLine("open"))
 	tree, closed := f.file("closed.jsonl", imageLine("closed"))
 	require.NoError(t, closed.Close())
-	require.NoError(t, tree.Rename("kept.jsonl", "renamed", store.NoReplace))
-	require.NoError(t, tree.Unlink("open.jsonl"))
-	require.NoError(t, tree.Unlink("closed.jsonl"))
+	require.NoError(t, tree.Root().Rename(t.Context(), "kept.jsonl", tree.Root(), "renamed", store.NoReplace))
+	require.NoError(t, tree.Root().Unlink(t.Context(), "open.jsonl", nil))
+	require.NoError(t, tree.Root().Unlink(t.Context(), "closed.jsonl", nil))
 	f.session("s", imageLine("closed"))
 	assert.ElementsMatch(t, []string{f.blob("kept"), repo.FileBlobsDir + "/" + hashOf("closed")}, f.apply(f.plan(), nil))
 }

@@ -25,7 +25,10 @@ func TestMeasure(t *testing.T) {
 	}
 	f.file("plain", "123")
 	tree, _ := f.file("t.jsonl", strings.Repeat(imageLine("a"), 3))
-	require.NoError(t, tree.Link("t.jsonl", "again"))
+	node, err := tree.Find(t.Context(), "t.jsonl")
+	require.NoError(t, err)
+	_, _, err = tree.Root().Link(t.Context(), node, "again")
+	require.NoError(t, err)
 	journal, err := f.store.State().Stamp("files/t.jsonl")
 	require.NoError(t, err)
 

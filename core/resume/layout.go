@@ -2,6 +2,7 @@ package resume
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path"
 	"path/filepath"
@@ -24,7 +25,7 @@ func ownName(stored string) string { return copyMark.ReplaceAllString(path.Base(
 
 // destination returns the path at which the agent has a transcript or, if it has none,
 // would look for it. stored is its path in the store, which need not have the agent's layout.
-func (p *preparation) destination(c *history.Conversation, stored string) (string, error) {
+func (p *preparation) destination(ctx context.Context, c *history.Conversation, stored string) (string, error) {
 	name, project, root := ownName(stored), path.Base(path.Dir(stored)), p.dirs[0]
 	switch p.agent {
 	case agents.Claude: // finds an id in any project
@@ -42,7 +43,7 @@ func (p *preparation) destination(c *history.Conversation, stored string) (strin
 	case agents.Copilot:
 		return filepath.Join(root, c.ResumeID, "events.jsonl"), nil
 	case agents.Codex:
-		return p.codexDestination(c, name), nil
+		return p.codexDestination(ctx, c, name), nil
 	case agents.Gemini:
 		return p.geminiDestination(name)
 	}
@@ -69,7 +70,7 @@ func exists(name string) bool {
 
 // codexDestination keeps an archived thread archived. Codex's database records that,
 // and Codex does not look in the other directory.
-func (p *preparation) codexDestination(c *history.Conversation, name string) string {
+func (p *preparation) codexDestination(ctx context.Context, c *history.Conversation, name string) string {
 	if !rolloutDate.MatchString(name) {
 		name = c.Started.Format("rollout-2006-01-02T15-04-05-") + c.ResumeID + path.Ext(name)
 	}
@@ -83,7 +84,7 @@ func (p *preparation) codexDestination(c *history.Conversation, name string) str
 			}
 		}
 	}
-	if p.wasArchived(c) {
+	if p.wasArchived(ctx, c) {
 		return archived
 	}
 	return live
@@ -91,7 +92,7 @@ func (p *preparation) codexDestination(c *history.Conversation, name string) str
 
 // wasArchived reports whether the newest stored copy of a Codex thread came from its
 // archive. Archiving keeps a file's mtime, and unarchiving updates it.
-func (p *preparation) wasArchived(c *history.Conversation) bool {
+func (p *preparation) wasArchived(ctx context.Context, c *history.Conversation) bool {
 	tree, err := p.repo.Files()
 	if err != nil {
 		return false
@@ -99,7 +100,7 @@ func (p *preparation) wasArchived(c *history.Conversation) bool {
 	newest := map[bool]int64{}
 	for _, f := range c.Files {
 		name := strings.TrimPrefix(f.Path, "files/")
-		if info, err := tree.Stat(name); err == nil {
+		if _, info, err := tree.Root().Lookup(ctx, name); err == nil {
 			top, _, _ := strings.Cut(name, "/")
 			archive := agents.Codex.Dirs[1]
 			archived := agents.TopOf(p.repo.Store.Path(), top).Dir == archive || path.Base(path.Dir(name)) == archive

@@ -15,6 +15,7 @@ import (
 	"agentfs/core/history"
 	"agentfs/core/sessions"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 	"agentfs/core/trash"
 )
 
@@ -32,10 +33,10 @@ func (p *preparation) restore(ctx context.Context, c *history.Conversation) (lat
 			if f.Copy {
 				continue
 			}
-			if latest, err = p.destination(thread, f.Path); err != nil {
+			if latest, err = p.destination(ctx, thread, f.Path); err != nil {
 				return "", err
 			}
-			if err := p.restoreFile(f.Path, latest, true); err != nil {
+			if err := p.restoreFile(ctx, f.Path, latest, true); err != nil {
 				return "", err
 			}
 		}
@@ -43,12 +44,12 @@ func (p *preparation) restore(ctx context.Context, c *history.Conversation) (lat
 	if p.agent == agents.Codex {
 		return latest, nil
 	}
-	return latest, p.restoreSideFiles(c, filepath.Dir(latest))
+	return latest, p.restoreSideFiles(ctx, c, filepath.Dir(latest))
 }
 
 // restoreSideFiles puts subagents' transcripts, saved outputs and the like in the same
 // place relative to the transcript, which is in dir. Any copy of it may have them.
-func (p *preparation) restoreSideFiles(c *history.Conversation, dir string) error {
+func (p *preparation) restoreSideFiles(ctx context.Context, c *history.Conversation, dir string) error {
 	for _, f := range c.Files {
 		names := slices.Clone(f.Side)
 		for _, subagent := range c.WithSubagents()[1:] {
@@ -63,7 +64,7 @@ func (p *preparation) restoreSideFiles(c *history.Conversation, dir string) erro
 				continue
 			}
 			// A cleanup takes each file when that is old enough, so some may have been kept.
-			if err := errors.Join(p.restoreFile(name, dest, false), p.restoreFile(trash.KeptPath(name), dest, false)); err != nil {
+			if err := errors.Join(p.restoreFile(ctx, name, dest, false), p.restoreFile(ctx, trash.KeptPath(name), dest, false)); err != nil {
 				return err
 			}
 		}
@@ -72,33 +73,33 @@ func (p *preparation) restoreSideFiles(c *history.Conversation, dir string) erro
 }
 
 // restoreFile puts back a file or a directory of files/, if the store has it.
-func (p *preparation) restoreFile(stored, dest string, isTranscript bool) error {
+func (p *preparation) restoreFile(ctx context.Context, stored, dest string, isTranscript bool) error {
 	tree, err := p.repo.Files()
 	if err != nil {
 		return err
 	}
 	name := strings.TrimPrefix(stored, "files/")
-	info, err := tree.Stat(name)
+	_, info, err := tree.Root().Lookup(ctx, name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !isTranscript:
 		return nil
 	case err != nil:
 		return err
 	case info.Type() == syscall.S_IFDIR:
-		entries, err := tree.ReadDir(name)
+		entries, err := tree.List(name)
 		for _, e := range entries {
 			if err == nil {
-				err = p.restoreFile(path.Join(stored, e.Name), filepath.Join(dest, e.Name), false)
+				err = p.restoreFile(ctx, path.Join(stored, e.Name), filepath.Join(dest, e.Name), false)
 			}
 		}
 		return err
 	case info.Type() != syscall.S_IFREG, path.Ext(name) == ".lock", !isTranscript && ownName(name) != path.Base(name):
 		return nil
 	}
-	f, err := tree.Export(name)
+	f, err := tree.Export(ctx, name)
 	if err == nil {
 		defer f.Close()
-		err = p.put(source{f, info.Size, info.Mtime, isTranscript}, dest)
+		err = p.put(source{transcript.ReaderAt(ctx, f.Pread), info.Size, info.Mtime, isTranscript}, dest)
 	}
 	if errors.Is(err, syscall.EIO) {
 		return fmt.Errorf("%s: %w", stored, err)
@@ -113,7 +114,7 @@ func (p *preparation) restoreSession(ctx context.Context, c *history.Conversatio
 	if err != nil {
 		return "", err
 	}
-	dest, err := p.destination(c, s.File())
+	dest, err := p.destination(ctx, c, s.File())
 	if err != nil {
 		return "", err
 	}

@@ -77,10 +77,10 @@ func (f *fixture) put(name, text string) {
 	require.NoError(f.t, err)
 	for i, c := range name {
 		if c == '/' {
-			_ = tree.Mkdir(name[:i], 0o700) // it may exist
+			_, _, _ = tree.Root().Mkdir(f.t.Context(), name[:i], 0o700) // it may exist
 		}
 	}
-	file, err := tree.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, _, err := tree.Root().OpenChild(f.t.Context(), name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	require.NoError(f.t, err)
 	_, err = file.Pwrite(f.t.Context(), []byte(text), 0)
 	require.NoError(f.t, err)

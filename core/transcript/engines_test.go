@@ -115,12 +115,12 @@ func filesEngine(t *testing.T, st *store.Store) engine {
 	return engine{
 		walk: func(visit func(transcript.Entry) error) error { return tree.Walk(t.Context(), visit) },
 		create: func(name string) error {
-			f, err := tree.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+			f, _, err := tree.Root().OpenChild(t.Context(), name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 			require.NoError(t, err)
 			return f.Close()
 		},
 		find: func(name string) (subject, error) {
-			source, err := tree.Transcript(name)
+			source, err := tree.Transcript(t.Context(), name)
 			require.NoError(t, err)
 			node, _, err := tree.Root().Lookup(t.Context(), name)
 			return subject{Source: source, open: func(ctx context.Context, flag int) (handle, error) { return node.Open(ctx, flag) }}, err

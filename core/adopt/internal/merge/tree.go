@@ -16,6 +16,7 @@ import (
 	"agentfs/core/files"
 	"agentfs/core/internal/staging"
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // Tree is a directory that files are merged from or into: a Stored or a Plain one.
@@ -63,6 +64,8 @@ type File interface {
 
 // Stored is a directory in a store's files/, reached without a mount.
 type Stored struct {
+	// ctx ends the waits for other processes in methods that take no context.
+	ctx  context.Context
 	st   *store.Store
 	tree *files.Tree
 	top  string
@@ -72,36 +75,74 @@ type Stored struct {
 	removeTemps func()
 }
 
-// NewStored returns files/top, which need not exist yet.
-func NewStored(st *store.Store, tree *files.Tree, top string) *Stored {
-	return &Stored{st: st, tree: tree, top: top}
+// NewStored returns files/top, which need not exist yet, for one operation.
+func NewStored(ctx context.Context, st *store.Store, tree *files.Tree, top string) *Stored {
+	return &Stored{ctx: ctx, st: st, tree: tree, top: top}
 }
 
 func (s *Stored) at(name string) string { return path.Join(s.top, name) }
 
-func (s *Stored) Path(name string) string              { return "files/" + s.at(name) }
-func (s *Stored) Stat(name string) (files.Info, error) { return s.tree.Stat(s.at(name)) }
-func (s *Stored) Readlink(name string) (string, error) { return s.tree.Readlink(s.at(name)) }
-func (s *Stored) Mkdir(name string) error              { return s.tree.Mkdir(s.at(name), 0o700) }
-func (s *Stored) Symlink(target, name string) error    { return s.tree.Symlink(target, s.at(name)) }
-func (s *Stored) Link(from, to string) error           { return s.tree.Link(s.at(from), s.at(to)) }
-func (s *Stored) SyncDir(name string) error            { return s.tree.SyncDir(s.at(name)) }
+func (s *Stored) with(name string, do func(*files.Node) error) error {
+	n, err := s.tree.Find(s.ctx, s.at(name))
+	if err != nil {
+		return err
+	}
+	return do(n)
+}
+
+func (s *Stored) Path(name string) string { return "files/" + s.at(name) }
+
+func (s *Stored) Stat(name string) (files.Info, error) {
+	_, info, err := s.tree.Root().Lookup(s.ctx, s.at(name))
+	return info, err
+}
+
+func (s *Stored) Readlink(name string) (target string, err error) {
+	err = s.with(name, func(n *files.Node) error {
+		if target = n.Target(); target == "" {
+			return store.Errorf(unix.EINVAL, "%s is not a symbolic link", s.Path(name))
+		}
+		return nil
+	})
+	return target, err
+}
+
+func (s *Stored) Mkdir(name string) error {
+	_, _, err := s.tree.Root().Mkdir(s.ctx, s.at(name), 0o700)
+	return err
+}
+
+func (s *Stored) Symlink(target, name string) error {
+	_, _, err := s.tree.Root().Symlink(s.ctx, target, s.at(name))
+	return err
+}
+
+func (s *Stored) Link(from, to string) error {
+	return s.with(from, func(n *files.Node) error {
+		_, _, err := s.tree.Root().Link(s.ctx, n, s.at(to))
+		return err
+	})
+}
+
+func (s *Stored) SyncDir(name string) error {
+	return s.with(name, func(n *files.Node) error { return n.SyncDir(s.ctx) })
+}
 
 func (s *Stored) DiffersInCase(name string) bool {
 	return name != "." && s.st.State().CheckCase(s.Path(name)) != nil
 }
 
 func (s *Stored) SetAttr(name string, change files.Change) error {
-	return s.tree.SetAttr(s.at(name), change)
+	return s.with(name, func(n *files.Node) error { return n.SetAttr(s.ctx, change) })
 }
 
 // Rename moves a file that it replaces to the trash.
-func (s *Stored) Rename(_ context.Context, from, to string, mode store.RenameMode) error {
-	return s.tree.Rename(s.at(from), s.at(to), mode)
+func (s *Stored) Rename(ctx context.Context, from, to string, mode store.RenameMode) error {
+	return s.tree.Root().Rename(ctx, s.at(from), s.tree.Root(), s.at(to), mode)
 }
 
 func (s *Stored) List(name string) (names []string, _ error) {
-	entries, err := s.tree.ReadDir(s.at(name))
+	entries, err := s.tree.List(s.at(name))
 	for _, e := range entries {
 		names = append(names, e.Name)
 	}
@@ -110,11 +151,11 @@ func (s *Stored) List(name string) (names []string, _ error) {
 
 func (s *Stored) Open(name string, flag int) (File, error) {
 	if flag == os.O_RDONLY {
-		f, err := s.tree.Export(s.at(name))
-		return storedFile{File: f}, err
+		f, err := s.tree.Export(s.ctx, s.at(name))
+		return storedFile{File: f, in: s}, err
 	}
-	f, err := s.tree.OpenFile(s.at(name), flag, 0o600)
-	return storedFile{File: f, tree: s.tree, name: s.at(name), isNew: flag&os.O_EXCL != 0}, err
+	f, _, err := s.tree.Root().OpenChild(s.ctx, s.at(name), flag, 0o600)
+	return storedFile{File: f, in: s, name: s.at(name), isNew: flag&os.O_EXCL != 0}, err
 }
 
 func (s *Stored) Lock(ctx context.Context, name string) (func(), error) {
@@ -147,16 +188,19 @@ func (s *Stored) RemoveTemps() {
 
 type storedFile struct {
 	*files.File
-	tree  *files.Tree
+	in    *Stored
 	name  string
 	isNew bool
 }
 
-func (f storedFile) LacksBlobs() bool { return len(f.MissingBlobs()) > 0 }
+func (f storedFile) ReadAt(p []byte, off int64) (int, error)  { return f.Pread(f.in.ctx, p, off) }
+func (f storedFile) WriteAt(p []byte, off int64) (int, error) { return f.Pwrite(f.in.ctx, p, off) }
+func (f storedFile) Append(p []byte) (int, error)             { return f.WriteAt(p, transcript.End) }
+func (f storedFile) LacksBlobs() bool                         { return len(f.MissingBlobs()) > 0 }
 
 func (f storedFile) Compress(ctx context.Context) error {
 	if !f.isNew {
-		_ = f.tree.CompactFile(ctx, f.name) // if it fails, the file is as it was
+		_ = f.in.tree.CompactFile(ctx, f.name) // if it fails, the file is as it was
 		return nil
 	}
 	if err := f.CompressNew(ctx); !errors.Is(err, unix.ENOSPC) {

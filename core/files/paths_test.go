@@ -2,26 +2,23 @@ package files
 
 import (
 	"context"
-	"os"
 	"syscall"
 
 	"agentfs/core/store"
 )
 
-// The methods in this file are those of Node for a caller that has a path, and
-// no way to end a wait.
+// These methods let the tests work with paths, and without a context.
 
-// find returns the Node that a path leads to now.
-func (t *Tree) find(name string) (n *Node, err error) {
-	if name == "." {
-		return t.root, nil
-	}
-	err = t.root.child(context.Background(), name, func(l *store.Location) error {
-		n, _, err = t.identify(l, position{t.root, name})
-		return err
-	})
-	return n, err
+func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.Pread(context.Background(), p, off) }
+
+// WriteAt ignores O_APPEND.
+func (f *File) WriteAt(p []byte, off int64) (int, error) {
+	return f.write(context.Background(), p, off, false)
 }
+
+func (f *File) Append(p []byte) (int, error) { return f.write(context.Background(), p, 0, true) }
+
+func (t *Tree) find(name string) (*Node, error) { return t.Find(context.Background(), name) }
 
 // Stat describes name itself. It reads no more of a long transcript than of a
 // short one.
@@ -46,20 +43,6 @@ func (t *Tree) SetAttr(name string, c Change) error {
 // creates has exactly the given permissions.
 func (t *Tree) OpenFile(name string, flag int, mode uint32) (*File, error) {
 	f, _, err := t.root.OpenChild(context.Background(), name, flag, mode)
-	return f, err
-}
-
-// Export opens a file for reading, and a transcript also if its mode forbids that.
-func (t *Tree) Export(name string) (*File, error) {
-	return t.openPath(context.Background(), name, os.O_RDONLY)
-}
-
-// openPath opens a file whatever its presented mode.
-func (t *Tree) openPath(ctx context.Context, name string, flag int) (f *File, err error) {
-	err = t.root.child(ctx, name, func(l *store.Location) error {
-		f, err = t.openAt(ctx, l, position{t.root, name}, flag)
-		return err
-	})
 	return f, err
 }
 
