@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"agentfs/core/store"
 )
@@ -12,71 +12,104 @@ import (
 const (
 	// cachedFrames bounds the decoded frames of all files together.
 	cachedFrames = 20
-	// cacheLife is how long they are kept after the last one was added.
+	// cacheLife is how long they outlast the last read.
 	cacheLife = 5 * time.Second
 )
 
-var (
-	frameCache, _ = lru.NewWithEvict(cachedFrames, func(_ *frame, e *cachedFrame) { e.recycle() }) // fails only for a size below 1
-	cacheExpiry   = time.AfterFunc(cacheLife, frameCache.Purge)
-	// decodeSlots has an element for each frame that is being decoded.
-	decodeSlots = make(chan struct{}, workers())
-)
-
-// cachedFrame is a frame's text, decoded on first use. An error is not cached.
-type cachedFrame struct {
-	frame *frame
-
-	mu   sync.Mutex // guards the rest
-	buf  *frameBuffer
-	text []byte // in buf, or nil
+// frameCache holds decoded frames. It reuses their buffers, since as garbage they
+// would double the memory that it takes.
+type frameCache struct {
+	mu      sync.Mutex // guards entries, used and each entry's users
+	entries *simplelru.LRU[*frame, *cachedFrame]
+	used    bool // since expire last looked
+	// slots has an element for each frame that is being decoded.
+	slots chan struct{}
 }
 
-func cached(fr *frame) *cachedFrame {
-	e, ok := frameCache.Get(fr)
-	if !ok {
-		e = &cachedFrame{frame: fr}
-		frameCache.Add(fr, e)
-		cacheExpiry.Reset(cacheLife)
+type cachedFrame struct {
+	frame *frame
+	users int // the cache is one
+
+	once sync.Once
+	buf  *frameBuffer
+	text []byte
+	err  error
+}
+
+var decoded = frameCache{slots: make(chan struct{}, workers())}
+
+func (c *frameCache) acquire(fr *frame) *cachedFrame {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.used = true
+	if c.entries == nil {
+		c.entries, _ = simplelru.NewLRU(cachedFrames, func(_ *frame, e *cachedFrame) { e.drop() }) // fails only for a size below 1
+		time.AfterFunc(cacheLife, c.expire)
 	}
+	e, ok := c.entries.Get(fr)
+	if !ok {
+		e = &cachedFrame{frame: fr, users: 1}
+		c.entries.Add(fr, e)
+	}
+	e.users++
 	return e
 }
 
-// read copies the frame's text from the offset off on.
-func (e *cachedFrame) read(f *store.File, dst []byte, off int64) (_ int, err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.text == nil {
-		decodeSlots <- struct{}{}
-		e.buf = frameBuffers.Get().(*frameBuffer)
-		e.text, err = e.frame.decode(f, e.buf)
-		<-decodeSlots
-	}
-	if err != nil {
-		return 0, err
-	}
-	return copy(dst, e.text[off:]), nil
-}
-
-// recycle returns the buffer to the pool. As garbage, buffers would double the cache's memory.
-func (e *cachedFrame) recycle() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.buf != nil {
-		frameBuffers.Put(e.buf)
-	}
-	e.buf, e.text = nil, nil
-}
-
-// prefetch starts to decode a frame, unless it is cached or every slot is taken.
-func prefetch(f *store.File, fr *frame) {
-	if frameCache.Contains(fr) || len(decodeSlots) == cap(decodeSlots) {
+func (c *frameCache) expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.used {
+		c.used = false
+		time.AfterFunc(cacheLife, c.expire)
 		return
 	}
-	e := cached(fr)
-	go func() {
-		if frameCache.Contains(fr) { // the reader may have passed it before this goroutine ran
-			_, _ = e.read(f, nil, 0) // the reader tries again, and reports the error
-		}
-	}()
+	c.entries.Purge()
+	c.entries = nil
+}
+
+func (c *frameCache) fill(f *store.File, e *cachedFrame) error {
+	e.once.Do(func() {
+		c.slots <- struct{}{}
+		defer func() { <-c.slots }()
+		e.buf = frameBuffers.Get().(*frameBuffer)
+		e.text, e.err = e.frame.decode(f, e.buf)
+	})
+	return e.err
+}
+
+// prepare starts to decode a frame, unless it is known or every slot is taken.
+func (c *frameCache) prepare(f *store.File, fr *frame) {
+	c.mu.Lock()
+	needless := c.entries == nil || c.entries.Contains(fr) || len(c.slots) == cap(c.slots)
+	c.mu.Unlock()
+	if !needless {
+		e := c.acquire(fr)
+		go func() {
+			_ = c.fill(f, e) // the read itself will report it
+			c.release(e)
+		}()
+	}
+}
+
+func (c *frameCache) forget(fr *frame) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries != nil {
+		c.entries.Remove(fr)
+	}
+}
+
+func (c *frameCache) release(e *cachedFrame) {
+	if e.err != nil { // its cause may pass
+		c.forget(e.frame)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e.drop()
+}
+
+func (e *cachedFrame) drop() {
+	if e.users--; e.users == 0 && e.buf != nil {
+		frameBuffers.Put(e.buf)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"runtime"
 	"sort"
 	"sync"
@@ -73,15 +74,23 @@ func (p *pack) read(f *store.File, dst []byte, off int64) (n int, err error) {
 			return n, io.EOF
 		}
 		for ahead := i + 1; sequential && ahead <= i+framesAhead && ahead < len(p.frames); ahead++ {
-			prefetch(f, &p.frames[ahead])
+			decoded.prepare(f, &p.frames[ahead])
 		}
-		copied, err := cached(&p.frames[i]).read(f, dst[n:], off+int64(n)-p.frames[i].textAt)
+		e := decoded.acquire(&p.frames[i])
+		if err = decoded.fill(f, e); errors.Is(err, os.ErrClosed) { // the reader that prepared it has gone
+			decoded.release(e)
+			e = decoded.acquire(&p.frames[i])
+			err = decoded.fill(f, e)
+		}
+		if err == nil {
+			n += copy(dst[n:], e.text[off+int64(n)-e.frame.textAt:])
+		}
+		decoded.release(e)
 		if err != nil {
 			return n, err
 		}
-		n += copied
 		if sequential && i > 0 { // its buffer is in the processor's cache, and can take the next frame
-			frameCache.Remove(&p.frames[i-1])
+			decoded.forget(&p.frames[i-1])
 		}
 	}
 	return n, nil
