@@ -39,7 +39,7 @@ func (t *Transcript) Check(ctx context.Context, lacks func(blobstore.Hash) strin
 // oh-my-pi's archive.
 func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []transcript.Fault, err error) {
 	var number, more int64
-	err = eachLine(stored, func(_ int64, line []byte) error {
+	err = eachLine(stored, func(line []byte) {
 		number++
 		add := func(kind transcript.FaultKind, detail string) {
 			if detail != "" && len(faults) < maxFaults {
@@ -63,7 +63,6 @@ func CheckLines(stored io.Reader, lacks func(blobstore.Hash) string) (faults []t
 				}
 			}
 		}
-		return nil
 	})
 	if more > 0 {
 		faults[len(faults)-1].Detail += fmt.Sprintf("; %d more findings in this file are not shown", more)

@@ -11,6 +11,7 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
+	"agentfs/core/store"
 )
 
 // truncatedDir, in the artifact directory, holds the whole text of cut strings.
@@ -80,7 +81,7 @@ func (t *Transcript) appendClean(b *batch, res persist.Result) (clean bool, err 
 			return false, ignoreEOF(err)
 		}
 	}
-	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp.Size, 0); err != nil {
+	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp, stamp.Size, 0); err != nil {
 		return true, err
 	}
 	if err := t.appendAt(stamp.Size, res.Stored); err != nil {
@@ -101,15 +102,18 @@ func (t *Transcript) appendAt(size int64, p []byte) error {
 
 // saveCutsAt saves the cuts of lines that will stand skip lines after a stored
 // offset of the locked file.
-func (t *Transcript) saveCutsAt(ctx context.Context, cuts []persist.Cut, off int64, skip int) error {
+func (t *Transcript) saveCutsAt(ctx context.Context, cuts []persist.Cut, stamp store.Stamp, off int64, skip int) error {
 	if len(cuts) == 0 {
 		return nil
 	}
-	before, err := countLines(t.file, off)
+	if err := t.updateIndex(stamp); err != nil {
+		return err
+	}
+	line, err := t.index.lineAt(t.file, off)
 	if err != nil {
 		return err
 	}
-	names, err := t.saveCuts(ctx, cuts, before+int64(skip)+1)
+	names, err := t.saveCuts(ctx, cuts, line+int64(skip))
 	t.unsynced = append(t.unsynced, names...)
 	return err
 }

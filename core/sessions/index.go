@@ -29,6 +29,8 @@ type index struct {
 	repairs    uint64
 	// synced is the offset before which the blobs are known to be on the disk.
 	synced int64
+	// lines counts the LFs before counted, so that each cut string does not count them again.
+	lines, counted int64
 
 	missing map[blobstore.Hash]bool
 	escaped map[blobstore.Hash]bool // survives reset
@@ -149,4 +151,17 @@ func (x *index) correct(stale *extent.StaleError) {
 		}
 		x.escaped[stale.Hash] = true
 	}
+}
+
+// lineAt returns the number, from 1, of the line that starts at a stored offset.
+func (x *index) lineAt(file io.ReaderAt, off int64) (int64, error) {
+	if off < x.counted {
+		x.lines, x.counted = 0, 0
+	}
+	n, err := countLines(file, x.counted, off)
+	if err != nil {
+		return 0, err
+	}
+	x.lines, x.counted = x.lines+n, off
+	return x.lines + 1, nil
 }

@@ -102,7 +102,7 @@ func (t *Transcript) writeAroundTails(c *claim, b *batch, data []byte) (res pers
 	if res, err = b.persist(data); err != nil {
 		return res, err
 	}
-	if err := t.saveCutsAt(b.ctx, res.Cuts, end.start, bytes.Count(settled, []byte("\n"))); err != nil {
+	if err := t.saveCutsAt(b.ctx, res.Cuts, stamp, end.start, bytes.Count(settled, []byte("\n"))); err != nil {
 		return res, err
 	}
 
