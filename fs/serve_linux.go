@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -27,7 +28,14 @@ const (
 	maxQueueTime = time.Millisecond
 )
 
-type buffers struct{ request, reply [headerRoom + maxRequest]byte }
+// buffers is large enough to start at a page boundary.
+type buffers struct{ request, reply [2*headerRoom + maxRequest]byte }
+
+// aligned returns the buffers so that the data of a WRITE, and of the reply to a READ, also
+// start at a page boundary. The kernel copies much faster then.
+func (b *buffers) aligned() (request, reply []byte) {
+	return b.request[headerRoom-unsafe.Sizeof(fuse.WriteIn{}):], b.reply[headerRoom-unsafe.Sizeof(fuse.OutHeader{}):]
+}
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
@@ -97,19 +105,20 @@ func refusePolling(mountpoint string) error {
 func (l *loop) work() {
 	b := spareBuffers.Get().(*buffers)
 	defer spareBuffers.Put(b)
-	in, out := make([][]byte, 1), [][]byte{b.reply[:]}
+	request, reply := b.aligned()
+	in, out := make([][]byte, 1), [][]byte{reply}
 	for {
-		n, err := unix.Read(l.fd, b.request[:])
+		n, err := unix.Read(l.fd, request)
 		if errors.Is(err, unix.EAGAIN) {
 			if l.caughtUp.Store(true); !l.waiting.CompareAndSwap(false, true) {
 				return
 			}
-			n, err = l.await(b.request[:])
+			n, err = l.await(request)
 			l.waiting.Store(false)
 		}
 		switch {
 		case err == nil:
-			in[0] = b.request[:n]
+			in[0] = request[:n]
 			l.answer(in, out)
 		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT):
 			l.end(err)
