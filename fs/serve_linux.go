@@ -29,7 +29,9 @@ const (
 )
 
 // buffers is large enough to start at a page boundary.
-type buffers struct{ request, reply [2*headerRoom + maxRequest]byte }
+type buffers struct {
+	request, reply [2*headerRoom + maxRequest]byte
+}
 
 // aligned returns the buffers so that the data of a WRITE, and of the reply to a READ, also
 // start at a page boundary. The kernel copies much faster then.
