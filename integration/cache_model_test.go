@@ -33,6 +33,8 @@ type modelFile struct {
 	paths     []string
 	imported  string
 	importing func()
+	// redacting runs the command that overwrites a text in the whole store.
+	redacting func(secret string)
 	// pages are the globs of its conversation's pages.
 	pages   []string
 	content string
@@ -41,9 +43,12 @@ type modelFile struct {
 
 func (f *modelFile) newLine() string {
 	f.lines++
-	text := fmt.Sprintf("line-%05d ", f.lines) + strings.Repeat("x", f.random.IntN(1<<f.random.IntN(15)))
+	text := fmt.Sprintf("line-%05d %s%05[1]d ", f.lines, f.keyPrefix()) + strings.Repeat("x", f.random.IntN(1<<f.random.IntN(15)))
 	return `{"type":"message","message":{"role":"user","content":"` + text + `"}}` + "\n"
 }
+
+// keyPrefix starts a word that is in one line of this file, and nowhere else.
+func (f *modelFile) keyPrefix() string { return "key-" + filepath.Base(f.Name()) + "-" }
 
 func (f *modelFile) anyPath() string { return f.paths[f.random.IntN(len(f.paths))] }
 
@@ -86,6 +91,19 @@ func (f *modelFile) overwrite() {
 	}
 }
 
+// redact has the command replace the last line's key, which keeps the size and the mtime.
+func (f *modelFile) redact() {
+	at := strings.LastIndex(f.content, f.keyPrefix())
+	key := f.content[at : at+len(f.keyPrefix())+5]
+	f.redacting(key)
+	f.content = strings.Replace(f.content, key, strings.Repeat("X", len(key)), 1)
+	for _, page := range f.pagePaths() {
+		text, err := os.ReadFile(page)
+		require.NoError(f, err)
+		require.NotContains(f, string(text), key, page)
+	}
+}
+
 // restart keeps the header and the first prompt, which name the page.
 func (f *modelFile) restart() {
 	f.content = strings.Join(slices.Collect(strings.Lines(f.content))[:2], "") + f.newLine()
@@ -93,9 +111,12 @@ func (f *modelFile) restart() {
 
 // change makes one change, and reports whether open descriptors must follow it.
 func (f *modelFile) change() (sameFile bool) {
-	path, step := f.anyPath(), f.random.IntN(6)
+	path, step := f.anyPath(), f.random.IntN(7)
 	f.Logf("step %d", step)
 	switch {
+	case step == 6 && strings.Count(f.content, f.keyPrefix()) > 1: // the first prompt names the page
+		f.redact()
+		return true
 	case step == 0 || f.imported != "":
 		f.appendLine()
 	case step == 1:
@@ -238,7 +259,7 @@ func (f *modelFile) run(rounds int) {
 }
 
 // runCacheModel lets files go idle and wake, by writes through one mount, a second
-// one, an adopted directory and import, and reads them through all of those.
+// one, an adopted directory, import and redact, and reads them through all of those.
 func runCacheModel(t *testing.T, seed uint64, rounds int) {
 	m := harness.Mount(t, harness.Options{})
 	m.Sh(`mkdir -p sessions/{a,b} ~/.claude/projects/p $WORK/source; echo > ~/.claude/projects/p/x; agentfs adopt claude 2>&1`)
@@ -269,6 +290,7 @@ func runCacheModel(t *testing.T, seed uint64, rounds int) {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				f.T, f.random = t, rand.New(rand.NewPCG(seed, uint64(i)))
+				f.redacting = func(secret string) { m.Sh("echo " + secret + " | agentfs redact --apply") }
 				f.run(rounds)
 			})
 		})
