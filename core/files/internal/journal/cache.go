@@ -1,10 +1,14 @@
 package journal
 
 import (
+	"os"
+	"runtime"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sys/unix"
 
 	"agentfs/core/store"
 )
@@ -14,7 +18,31 @@ const (
 	cachedFrames = 20
 	// cacheLife is how long they outlast the last read.
 	cacheLife = 5 * time.Second
+
+	hugePage = 2 << 20
 )
+
+// pageBuffer is one huge page, where the system has those. First touching 500
+// small ones takes longer than decoding a frame into them. Its bytes last only as
+// long as the pageBuffer is referred to.
+type pageBuffer struct{ bytes []byte }
+
+var pageBuffers sync.Pool
+
+func newPageBuffer() (*pageBuffer, error) {
+	if b, ok := pageBuffers.Get().(*pageBuffer); ok {
+		return b, nil
+	}
+	mapped, err := unix.Mmap(-1, 0, 2*hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, os.NewSyscallError("mmap", err)
+	}
+	aligned := -uintptr(unsafe.Pointer(&mapped[0])) % hugePage
+	b := &pageBuffer{mapped[aligned : aligned+hugePage]}
+	adviseHugePage(b.bytes)
+	runtime.AddCleanup(b, func(mapped []byte) { _ = unix.Munmap(mapped) }, mapped)
+	return b, nil
+}
 
 // frameCache holds decoded frames. It reuses their buffers, since as garbage they
 // would double the memory that it takes.
@@ -31,7 +59,7 @@ type cachedFrame struct {
 	users int // the cache is one
 
 	once sync.Once
-	buf  *frameBuffer
+	buf  *pageBuffer
 	text []byte
 	err  error
 }
@@ -71,8 +99,10 @@ func (c *frameCache) fill(f *store.File, e *cachedFrame) error {
 	e.once.Do(func() {
 		c.slots <- struct{}{}
 		defer func() { <-c.slots }()
-		e.buf = frameBuffers.Get().(*frameBuffer)
-		e.text, e.err = e.frame.decode(f, e.buf)
+		e.buf, e.err = newPageBuffer()
+		if e.err == nil {
+			e.text, e.err = e.frame.decode(f, e.buf.bytes)
+		}
 	})
 	return e.err
 }
@@ -110,6 +140,6 @@ func (c *frameCache) release(e *cachedFrame) {
 
 func (e *cachedFrame) drop() {
 	if e.users--; e.users == 0 && e.buf != nil {
-		frameBuffers.Put(e.buf)
+		pageBuffers.Put(e.buf)
 	}
 }

@@ -111,10 +111,15 @@ var decoder = sync.OnceValue(func() *zstd.Decoder {
 	return d
 })
 
-// decode returns the frame's text, in buf.
-func (fr *frame) decode(f *store.File, buf *frameBuffer) ([]byte, error) {
-	stored := frameBuffers.Get().(*frameBuffer)
-	defer frameBuffers.Put(stored)
+// decode returns the frame's text, in buf. It reads the frame into what buf has beyond
+// maxStoredFrame, if that is enough.
+func (fr *frame) decode(f *store.File, buf []byte) ([]byte, error) {
+	buf, stored := buf[:maxStoredFrame:maxStoredFrame], buf[maxStoredFrame:]
+	if int64(len(stored)) < fr.size {
+		more := frameBuffers.Get().(*frameBuffer)
+		defer frameBuffers.Put(more)
+		stored = more[:]
+	}
 	_, err := f.ReadAt(stored[:fr.size], fr.at)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -138,7 +143,7 @@ func (j *Journal) Verify(f *store.File) error {
 	buf := frameBuffers.Get().(*frameBuffer)
 	defer frameBuffers.Put(buf)
 	for i := range p.frames {
-		if _, err := p.frames[i].decode(f, buf); err != nil {
+		if _, err := p.frames[i].decode(f, buf[:]); err != nil {
 			return err
 		}
 	}

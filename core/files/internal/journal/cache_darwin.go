@@ -1,0 +1,3 @@
+package journal
+
+func adviseHugePage([]byte) {}
