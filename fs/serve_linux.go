@@ -112,7 +112,8 @@ func (l *loop) work() {
 	for {
 		n, err := unix.Read(l.fd, request)
 		if errors.Is(err, unix.EAGAIN) {
-			if l.caughtUp.Store(true); !l.waiting.CompareAndSwap(false, true) {
+			l.caughtUp.Store(true)
+			if !l.waiting.CompareAndSwap(false, true) {
 				return
 			}
 			n, err = l.await(request)

@@ -75,7 +75,7 @@ func redactStore(c *cli.Context) error {
 	printLine("  your backups: run redact on each, with --store")
 	if len(copies) > 0 {
 		printLine("Until you clean those directories too, import copies the text back from them: when an agent rewrites or")
-		printLine("compresses its file, with --again, or to replace a removed or damaged copy. So does adopt.")
+		printLine("compresses its file, or to replace a removed or damaged copy. So does adopt.")
 	}
 	return failure
 }

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/sessions"
 	"agentfs/core/transcript"
 )
@@ -66,7 +67,7 @@ func firstLostLine(staged, old io.ReaderAt, isSession bool) int {
 	}
 }
 
-func hasReference(line []byte) bool { return bytes.Contains(line, []byte("blob:sha256:")) }
+func hasReference(line []byte) bool { return bytes.Contains(line, []byte(blobstore.RefPrefix)) }
 
 // startsWithRedacted reports whether text starts with old, but for the Xs that redact writes.
 func startsWithRedacted(text, old io.ByteReader) bool {

@@ -15,6 +15,15 @@ func Sum(data []byte) Hash { return sha256.Sum256(data) }
 // String returns the hash as 64 lowercase hex digits.
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
 
+// RefPrefix starts a reference, which stands for a blob in a transcript's text.
+const RefPrefix = "blob:sha256:"
+
+// RefLength is the length of a reference.
+const RefLength = len(RefPrefix) + 2*sha256.Size
+
+// Reference returns the text that stands for the blob.
+func (h Hash) Reference() string { return RefPrefix + h.String() }
+
 // LogValue makes every log handler print the hex digits.
 func (h Hash) LogValue() slog.Value { return slog.StringValue(h.String()) }
 

@@ -45,7 +45,8 @@ func (t *Tree) acquire(number uint64) *inode {
 func (t *Tree) release(in *inode) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if in.users--; in.users > 0 {
+	in.users--
+	if in.users > 0 {
 		return
 	}
 	delete(t.busy, in.number)

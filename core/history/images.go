@@ -14,7 +14,6 @@ import (
 
 	"agentfs/core/blobstore"
 	"agentfs/core/conversation"
-	"agentfs/core/internal/persist"
 	"agentfs/core/store"
 )
 
@@ -78,7 +77,7 @@ func splitDataURL(text string) (mediaType, data string) {
 }
 
 func blobOf(reference string) (blobstore.Hash, bool) {
-	digits, isReference := strings.CutPrefix(reference, persist.RefPrefix)
+	digits, isReference := strings.CutPrefix(reference, blobstore.RefPrefix)
 	hash, valid := blobstore.ParseHash(digits)
 	return hash, isReference && valid
 }

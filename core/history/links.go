@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/conversation"
-	"agentfs/core/internal/persist"
 )
 
 // maxLinks bounds the links that are listed after one record.
@@ -69,7 +69,7 @@ func sessionDir(transcript string) string {
 // withoutReferences hides the references that stand for long base64 in the text of
 // a transcript in files/, as clean hides the base64 itself.
 func (s setting) withoutReferences(text string) string {
-	if !strings.HasPrefix(s.transcript, "files/") || !strings.Contains(text, persist.RefPrefix[1:]) {
+	if !strings.HasPrefix(s.transcript, "files/") || !strings.Contains(text, blobstore.RefPrefix[1:]) {
 		return text
 	}
 	return reference.ReplaceAllLiteralString(text, base64Notice)

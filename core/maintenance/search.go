@@ -8,12 +8,10 @@ import (
 	"io"
 
 	"agentfs/core/blobstore"
-	"agentfs/core/internal/persist"
 )
 
 const (
 	searchChunk = 256 << 10
-	refLength   = len(persist.RefPrefix) + 2*len(blobstore.Hash{})
 	gzipMagic   = "\x1f\x8b\x08"
 )
 
@@ -38,8 +36,8 @@ func searchRefs(r io.Reader, buf []byte, found func(blobstore.Hash)) error {
 		n, err := r.Read(buf[kept:])
 		text := buf[:kept+n]
 		for rest, more := text, true; more; {
-			_, rest, more = bytes.Cut(rest, []byte(persist.RefPrefix))
-			if hash, ok := blobstore.ParseHash(rest[:min(len(rest), refLength-len(persist.RefPrefix))]); ok {
+			_, rest, more = bytes.Cut(rest, []byte(blobstore.RefPrefix))
+			if hash, ok := blobstore.ParseHash(rest[:min(len(rest), blobstore.RefLength-len(blobstore.RefPrefix))]); ok {
 				found(hash)
 			}
 		}
@@ -48,6 +46,6 @@ func searchRefs(r io.Reader, buf []byte, found func(blobstore.Hash)) error {
 		} else if err != nil {
 			return err
 		}
-		kept = copy(buf, text[max(0, len(text)-refLength+1):])
+		kept = copy(buf, text[max(0, len(text)-blobstore.RefLength+1):])
 	}
 }

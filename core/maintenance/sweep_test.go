@@ -64,7 +64,7 @@ func TestSweepKeepsWhatAnyFileNames(t *testing.T) {
 }
 
 func TestSearchCrossesEveryBorder(t *testing.T) {
-	for pad := range 2 * refLength {
+	for pad := range 2 * blobstore.RefLength {
 		text := strings.Repeat("b", pad) + "blob:sha256:" + ref("a") + ref("b")
 		for _, oneByte := range []bool{false, true} {
 			r := iotest.DataErrReader(strings.NewReader(text))
@@ -72,7 +72,7 @@ func TestSearchCrossesEveryBorder(t *testing.T) {
 				r = iotest.OneByteReader(r)
 			}
 			found := map[string]bool{}
-			require.NoError(t, searchRefs(r, make([]byte, refLength+7), func(h blobstore.Hash) { found[h.String()] = true }))
+			require.NoError(t, searchRefs(r, make([]byte, blobstore.RefLength+7), func(h blobstore.Hash) { found[h.String()] = true }))
 			require.Equal(t, map[string]bool{hashOf("a"): true, hashOf("b"): true}, found, pad)
 		}
 	}

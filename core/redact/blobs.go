@@ -17,8 +17,6 @@ import (
 // A blob is named by its content, so it cannot be edited. A redacted copy is stored beside
 // it, the transcripts are made to refer to that, and the old blob is removed last.
 
-const referencePrefix = "blob:sha256:"
-
 // blobName returns the hash that a file in a directory of blobs is named by. oh-my-pi adds
 // names with an extension, and the trash has links of its own.
 func (f file) blobName() (h blobstore.Hash, ok bool) {
@@ -117,14 +115,14 @@ func (x *redactor) removeBlobs(old []file) error {
 func (x *redactor) editsIn(window []byte, from int) []files.Edit {
 	edits := x.secret.editsIn(window, from)
 	for old, redacted := range x.blobs {
-		reference := []byte(referencePrefix + old.String())
+		reference := []byte(old.Reference())
 		for at := from; ; at += len(reference) {
 			i := bytes.Index(window[at:], reference)
 			if i < 0 {
 				break
 			}
 			at += i
-			edits = append(edits, files.Edit{Off: int64(at), Old: reference, New: []byte(referencePrefix + redacted.String())})
+			edits = append(edits, files.Edit{Off: int64(at), Old: reference, New: []byte(redacted.Reference())})
 		}
 	}
 	return edits

@@ -92,7 +92,7 @@ func (x *index) add(line int64, found persist.Ref, c *Catalog) error {
 	hash, ok := blobstore.ParseHash(found.Name)
 	if !ok {
 		name := string(found.Name[:min(len(found.Name), 80)])
-		c.warned.warn(c.store.Log(), name, "a reference has no valid hash, and reads as it is", slog.String("reference", persist.RefPrefix+name))
+		c.warned.warn(c.store.Log(), name, "a reference has no valid hash, and reads as it is", slog.String("reference", blobstore.RefPrefix+name))
 		return nil
 	}
 	size, err := c.blobSize(hash)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/internal/persist"
 )
 
@@ -37,17 +38,17 @@ func lastLineStart(b []byte) int {
 	return 0
 }
 
-// hasRef reports whether b contains persist.RefPrefix. It searches for the rare "6:"
+// hasRef reports whether b contains blobstore.RefPrefix. It searches for the rare "6:"
 // first, and then checks the rest of the prefix.
 func hasRef(b []byte) bool {
-	const anchor = len(persist.RefPrefix) - 2
+	const anchor = len(blobstore.RefPrefix) - 2
 	for at := anchor; at < len(b); at++ {
-		next := bytes.Index(b[at:], []byte(persist.RefPrefix[anchor:]))
+		next := bytes.Index(b[at:], []byte(blobstore.RefPrefix[anchor:]))
 		if next < 0 {
 			break
 		}
 		at += next
-		if string(b[at-anchor:at]) == persist.RefPrefix[:anchor] {
+		if string(b[at-anchor:at]) == blobstore.RefPrefix[:anchor] {
 			return true
 		}
 	}

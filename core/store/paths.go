@@ -53,7 +53,8 @@ func resolve(path string) (resolved string, enteredOwnMount bool, _ error) {
 			resolved = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", false, fmt.Errorf("%s: %w", path, syscall.ELOOP)
 		}
 		if filepath.IsAbs(target) {

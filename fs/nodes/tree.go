@@ -70,7 +70,8 @@ func (s *set[T]) add(item T) {
 func (s *set[T]) remove(item T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.items, item); len(s.items) == 0 {
+	delete(s.items, item)
+	if len(s.items) == 0 {
 		s.items = nil
 	}
 }

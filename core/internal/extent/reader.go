@@ -95,7 +95,7 @@ func (r *Reader) ReadAt(p []byte, off int64, x *Index, stored io.ReaderAt, store
 
 // standIn fills p from offset off of a reference that spaces follow without end.
 func standIn(p []byte, h blobstore.Hash, off int64) {
-	reference := "blob:sha256:" + h.String()
+	reference := h.Reference()
 	for i := copy(p, reference[min(off, int64(len(reference))):]); i < len(p); i++ {
 		p[i] = ' '
 	}

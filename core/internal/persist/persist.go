@@ -17,8 +17,6 @@ const (
 	urlMarker = ";base64,"
 )
 
-const refLength = len(RefPrefix) + 2*len(blobstore.Hash{})
-
 // Cut is the whole text of a string that was shortened.
 type Cut struct {
 	Line int // among the lines given, from 0
@@ -78,7 +76,7 @@ func (p *Persister) Lines(in []byte, put func(data []byte) (blobstore.Hash, erro
 					if err != nil {
 						return res, err
 					}
-					out = hex.AppendEncode(append(out, RefPrefix...), hash[:])
+					out = hex.AppendEncode(append(out, blobstore.RefPrefix...), hash[:])
 				} else if e.text == cutSuffix {
 					res.Cuts = append(res.Cuts, Cut{number, s.text(st.span)})
 				}
@@ -130,7 +128,7 @@ func (p *Persister) settleCounts() {
 func (p *Persister) mostGrowth() (n int) {
 	for _, st := range p.scanner.sites {
 		if st.kind == siteImageURL {
-			n += max(0, refLength-st.inside().len())
+			n += max(0, blobstore.RefLength-st.inside().len())
 		}
 	}
 	return n

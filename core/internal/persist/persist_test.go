@@ -118,9 +118,9 @@ var (
 	picture    = bytes.Repeat([]byte{0xff, 0xfe, 3}, 256)
 	pictureB64 = base64.StdEncoding.EncodeToString(picture)
 	expand     = strings.NewReplacer(
-		"$IMG", pictureB64, "$REF", RefPrefix+blobstore.Sum(picture).String(),
+		"$IMG", pictureB64, "$REF", blobstore.RefPrefix+blobstore.Sum(picture).String(),
 		"$SLASHED", strings.ReplaceAll(pictureB64, "/", `\/`), "$ESCAPED", `\u002f`+pictureB64[1:],
-		"$URLREF", RefPrefix+blobstore.Sum([]byte("data:image/png;base64,")).String(),
+		"$URLREF", blobstore.RefPrefix+blobstore.Sum([]byte("data:image/png;base64,")).String(),
 		"$KEPT", strings.Repeat("x", 499_951), "$REST", strings.Repeat("y", 47),
 		"$CUT", `\n\n[Session persistence truncated large content]`,
 	).Replace

@@ -1,14 +1,14 @@
 package persist
 
-import "agentfs/core/internal/extent"
-
-// RefPrefix starts a reference to a blob.
-const RefPrefix = "blob:sha256:"
+import (
+	"agentfs/core/blobstore"
+	"agentfs/core/internal/extent"
+)
 
 // Ref is a reference in a position where it stands for an image.
 type Ref struct {
 	Start, End int    // in the line, inside the quotes
-	Name       []byte // what follows RefPrefix; it may be no hash
+	Name       []byte // what follows blobstore.RefPrefix; it may be no hash
 	Form       extent.Form
 }
 
@@ -25,7 +25,7 @@ func Refs(line []byte) []Ref {
 		if st.kind == siteImageURL {
 			form = extent.Text
 		}
-		refs[i] = Ref{int(at.start), int(at.end), s.bytes(at)[len(RefPrefix):], form}
+		refs[i] = Ref{int(at.start), int(at.end), s.bytes(at)[len(blobstore.RefPrefix):], form}
 	}
 	return refs
 }

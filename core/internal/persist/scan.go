@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"agentfs/core/blobstore"
 	"agentfs/core/internal/b64"
 )
 
@@ -146,7 +147,7 @@ func (s *scanner) wants(st site) bool {
 	case s.purpose == validating:
 		return false
 	case s.purpose == finding:
-		return (st.kind == siteImage || st.kind == siteImageURL) && bytes.HasPrefix(s.bytes(st.inside()), []byte(RefPrefix))
+		return (st.kind == siteImage || st.kind == siteImageURL) && bytes.HasPrefix(s.bytes(st.inside()), []byte(blobstore.RefPrefix))
 	case st.kind == siteImage:
 		return st.len() >= b64.MinLength
 	case st.kind == siteImageURL:

@@ -139,7 +139,8 @@ func (c *frameCache) release(e *cachedFrame) {
 }
 
 func (e *cachedFrame) drop() {
-	if e.users--; e.users == 0 && e.buf != nil {
+	e.users--
+	if e.users == 0 && e.buf != nil {
 		pageBuffers.Put(e.buf)
 	}
 }

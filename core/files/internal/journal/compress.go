@@ -85,7 +85,7 @@ func (c *Compression) textView() io.Reader {
 			readers = append(readers, io.NewSectionReader(shifted{c.text, p.from}, 0, p.length))
 		} else {
 			last.shown, last.skip, last.blobSize, last.hash = p.length, p.from, p.blob.Size, p.blob.Hash
-			readers = append(readers, bytes.NewReader([]byte(reference(p.blob.Hash))))
+			readers = append(readers, bytes.NewReader([]byte(p.blob.Hash.Reference())))
 		}
 		end = p.off + p.length
 	}

@@ -104,7 +104,8 @@ func (dedup *Deduplicator) pays(data []byte, length int64) bool {
 	}
 	h := blobstore.Sum(data)
 	spent, _ := dedup.inline.Get(h)
-	if spent += length; spent >= cost {
+	spent += length
+	if spent >= cost {
 		return true
 	}
 	if _, err := dedup.blobs.Stat(h); err == nil {

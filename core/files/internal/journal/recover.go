@@ -162,7 +162,8 @@ func frameLength(data []byte) int64 {
 	}
 	for at := head.HeaderSize; at+blockHeader <= len(data); {
 		block := int(data[at]) | int(data[at+1])<<8 | int(data[at+2])<<16
-		if at += blockHeader; block>>1&3 == runOfOneByte {
+		at += blockHeader
+		if block>>1&3 == runOfOneByte {
 			at++
 		} else {
 			at += block >> 3

@@ -229,7 +229,7 @@ func (s *Salvage) copyGap(g *gap) error {
 	return nil
 }
 
-var blobReference = regexp.MustCompile(`blob:sha256:[0-9a-f]{64}`)
+var blobReference = regexp.MustCompile(blobstore.RefPrefix + `[0-9a-f]{64}`)
 
 // copyFrames finds the frames up to a stored offset without their table, and
 // returns where the last whole one ends.

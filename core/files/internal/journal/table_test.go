@@ -68,7 +68,7 @@ func FuzzCompressed(f *testing.F) {
 	require.NoError(f, err)
 	f.Cleanup(func() { _ = st.Close() })
 	blobs := blobstore.NewForFiles(st)
-	text := []byte("one\n" + reference(blobstore.Hash{1}) + "\ntwo\n")
+	text := []byte("one\n" + blobstore.Hash{1}.Reference() + "\ntwo\n")
 	frames := bytes.Clone(encodeFrame(text, new(frameBuffer)))
 	withBlob := (&table{[]frame{{size: int64(len(frames)), textSize: int64(len(text))}},
 		[]part{{hole: 2, text: 4, shown: 8, skip: 4, blobSize: 9, hash: blobstore.Hash{1}}, {text: 5}}}).encode()

@@ -13,9 +13,7 @@ import (
 // The text view is the presented file with a reference in the place of each
 // blob, or part of one.
 
-const referenceSize = int64(len("blob:sha256:") + 2*len(blobstore.Hash{}))
-
-func reference(h blobstore.Hash) string { return "blob:sha256:" + h.String() }
+const referenceSize = int64(blobstore.RefLength)
 
 func (j *Journal) textView() *extent.Index {
 	if j.text == nil {
@@ -53,14 +51,15 @@ func (j *Journal) ReadText(f *store.File, blobs *extent.Reader, p []byte, off in
 		rest, at := p[done:], off+int64(done)
 		next, presented, inside := view.Locate(at)
 		if inside {
-			done += copy(rest, reference(refs[next].Hash)[at-refs[next].Offset:])
+			done += copy(rest, refs[next].Hash.Reference()[at-refs[next].Offset:])
 			continue
 		}
 		if next < len(refs) {
 			rest = rest[:min(int64(len(rest)), refs[next].Offset-at)]
 		}
 		n, err := j.ReadAt(f, blobs, rest, presented)
-		if done += n; err != nil {
+		done += n
+		if err != nil {
 			lost := j.damagedFrom(presented+int64(n), err)
 			if lost == 0 {
 				return done, err

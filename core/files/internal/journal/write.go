@@ -110,7 +110,8 @@ func (j *Journal) heldBefore(f *store.File, off int64) (int64, error) {
 			return 0, err
 		}
 		n := trailing(buf)
-		if held += int64(n); n < len(buf) {
+		held += int64(n)
+		if n < len(buf) {
 			break
 		}
 	}
