@@ -182,7 +182,7 @@ func (s *Secret) scan(r io.Reader, in *bufio.Reader, find func(window []byte, fr
 				edits = append(edits, e)
 			}
 		}
-		if err == io.EOF { //nolint:errorlint // a decoder's "unexpected EOF" is damage
+		if err == io.EOF { // a decoder's "unexpected EOF" is damage
 			return edits, nil
 		} else if err != nil {
 			return edits, err
