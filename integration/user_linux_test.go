@@ -76,3 +76,16 @@ func TestOrdinaryUser(t *testing.T) {
 		assert.Empty(t, r.Stdout)
 	}
 }
+
+func TestARedactionOutlastsAnAppendToAReadOnlyCopy(t *testing.T) {
+	r := asOrdinaryUser(t, "", `
+		export AGENTFS_STORE=$PWD/store
+		mkdir logs; echo '{"a":"sk-leaked-123"}' > logs/a.jsonl; chmod 444 logs/a.jsonl
+		agentfs import --as logs ./logs >/dev/null
+		echo sk-leaked-123 | agentfs redact --apply >/dev/null
+		chmod 644 logs/a.jsonl; echo '{"b":1}' >> logs/a.jsonl
+		agentfs import --as logs ./logs >/dev/null
+		ls store/.agentfs/files/logs
+		grep -rho -e 'sk-leaked-123' -e 'XXXXXXXXXXXXX' -e '{"b":1}' store/.agentfs/files`)
+	assert.Equal(t, harness.Result{Stdout: "a.jsonl\nXXXXXXXXXXXXX\n{\"b\":1}\n"}, r)
+}

@@ -125,13 +125,16 @@ func (m *Merger) mergeAt(ctx context.Context, in Incoming, r *Result) error {
 		in.blobsRestored = true
 		return m.mergeAt(ctx, in, r)
 	case appendRest, appendNew:
+		if stored.Mode&unix.S_IWUSR == 0 { // extend ends by giving it the source's mode
+			_ = m.target.SetAttr(r.name, files.Change{Mode: new(stored.Mode | unix.S_IWUSR)})
+		}
 		if err := m.extend(ctx, in, r, stored.Size); !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 		if r.action == appendNew {
 			return errDiffers
 		}
-		// A read-only file that is the start of the source can still be replaced.
+		// Another user's file that is the start of the source can still be replaced.
 		r.action, r.from = replaceFile, 0
 	case addFile, replaceFile, keepBoth:
 	}
