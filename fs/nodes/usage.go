@@ -2,17 +2,28 @@ package nodes
 
 import (
 	"context"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"agentfs/core/search"
+	"agentfs/core/store"
 	"agentfs/core/usage"
 )
 
 // usageDir is usage/, with a table for each grouping.
-type usageDir struct{ unlistedDir }
+type usageDir struct {
+	unlistedDir
+	// last spares ls -l a pass over every conversation for each stat.
+	last atomic.Pointer[recentReport]
+}
+
+type recentReport struct {
+	*usage.Report
+	expires time.Time
+}
 
 func tableName(by usage.Grouping) string { return "by-" + string(by) + ".tsv" }
 
@@ -33,13 +44,20 @@ func (d *usageDir) find(_ context.Context, name string) (item, error) {
 }
 
 func (d *usageDir) table(ctx context.Context, by usage.Grouping) ([]byte, time.Time, error) {
-	report, err := usage.Collect(ctx, d.tree.pages(ctx), search.Filter{}, nil)
-	if err != nil {
-		return nil, time.Time{}, err
+	recent := d.last.Load()
+	if recent == nil || time.Now().After(recent.expires) {
+		began := time.Now()
+		report, err := usage.Collect(ctx, d.tree.pages(ctx), search.Filter{}, nil)
+		if err != nil {
+			return nil, time.Time{}, err
+		}
+		// A quick report expires soon, so that the tables of a small store follow its writes closely.
+		recent = &recentReport{report, time.Now().Add(min(10*time.Since(began), store.RecheckAfter))}
+		d.last.Store(recent)
 	}
-	modified := report.Latest
+	modified := recent.Latest
 	if modified.IsZero() { // nothing has been used
 		modified = time.Now()
 	}
-	return report.Table(by).TSV(), modified, nil
+	return recent.Table(by).TSV(), modified, nil
 }
