@@ -147,10 +147,9 @@ func countLines(file io.ReaderAt, off, end int64) (n int64, err error) {
 
 // fragmentStart returns the offset after the last LF before end, or 0.
 func fragmentStart(file io.ReaderAt, end int64) (int64, error) {
-	buf := make([]byte, chunkSize)
-	for end > 0 {
-		start := max(0, end-chunkSize)
-		chunk, err := readChunk(file, buf, start, end)
+	for step := int64(4096); end > 0; step = chunkSize { // the last byte is usually an LF
+		start := max(0, end-step)
+		chunk, err := readChunk(file, make([]byte, step), start, end)
 		if n := lastLineStart(chunk); n > 0 || err != nil {
 			return start + int64(n), err
 		}
