@@ -10,7 +10,7 @@
 // The daemon calls Sources, Fallback and Follower, so those must never touch a path
 // for which store.InOwnMount is true.
 //
-// It may import agents, repo and what lies below them, and knows nothing of FUSE.
+// It may import agents, redact, repo and what lies below them, and knows nothing of FUSE.
 package adopt
 
 import (

@@ -108,16 +108,10 @@ func (f *File) read(ctx context.Context, read journalRead, p []byte, off int64) 
 // Pwrite implements transcript.Handle. If it fails, the file has not grown, and a
 // transcript is as it was.
 func (f *File) Pwrite(ctx context.Context, p []byte, off int64) (int, error) {
-	return f.write(ctx, p, off, f.flag&os.O_APPEND != 0 || off == transcript.End)
-}
-
-// Commit implements transcript.Handle. Each write is visible when it returns.
-func (f *File) Commit(context.Context) error { return nil }
-
-func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
+	atEnd := f.flag&os.O_APPEND != 0 || off == transcript.End
 	w := journal.Write{Data: p, Deduplicator: f.tree.dedup}
 	try := func() error {
 		return f.changing(ctx, func(j *journal.Journal) (err error) {
@@ -150,6 +144,9 @@ func (f *File) write(ctx context.Context, p []byte, off int64, atEnd bool) (int,
 	}
 	return len(p), nil
 }
+
+// Commit implements transcript.Handle. Each write is visible when it returns.
+func (f *File) Commit(context.Context) error { return nil }
 
 // writeOrdinary writes to an ordinary file, unless that would then pass for a
 // journal. In that case it makes the file one, and returns it for the write.

@@ -5,18 +5,18 @@ import (
 	"syscall"
 
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 // These methods let the tests work with paths, and without a context.
 
 func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.Pread(context.Background(), p, off) }
 
-// WriteAt ignores O_APPEND.
 func (f *File) WriteAt(p []byte, off int64) (int, error) {
-	return f.write(context.Background(), p, off, false)
+	return f.Pwrite(context.Background(), p, off)
 }
 
-func (f *File) Append(p []byte) (int, error) { return f.write(context.Background(), p, 0, true) }
+func (f *File) Append(p []byte) (int, error) { return f.WriteAt(p, transcript.End) }
 
 func (t *Tree) find(name string) (*Node, error) { return t.Find(context.Background(), name) }
 

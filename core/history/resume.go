@@ -34,9 +34,7 @@ func (c *Conversation) Resume() string {
 
 // storeFlag returns nil for the default store, and for a path that a page cannot show.
 func storeFlag(st *store.Store) []string {
-	dir, err := store.DefaultDir()
-	isDefault := err == nil && (dir == st.Path() || store.RealPath(dir) == store.RealPath(st.Path()))
-	if isDefault || !onePlainLine(st.Path()) {
+	if store.IsDefault(st.Path()) || !onePlainLine(st.Path()) {
 		return nil
 	}
 	return []string{"--store", st.Path()}

@@ -61,11 +61,11 @@ func (s *Secret) redactBlob(data []byte) (redacted []byte, count int) {
 	b64.Encode(text, redacted)
 	textEdits := s.editsIn(text, 0)
 	if len(text) >= b64.MinLength && strings.Contains(s.text, string(text)) { // it is a part of the secret
-		textEdits = []files.Edit{{New: bytes.Repeat([]byte{filler}, len(text))}}
+		textEdits = []files.Edit{{New: bytes.Repeat([]byte{Filler}, len(text))}}
 	}
 	if len(textEdits) > 0 {
 		unpadded := applied(text, textEdits)[:base64.RawStdEncoding.EncodedLen(len(data))]
-		redacted, _ = base64.RawStdEncoding.AppendDecode(nil, unpadded) // filler is base64
+		redacted, _ = base64.RawStdEncoding.AppendDecode(nil, unpadded) // Filler is base64
 	}
 	return redacted, len(edits) + len(textEdits)
 }

@@ -21,8 +21,8 @@ const (
 	// MaxSize is in bytes.
 	MaxSize = 16 << 10
 
-	// filler is valid both in a JSON string and in base64.
-	filler = 'X'
+	// Filler is valid both in a JSON string and in base64.
+	Filler = 'X'
 	// maxNesting is how many times over a text may have been escaped: agents store a tool's
 	// arguments and results as JSON inside JSON strings.
 	maxNesting = 3
@@ -53,7 +53,7 @@ func ParseSecret(input []byte) (*Secret, error) {
 		return nil, errors.New("the text is not UTF-8")
 	case utf8.RuneCountInString(text) < MinLength:
 		return nil, fmt.Errorf("the text is too short: with fewer than %d characters it would match innocent text too", MinLength)
-	case strings.Trim(text, string(filler)) == "":
+	case strings.Trim(text, string(Filler)) == "":
 		return nil, errors.New("the text is all filler")
 	}
 	s := &Secret{text: text}
@@ -114,7 +114,7 @@ func spellings(r rune, nesting int) string {
 
 // Mask returns text with filler in the place of the secret, so that it can be printed.
 func (s *Secret) Mask(text string) string {
-	return s.forms.ReplaceAllStringFunc(text, func(match string) string { return strings.Repeat(string(filler), len(match)) })
+	return s.forms.ReplaceAllStringFunc(text, func(match string) string { return strings.Repeat(string(Filler), len(match)) })
 }
 
 // editsIn returns the edits that take the secret out of data, from the offset from on.
@@ -136,7 +136,7 @@ var jsonStructure = regexp.MustCompile(`(^|[^\\])"[:,}\]]`)
 // the match shares with its neighbours stays whole, and so does any structure that it spans.
 func fill(data []byte, start, end int) []byte {
 	match := data[start:end]
-	out := bytes.Repeat([]byte{filler}, len(match))
+	out := bytes.Repeat([]byte{Filler}, len(match))
 	if jsonStructure.Match(match) {
 		for i, c := range match {
 			out[i] = '1' // valid in a string, and as any other value

@@ -67,6 +67,12 @@ func DefaultDir() (string, error) {
 	return filepath.Join(home, ".local", "share", "agentfs"), nil
 }
 
+// IsDefault reports whether dir is DefaultDir, under any of its names.
+func IsDefault(dir string) bool {
+	usual, err := DefaultDir()
+	return err == nil && RealPath(usual) == RealPath(dir)
+}
+
 // Open opens the store at dir and, unless it is read-only, creates what it lacks.
 func Open(dir string, opts Options) (*Store, error) {
 	path, err := filepath.Abs(dir)

@@ -232,7 +232,7 @@ func (s *Status) startCommand(m *MountStatus) string {
 
 // command returns a line for the shell that runs agentfs on the store.
 func (s *Status) command(args ...string) string {
-	if usual, err := store.DefaultDir(); err != nil || store.RealPath(usual) != s.Store {
+	if !store.IsDefault(s.Store) {
 		args = append(args, "--store", s.Store)
 	}
 	return "agentfs " + agents.ShellCommand(args...)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentfs/core/files"
+	"agentfs/core/redact"
 )
 
 // action is what to do with a source's file, given what the target has under its name.
@@ -143,9 +144,8 @@ func (c comparison) isUnedited() bool {
 }
 
 // isRedacted reports whether the first size bytes of two files differ, and only within
-// runs of X in the stored one that are long enough to be redact's.
+// runs of redact's filler in the stored one that are as long as a secret.
 func isRedacted(stored, source io.ReaderAt, size int64) bool {
-	const shortestSecret = 8
 	storedBytes, sourceBytes := buffered(stored, 0, size), buffered(source, 0, size)
 	run, runDiffers, redacted := 0, false, false
 	for range size {
@@ -154,17 +154,17 @@ func isRedacted(stored, source io.ReaderAt, size int64) bool {
 		switch {
 		case storedErr != nil || sourceErr != nil:
 			return false
-		case have == 'X':
+		case have == redact.Filler:
 			run++
-			runDiffers = runDiffers || want != 'X'
+			runDiffers = runDiffers || want != redact.Filler
 			redacted = redacted || runDiffers
-		case have != want || runDiffers && run < shortestSecret:
+		case have != want || runDiffers && run < redact.MinLength:
 			return false
 		default:
 			run, runDiffers = 0, false
 		}
 	}
-	return redacted && (!runDiffers || run >= shortestSecret)
+	return redacted && (!runDiffers || run >= redact.MinLength)
 }
 
 // newLines decides on the source's bytes after those that were merged before. An

@@ -5,7 +5,7 @@
 // it gets its name, so a merge can be killed and repeated. It may run beside agents
 // and other merges, also on other machines.
 //
-// It may import core/files, core/store, core/transcript and core/internal/staging.
+// It may import core/files, core/redact, core/store, core/transcript and core/internal/staging.
 package merge
 
 import (

@@ -8,6 +8,8 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/zstd"
+
+	"agentfs/core/blobstore"
 )
 
 // OnDisk rounds a file's size up to whole blocks.
@@ -47,7 +49,7 @@ func (e *Estimator) Add(r io.Reader) (int64, error) {
 		for _, r := range append([]run{{0, c.lead}}, c.inner...) {
 			key := maphash.Bytes(estimateSeed, c.data[r.start:r.end])
 			if added, isBlob := e.judge(key, int64(r.end-r.start)); isBlob {
-				_, _ = fmt.Fprintf(text, "%sblob:sha256:%x", c.data[done:r.start], key)
+				_, _ = fmt.Fprintf(text, "%s%s%x", c.data[done:r.start], blobstore.RefPrefix, key)
 				blobDisk, references, done = blobDisk+added, references+1, r.end
 			}
 		}
