@@ -3,6 +3,7 @@ package fs
 import (
 	"encoding/gob"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -74,27 +75,32 @@ func (c *controlSocket) accept(listener net.Listener) {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		go func() {
-			defer conn.Close()
-			var req request
-			if gob.NewDecoder(conn).Decode(&req) == nil {
-				c.replies.RLock()
-				defer c.replies.RUnlock()
-				_ = gob.NewEncoder(conn).Encode(c.answer(req))
-			}
-		}()
+		go c.serve(conn)
 	}
 }
 
+// serve answers one request, and leaves it to the client to close the connection.
+// A client therefore reads EOF only when this process has exited.
+func (c *controlSocket) serve(conn net.Conn) {
+	defer conn.Close()
+	var req request
+	if gob.NewDecoder(conn).Decode(&req) != nil {
+		return
+	}
+	c.replies.RLock()
+	_ = gob.NewEncoder(conn).Encode(c.answer(req))
+	c.replies.RUnlock()
+	_, _ = io.Copy(io.Discard, conn)
+}
+
+// close gives up the socket's path. The listener stays open until the process exits,
+// since closing it would reset the connections that are not yet accepted.
 func (c *controlSocket) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
 	if c.isBound() {
 		_ = os.Remove(c.path)
-	}
-	if c.listener != nil {
-		_ = c.listener.Close()
 	}
 }
 

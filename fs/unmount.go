@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"slices"
 	"syscall"
@@ -18,6 +20,9 @@ import (
 // ErrBusy matches the error of Unmount while a program uses the mount.
 const ErrBusy = syscall.EBUSY
 
+// exitLimit is how long Unmount waits for the daemon to exit.
+const exitLimit = 5 * time.Second
+
 // busyError takes the program that uses the mount, or "" if that is not known.
 func busyError(mountpoint, user string) error {
 	return store.Errorf(ErrBusy, "%s is busy: %s", mountpoint, cmp.Or(user, "a program has a file or its working directory there"))
@@ -26,7 +31,8 @@ func busyError(mountpoint, user string) error {
 // Unmount removes the agentfs that is mounted on path, live or dead. For a main
 // mount it also removes those of the directories that are adopted in place. With force
 // it removes a busy one too. Programs then keep the files that they have open on
-// Linux, and lose them on macOS.
+// Linux, and lose them on macOS. If no program uses a main mount, Unmount also waits
+// for its process to exit, so that the caller can remove the store or the log.
 func Unmount(path string, force bool) error {
 	info, err := Lookup(path)
 	if err != nil {
@@ -49,6 +55,8 @@ func Unmount(path string, force bool) error {
 	if dialErr == nil {
 		defer daemon.Close()
 	}
+	inUse := func(m Info) bool { return adopt.UsedBy(m.Mountpoint) != "" }
+	daemonStays := info.Adopted != "" || force && slices.ContainsFunc(append(inPlace, info), inUse)
 	if err := unmount(info.Mountpoint, force); errors.Is(err, ErrBusy) {
 		return busyError(info.Mountpoint, adopt.UsedBy(info.Mountpoint))
 	} else if err != nil {
@@ -60,7 +68,17 @@ func Unmount(path string, force bool) error {
 	for _, m := range inPlace { // those of a daemon that is dead or stuck
 		err = errors.Join(err, m.detach())
 	}
+	if dialErr == nil && !daemonStays {
+		awaitExit(daemon)
+	}
 	return err
+}
+
+// awaitExit waits for the daemon's end of a connection to close, as it does when the
+// process exits. A copy of the mount in another namespace keeps a daemon alive, hence the limit.
+func awaitExit(daemon net.Conn) {
+	_ = daemon.SetDeadline(time.Now().Add(exitLimit))
+	_, _ = io.Copy(io.Discard, daemon)
 }
 
 // ClearDead removes the mounts of a store whose process has died, so that writes

@@ -82,6 +82,20 @@ func TestUnmountEndsTheDaemon(t *testing.T) {
 	assert.Contains(t, m.ShFails(`agentfs unmount "$MNT"`), "is not an agentfs mount")
 }
 
+// The next command of a script may remove the store or the log.
+func TestUnmountReturnsAfterTheDaemonsLastWrite(t *testing.T) {
+	m := harness.New(t, harness.Options{})
+	m.Flags = []string{"--log", filepath.Join(m.Work, "log")}
+	for _, flag := range []string{"", "--force"} {
+		m.Start()
+		// The daemon waits for its watcher before it logs its end.
+		last := m.Sh(fmt.Sprintf(`cd "$WORK"; watcher=$(pgrep -P %d); kill -STOP $watcher; (sleep 0.3; kill -CONT $watcher) &
+			agentfs unmount %s "$MNT"; tail -n 1 log; wait`, m.Pid(), flag))
+		assert.Contains(t, last, "msg=stopped", flag)
+		assert.Equal(t, 0, m.Wait())
+	}
+}
+
 func TestUnmountBusy(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	occupy(t, m)

@@ -14,7 +14,7 @@ var unmountCommand = &cli.Command{
 	Usage:     "unmount a mount",
 	ArgsUsage: "[MOUNTPOINT]",
 	Description: describe("Removes an agentfs mount, also one whose process has died, with the directories that it serves\n"+
-		"in place. The process then exits. MOUNTPOINT is needed only if the store has several.",
+		"in place. It waits for the process to exit. MOUNTPOINT is needed only if the store has several.",
 		"agentfs unmount", "agentfs unmount --force ~/agentfs"),
 	Flags: []cli.Flag{
 		&cli.BoolFlag{Name: "force", Usage: "unmount even while programs use the mount"},
