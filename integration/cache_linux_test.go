@@ -81,6 +81,26 @@ func TestALockOnAnIdleSessionOutlastsAWrite(t *testing.T) {
 		flock session.jsonl sh -c 'echo {} >> session.jsonl; flock -n -E 9 session.jsonl true; echo $?'`))
 }
 
+func TestAReaderOfALockedSessionGetsWhatIsStored(t *testing.T) {
+	harness.UseRaceDetector(t)
+	m := harness.Mount(t, harness.Options{})
+	m.Sh(`mkdir sessions/s; echo {} > sessions/s/session.jsonl`)
+	time.Sleep(becomesIdle)
+	got := m.Sh(`cd sessions/s; python3 - <<-END
+		import fcntl, os, sys
+		reader, locked = (os.open("session.jsonl", os.O_RDONLY) for _ in range(2))
+		fcntl.flock(locked, fcntl.LOCK_EX)
+		if os.fork() == 0:
+		    writer = os.open("session.jsonl", os.O_WRONLY | os.O_APPEND)
+		    for n in range(500): os.write(writer, b'{"a":1,"partialJson":"%0200d"}\n' % n)
+		    os._exit(0)
+		while os.waitpid(-1, os.WNOHANG)[0] == 0: sys.stdout.buffer.write(os.read(reader, 1 << 20))
+		while text := os.read(reader, 1 << 20): sys.stdout.buffer.write(text)
+	END`)
+	assert.Zero(t, strings.Count(got, "\x00"))
+	assert.True(t, got == "{}\n"+strings.Repeat(`{"a":1}`+"\n", 500))
+}
+
 func TestAReturningBlobShowsInAnIdleTranscript(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	line := string(screenshotLine(1, 100_000))

@@ -138,6 +138,7 @@ func (f *fileNode) reusable() bool {
 // than was written, and the kernel would pad their pages up to the size that it expects.
 //
 // The kernel keeps locks by node, so one that is locked, as by flock(1), stays in use.
+// Its readers and writers then take turns.
 func (f *fileNode) retireFromReaders() bool {
 	if !f.rewritesLines || !f.mayKeep() || f.findHandle((*openFile).isCached) == nil || isLocked(f.StableAttr().Ino) {
 		return false

@@ -25,6 +25,7 @@ type transcriptFile struct {
 	// renamed is set once the kernel has this node under the name of a copy. ESTALE
 	// makes Linux look that name up again. With the portable settings no name is cached.
 	renamed atomic.Bool
+	turns   turns
 }
 
 var (
@@ -74,6 +75,9 @@ func (f *transcriptFile) Getattr(ctx context.Context, fh gofs.FileHandle, out *f
 	h, isOpen := fh.(*transcriptHandle)
 	if !isOpen && f.renamed.Load() {
 		return f.tree.retries.ask(ctx)
+	}
+	if isOpen && h.cached {
+		f.turns.read(callerOf(ctx))
 	}
 	shown := func() *sessions.Transcript {
 		if isOpen {
@@ -197,10 +201,18 @@ func (h *transcriptHandle) Read(ctx context.Context, dest []byte, off int64) (fu
 func (h *transcriptHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
 	if !isWriteback(ctx) {
 		h.lastWriter.Store(callerOf(ctx))
+		if h.node.findHandle((*openFile).isCached) != nil {
+			h.of.turns.write(callerOf(ctx))
+		}
 	}
 	n, errno := h.handle.Write(ctx, data, off)
 	h.node.tree.bytesWritten.Add(int64(n))
 	return n, errno
+}
+
+func (h *transcriptHandle) Flush(ctx context.Context) syscall.Errno {
+	h.of.turns.end(callerOf(ctx))
+	return h.handle.Flush(ctx)
 }
 
 func (h *transcriptHandle) Release(ctx context.Context) syscall.Errno {
