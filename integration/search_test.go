@@ -36,7 +36,7 @@ func TestHistoryOfEveryAgent(t *testing.T) {
 		assert.Equal(t, m.Sh(`cat `+page), m.CLI("show", page))
 	}
 	assert.Equal(t, 21, links)
-	assert.Equal(t, "PNG", m.Sh(`cd history/shop; tail -c +2 $(grep -ho '\.\./.*\.png' *_c1a0de01.md) | head -c 3`))
+	assert.Equal(t, "PNG", m.Sh(`cd history/shop; head -c 4 $(grep -ho '\.\./.*\.png' *_c1a0de01.md) | tail -c 3`))
 	before := m.Sh(`ls -liR history; grep -r '' history`)
 	m.Remount()
 	assert.Equal(t, before, m.Sh(`ls -liR history; grep -r '' history`))

@@ -41,7 +41,7 @@ func TestOrdinaryUser(t *testing.T) {
 
 		start
 		mkdir "$m/sessions/a"; echo '{"n":1}' >> "$m/sessions/a/session.jsonl"
-		fails agentfs mount "$m" | grep -qF "already mounted, with the store $AGENTFS_STORE"
+		fails agentfs mount "$m" | grep -F "already mounted, with the store $AGENTFS_STORE" >/dev/null
 
 		kill -KILL $pid
 		while ls "$m/sessions" >/dev/null 2>&1; do sleep 0.02; done
