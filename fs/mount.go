@@ -171,13 +171,21 @@ func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*co
 	if info.Adopted != "" {
 		raw = open
 	}
-	wait, err := startServer(info, raw, opts, kernel, s.root, prepare)
+	stopAvoiding := func() {}
+	wait, err := startServer(info, raw, opts, kernel, s.root, func() {
+		if mounted, err := find(info.Mountpoint); err == nil {
+			stopAvoiding = store.AvoidDevice(mounted.device)
+		}
+		prepare()
+	})
 	if err != nil {
+		stopAvoiding()
 		return nil, fmt.Errorf("cannot mount on %s: %w", info.Mountpoint, explainMountError(err))
 	}
 	c := &connection{ended: make(chan struct{})}
 	s.connections.Go(func() {
 		wait()
+		stopAvoiding()
 		open.releaseAll()
 		close(c.ended)
 	})

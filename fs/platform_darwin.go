@@ -7,6 +7,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"agentfs/core/store"
 )
 
 func (o Options) addPlatformOptions(m *fuse.MountOptions, mountpoint string) {
@@ -38,7 +40,7 @@ func readTable() (table []tableEntry, err error) {
 	for _, m := range mounts[:count] {
 		table = append(table, tableEntry{
 			unix.ByteSliceToString(m.Mntonname[:]), unix.ByteSliceToString(m.Mntfromname[:]),
-			m.Flags&unix.MNT_RDONLY != 0, [2]int{int(m.Fsid.Val[0]), int(m.Fsid.Val[1])},
+			m.Flags&unix.MNT_RDONLY != 0, store.Device{int(m.Fsid.Val[0]), int(m.Fsid.Val[1])},
 		})
 	}
 	return table, nil

@@ -12,6 +12,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"github.com/moby/sys/mountinfo"
+
+	"agentfs/core/store"
 )
 
 const device = "/dev/fuse"
@@ -67,7 +69,7 @@ func explainMountError(err error) error {
 func readTable() (table []tableEntry, err error) {
 	mounts, err := mountinfo.GetMounts(nil)
 	for _, m := range mounts {
-		table = append(table, tableEntry{m.Mountpoint, m.Source, strings.HasPrefix(m.Options, "ro"), [2]int{m.Major, m.Minor}})
+		table = append(table, tableEntry{m.Mountpoint, m.Source, strings.HasPrefix(m.Options, "ro"), store.Device{m.Major, m.Minor}})
 	}
 	return table, err
 }

@@ -32,7 +32,7 @@ type Info struct {
 	ReadOnly bool
 
 	daemon string // the daemonID of the main mount whose process serves this one
-	device [2]int
+	device store.Device
 }
 
 func daemonID(mainMountpoint string) string {
@@ -105,7 +105,7 @@ func (storeNotMounted) Unwrap() error   { return ErrNotMounted }
 type tableEntry struct {
 	mountpoint, source string
 	readOnly           bool
-	device             [2]int
+	device             store.Device
 }
 
 // visibleMounts lists the agentfs mounts that no later mount covers. It reads

@@ -40,3 +40,15 @@ func TestTheDaemonReachesCoveredDirectoriesOnlyByDescriptor(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDaemonAvoidsABindMountOfItself(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can make a bind mount")
+	}
+	m := harness.Mount(t, harness.Options{})
+	// The project would be shop if the daemon read git's link through the bind mount.
+	assert.Equal(t, "bound\n", m.Sh(`mkdir files/t ~/bound; mount --bind files/t ~/bound; trap 'umount ~/bound' EXIT
+		echo gitdir: /srv/shop/.git/worktrees/w > files/t/.git
+		echo '{"type":"user","uuid":"u","parentUuid":null,"sessionId":"s","cwd":"'$HOME/bound'","message":{"role":"user","content":"hello"}}' > files/t/s.jsonl
+		timeout 20 ls history`))
+}

@@ -11,19 +11,36 @@ import (
 
 var ownMounts = struct {
 	sync.RWMutex
-	count map[string]int // by mountpoint
-}{count: map[string]int{}}
+	count   map[string]int // by mountpoint
+	devices map[Device]int
+}{count: map[string]int{}, devices: map[Device]int{}}
+
+// Device is the major and minor number of a filesystem.
+type Device [2]int
 
 // AvoidMount tells this process that it serves a mountpoint, an absolute path without
 // links, until release is called. Call it before mounting.
-func AvoidMount(mountpoint string) (release func()) {
+func AvoidMount(mountpoint string) (release func()) { return avoid(ownMounts.count, mountpoint) }
+
+// AvoidDevice is AvoidMount for the other paths at which bind mounts show a mount.
+func AvoidDevice(device Device) (release func()) { return avoid(ownMounts.devices, device) }
+
+func avoid[K comparable](counts map[K]int, key K) (release func()) {
 	add := func(n int) {
 		ownMounts.Lock()
 		defer ownMounts.Unlock()
-		ownMounts.count[mountpoint] += n
+		counts[key] += n
 	}
 	add(1)
 	return sync.OnceFunc(func() { add(-1) })
+}
+
+// isOwnBindMount takes a path whose parent is not in a mount of this process.
+func isOwnBindMount(path string) bool {
+	device, err := cachedDevice(path)
+	ownMounts.RLock()
+	defer ownMounts.RUnlock()
+	return err == nil && ownMounts.devices[device] > 0
 }
 
 // IsOwnMountpoint reports whether this process serves path, which is absolute and has no links.

@@ -45,7 +45,7 @@ func resolve(path string) (resolved string, enteredOwnMount bool, _ error) {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(resolved, name)
-		if IsOwnMountpoint(next) {
+		if IsOwnMountpoint(next) || isOwnBindMount(next) {
 			return filepath.Join(next, rest), true, nil
 		}
 		target, err := os.Readlink(next)

@@ -54,3 +54,6 @@ func setTimes(fd int, times []unix.Timespec) error {
 }
 
 func openPathAtOnce(int, string, uint64) (fd int, ok bool) { return -1, false }
+
+// cachedDevice is not needed, since macOS has no bind mounts.
+func cachedDevice(string) (Device, error) { return Device{}, unix.ENOTSUP }

@@ -59,3 +59,10 @@ func openPathAtOnce(dir int, path string, flag uint64) (fd int, ok bool) {
 	fd, err := unix.Openat2(dir, path, &unix.OpenHow{Flags: flag | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_BENEATH})
 	return fd, err == nil
 }
+
+// cachedDevice returns the filesystem that path is in, and sends a FUSE mount no GETATTR.
+func cachedDevice(path string) (Device, error) {
+	var st unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_STATX_DONT_SYNC, 0, &st)
+	return Device{int(st.Dev_major), int(st.Dev_minor)}, err
+}
