@@ -89,8 +89,12 @@ func TestTop(t *testing.T) {
 {"role":"user"}
 {"type":"model_change","provider":"q","modelId":"n"}`
 	assert.Equal(t, "# `A_b *c*`\n\n- Session: [s](../../sessions/s/)\n- Agent: pi\n- Directory: /w\n- Started: 1970-01-01 00:00:00 UTC\n"+
-		"- Parent: [`a b&c~2`](../../sessions/a%20b%26c~2/)\n- Transcript: "+transcriptLink+"\n"+
+		"- Parent: `a b&c~2`\n- Transcript: "+transcriptLink+"\n"+
 		"- Thinking: high\n- Models: p/m, p/small, q/n\n\n## User\n\n*Model: q/n*\n", regexp.MustCompile(` +\n`).ReplaceAllString(render(t, stored), "\n"))
+}
+
+func TestLinksEscapeTheirTextAndTarget(t *testing.T) {
+	assert.Equal(t, "[`a b&c~2`](../../sessions/a%20b%26c~2/)", setting{}.link("a b&c~2", "sessions/a b&c~2/"))
 }
 
 func TestTitleLineTakesFixedRoom(t *testing.T) {

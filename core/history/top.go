@@ -68,14 +68,10 @@ func top(c *Conversation, body *layout, view View) string {
 }
 
 func (c *Conversation) parentLink() string {
-	switch id := c.Parent; {
-	case c.parent != nil:
-		return c.pageLink(c.parent)
-	case c.Session && id != "" && len(id) <= 255 && id[0] != '.' && !strings.Contains(id, "/"):
-		return c.setting.link(id, "sessions/"+id+"/")
-	default:
-		return inline(id)
+	if c.parent == nil {
+		return inline(c.Parent)
 	}
+	return c.pageLink(c.parent)
 }
 
 func (c *Conversation) pageLink(to *Conversation) string {
