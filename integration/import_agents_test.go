@@ -42,6 +42,42 @@ func TestImportOhMyPi(t *testing.T) {
 	assert.Contains(t, m.Sh(`agentfs import --store ~/.omp/agent`), "in the store already")
 }
 
+// archiveInOhMyPi does to $S what oh-my-pi's gc does, and sets $A to the result.
+const archiveInOhMyPi = `A=$OMP/archive/${S#"$OMP"/}.gz; mkdir -p "${A%/*}"; gzip < "$S" > "$A"; rm "$S"; mv "${S%.jsonl}" "${A%/*}"; `
+
+func TestImportTakesWhatOhMyPiHasArchived(t *testing.T) {
+	m, prelude := withOhMyPiHome(t, "~/.omp/agent")
+	archived := m.Sh(prelude + `for i in $(seq 40000); do echo '{"type":"custom","id":"c'$i'","data":"several chunks"}'; done >> "$S"
+		cp -r "$OMP/sessions" ~/before; ` + archiveInOhMyPi + `mv "$A" ~/whole.gz; printf %s "$A"`)
+
+	const wrongChecksum = `{ head -c -8; printf 1234; tail -c 4 ~/whole.gz; }`
+	for _, damage := range []string{`head -c 0`, `head -c -100`, `cat - ~/whole.gz`, wrongChecksum} {
+		out := m.Sh(damage + ` < ~/whole.gz > ` + archived + `; agentfs import 2>&1 && exit 1; test -z "$(find "$STORE/sessions" -name '*d9810.jsonl')"`)
+		assert.Contains(t, out, archived, damage)
+	}
+
+	m.Sh(`cp ~/whole.gz ` + archived)
+	assert.Contains(t, m.CLI("import", "--dry-run"), "into sessions/: 1 new")
+	assert.Contains(t, m.CLI("import"), "into sessions/: 1 new")
+	m.Remount()
+	m.Sh(prelude + `diff -r -x '.*.lock' ~/before "$STORE/sessions"; agentfs fsck
+		grep -qF "$(base64 -w0 "$OMP"/blobs/*.png)" sessions/$ID/session.jsonl`)
+}
+
+func TestArchivingInOhMyPiRevivesNothing(t *testing.T) {
+	for name, change := range map[string]string{
+		"unchanged": `true`,
+		"removed":   `agentfs rm $ID`,
+		"redacted":  `echo checkout button | agentfs redact --apply`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, prelude := withOhMyPiHome(t, "~/.omp/agent")
+			m.Sh(prelude + `agentfs import; ` + change + `; cp -r "$STORE/sessions" ~/before; ` + archiveInOhMyPi + `
+				agentfs import; diff -r ~/before "$STORE/sessions"`)
+		})
+	}
+}
+
 func TestImportFindsOhMyPiWhereItsVariablesPutIt(t *testing.T) {
 	m, _ := withOhMyPiHome(t, "~/data/omp")
 	for _, command := range []string{

@@ -19,6 +19,7 @@ func TestTheDaemonSendsNoRequestToItsOwnMount(t *testing.T) {
 		"links":     {setUp: `mkdir ~/.codex; ln -s "$MNT/files/t" ~/.codex/sessions; ln -s "$MNT/files/t" ~/.claude; ln -s "$MNT/files/t" ~/.pi`},
 		"followed": {setUp: `mkdir -p ~/logs ~/all/inner; agentfs import --follow ~/logs ~/all; agentfs adopt --in-place ~/all/inner
 			rmdir ~/logs; ln -s "$MNT/files/t" ~/logs`},
+		"archive":        {setUp: `mkdir -p ~/.omp/agent/sessions; agentfs import --follow omp; ln -s "$MNT/files" ~/.omp/agent/archive`},
 		"cache in place": {setUp: `mkdir ~/logs; agentfs adopt --in-place ~/logs; ln -s logs ~/cache`},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -187,7 +187,7 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 				return err
 			}
 			if isOhMyPi(e) {
-				if job.Tally.Copied, err = s.importBlobs(e, all.Tree.(*merge.Plain), pending, opts); err != nil {
+				if job.Tally.Copied, err = s.importBlobs(e, all.Tree, pending, opts); err != nil {
 					return err
 				}
 			}

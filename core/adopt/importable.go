@@ -17,12 +17,20 @@ import (
 // If some of it cannot be read, the listing is not complete, and the error names that.
 func withImportable(e agents.RegistryEntry, warn func(string), do func(all *merge.Listing, complete bool) error) error {
 	top := store.RealPath(e.Path)
-	src, err := merge.OpenPlain(top)
+	dir, err := merge.OpenPlain(top)
 	if err != nil {
 		return err
 	}
-	defer src.Close()
+	defer dir.Close()
+	var src merge.Tree = dir
 	var unreadable error
+	if archiveDir := archiveOf(e); archiveDir != "" {
+		var archive *merge.Plain
+		if archive, unreadable = merge.OpenPlain(archiveDir); unreadable == nil {
+			defer archive.Close()
+			src = unarchived{dir, archive}
+		}
+	}
 	filter := importFilter{top: top, storeDir: e.Store, agent: agents.Named(e.Agent), warn: warn}
 	all, _ := merge.Scanner{
 		Choose: func(dir string, children []string) []string { return filter.choose(src.Path(dir), children) },

@@ -35,7 +35,7 @@ func (t sessionsTree) Rename(ctx context.Context, from, to string, mode store.Re
 
 // importBlobs stores the blobs that some transcripts refer to, and returns their size.
 // It comes before the merge, so that no stored line lacks its image.
-func (s openStore) importBlobs(e agents.RegistryEntry, src *merge.Plain, transcripts []*merge.Item, opts ImportOptions) (copied int64, _ error) {
+func (s openStore) importBlobs(e agents.RegistryEntry, src merge.Tree, transcripts []*merge.Item, opts ImportOptions) (copied int64, _ error) {
 	var stored []blobstore.Hash
 	for hash := range referencedBlobs(src, transcripts) {
 		path := filepath.Join(e.Home, "blobs", hash.String())
@@ -61,13 +61,13 @@ func (s openStore) importBlobs(e agents.RegistryEntry, src *merge.Plain, transcr
 }
 
 // referencedBlobs passes over a file that it cannot read, which the merge then reports.
-func referencedBlobs(src *merge.Plain, items []*merge.Item) map[blobstore.Hash]bool {
+func referencedBlobs(src merge.Tree, items []*merge.Item) map[blobstore.Hash]bool {
 	found := map[blobstore.Hash]bool{}
 	for _, it := range items {
 		if !merge.IsLines(it.Name()) || it.ContentSize() == 0 {
 			continue
 		}
-		f, err := src.OpenFile(it.Name(), os.O_RDONLY)
+		f, err := src.Open(it.Name(), os.O_RDONLY)
 		if err != nil {
 			continue
 		}

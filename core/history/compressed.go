@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"agentfs/core/store"
+	"agentfs/core/transcript"
 )
 
 const (
@@ -33,33 +34,21 @@ func isCompressed(name string) bool { return strings.HasSuffix(name, compressedS
 // uncompressedName returns the name that a transcript had before its agent compressed it.
 func uncompressedName(name string) string { return strings.TrimSuffix(name, ".zst") }
 
-// decompressed is the text of a zstd file. It is made for reading forward: to go
-// back, it decodes from the start again. It is not safe for concurrent use.
-type decompressed struct {
-	file      io.ReaderAt
-	in        *io.SectionReader // of file
-	rest      io.Reader         // the text from the offset at on
-	at, lines int64
+// decompress returns the text of a zstd file.
+func decompress(file io.ReaderAt) io.ReaderAt {
+	return &transcript.Stream{Start: func() (io.Reader, error) {
+		in := io.NewSectionReader(file, 0, unknownSize)
+		// Without concurrency a decoder starts no goroutine, and so needs no Close.
+		decoder, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		return &decompressed{in: in, rest: decoder}, err
+	}}
 }
 
-func (d *decompressed) ReadAt(p []byte, off int64) (int, error) {
-	if d.rest == nil || off < d.at {
-		d.in, d.at, d.lines = io.NewSectionReader(d.file, 0, unknownSize), 0, 0
-		// Without concurrency a decoder starts no goroutine, and so needs no Close.
-		decoder, err := zstd.NewReader(d.in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
-		if err != nil {
-			return 0, err
-		}
-		d.rest = decoder
-	}
-	if _, err := io.CopyN(io.Discard, d, off-d.at); err != nil {
-		return 0, err
-	}
-	n, err := io.ReadFull(d, p)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = io.EOF
-	}
-	return n, err
+// decompressed is one pass over a zstd file, within the limits.
+type decompressed struct {
+	in        *io.SectionReader
+	rest      io.Reader // the text from the offset at on
+	at, lines int64
 }
 
 // Read fails only if the file cannot be read, or is past a limit. If it does not decode,

@@ -101,17 +101,17 @@ func TestASmallFileThatExpandsHugelyIsRefusedOnce(t *testing.T) {
 
 func TestDecompressedReadsAnyRange(t *testing.T) {
 	text := encoded(200_000)
-	d := &decompressed{file: strings.NewReader(zstdOf(t, text))}
+	d := decompress(strings.NewReader(zstdOf(t, text)))
 	for _, off := range []int{150_000, 150_100, 7, 0, len(text) - 10, len(text), len(text) + 1} {
 		got, err := io.ReadAll(io.NewSectionReader(d, int64(off), 100))
 		require.NoError(t, err)
 		assert.Equal(t, text[min(off, len(text)):min(off+100, len(text))], string(got))
 	}
-	d.at = maxDecompressed + 1
-	_, err := d.ReadAt(make([]byte, 1), d.at)
+	pastTheLimit := &decompressed{in: io.NewSectionReader(d, 0, 0), at: maxDecompressed + 1}
+	_, err := pastTheLimit.Read(make([]byte, 1))
 	require.ErrorIs(t, err, syscall.EFBIG)
 
-	_, err = conversation.Recognize(&decompressed{file: unreadable{}})
+	_, err = conversation.Recognize(decompress(unreadable{}))
 	assert.ErrorIs(t, err, syscall.EIO, "which is no damage in the text")
 }
 

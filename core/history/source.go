@@ -120,7 +120,7 @@ func (f openSource) text(ctx context.Context, as *conversation.Format, size int6
 		text = transcript.ReaderAt(ctx, f.handle.PreadText)
 	}
 	if f.compressed {
-		text, size = &decompressed{file: text}, unknownSize
+		text, size = decompress(text), unknownSize
 	}
 	text = nulWatcher{text, f.sawNUL}
 	if as == nil || as.Normalize == nil {

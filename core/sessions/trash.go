@@ -71,7 +71,7 @@ func (c *Catalog) blobsOf(name string) ([]blobstore.Hash, error) {
 }
 
 // BlobsIn returns the blobs that a range of stored lines names, each once.
-func BlobsIn(file *store.File, from, to int64) (hashes []blobstore.Hash, err error) {
+func BlobsIn(file io.ReaderAt, from, to int64) (hashes []blobstore.Hash, err error) {
 	seen := map[blobstore.Hash]bool{}
 	err = findRefs(io.NewSectionReader(file, from, to-from), func(_ int64, ref persist.Ref) error {
 		if hash, ok := blobstore.ParseHash(ref.Name); ok && !seen[hash] {

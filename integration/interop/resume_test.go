@@ -73,6 +73,19 @@ func TestOhMyPiResumesInASecondDirectory(t *testing.T) {
 	assert.Contains(t, m.Sh("head -2 "+u.newSession(before)), `/second"`)
 }
 
+func TestWhatOhMyPiHasArchivedResumes(t *testing.T) {
+	m, u := newUser(t, ohMyPi)
+	chat := u.start("user-says-first", screenshot(t, 1, 200))
+	m.Sh(`touch -d 2020-12-01 ` + u.newSession(nil))
+	u.run(args("gc", "--apply", "--retain-newest-global", "0", "--retain-newest-per-cwd", "0"))
+	require.Empty(t, u.sessions(), "it has archived nothing")
+
+	m.CLI("import")
+	u.resumes(m, &chat, "user-says-archived", "agentfs resume "+onlyConversation(t, m).ID)
+	m.CLI("import")
+	assert.Contains(t, m.CLI("show", onlyConversation(t, m).ID), "user-says-archived")
+}
+
 func TestGeminisCleanupLosesNothing(t *testing.T) {
 	m, u := newUser(t, gemini)
 	chat := u.start("user-says-old", screenshot(t, 1, 200))
