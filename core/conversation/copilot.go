@@ -45,6 +45,11 @@ func (d *Decoder) copilotEvent(r object) {
 		d.title(Generated, data.str("title"))
 	case "user.message":
 		d.copilotUser(data, speaker)
+	case "session.binary_asset": // the message or result that follows has only its id
+		if data.str("type") == "image" {
+			d.section("Message: attachment", "", "")
+			d.image(data)
+		}
 	case "assistant.message":
 		d.useModel(data.str("model"))
 		d.replied(speaker, Event{Kind: Thinking, Text: data.str("reasoningText")})
