@@ -28,8 +28,10 @@ type Server struct {
 	log  *slog.Logger
 	// connections counts the mounts that the kernel still uses, detached ones included.
 	connections sync.WaitGroup
-	control     *controlSocket
-	dirs        directories
+	// notifying is their notifiers' lock.
+	notifying sync.RWMutex
+	control   *controlSocket
+	dirs      directories
 
 	// mu is held while mounts are added or removed. It guards the fields below.
 	mu sync.Mutex
@@ -159,7 +161,7 @@ func (s *Server) withCovered(do func(*os.File) error) error { return s.covered.W
 
 // connect mounts top. prepare runs before the first request is answered.
 func (s *Server) connect(info Info, top gofs.InodeEmbedder, prepare func()) (*connection, error) {
-	kernel := new(notifier)
+	kernel := &notifier{waiting: &s.notifying}
 	raw, opts := s.opts.fileSystem(info, top, kernel, s.log)
 	if s.opts.Portable {
 		var err error
@@ -223,6 +225,8 @@ func (s *Server) Wait(ctx context.Context) error {
 	case <-ctx.Done():
 		if within(gracePeriod, func() error { <-unused; return nil }) != nil {
 			s.log.Warn("stopping while programs still have files open in the mount")
+			// For good: the process could not exit while a notification waits for a READ.
+			_ = within(gracePeriod, func() error { s.notifying.Lock(); return nil })
 		}
 	}
 	s.control.waitForReplies()

@@ -2,6 +2,7 @@ package fs
 
 import (
 	"encoding/binary"
+	"sync"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -13,6 +14,8 @@ type notifier struct {
 	// The embedded interface is nil. Only the methods below are used.
 	gofs.ServerCallbacks
 	fd int // set by startServer
+	// waiting is held shared during each notification that may wait for a READ.
+	waiting *sync.RWMutex
 }
 
 func (n *notifier) send(code fuse.Status, head any, payload []byte) fuse.Status {
@@ -24,19 +27,29 @@ func (n *notifier) send(code fuse.Status, head any, payload []byte) fuse.Status 
 	return fuse.ToStatus(err)
 }
 
+func (n *notifier) sendAndWait(code fuse.Status, head any, payload []byte) fuse.Status {
+	n.waiting.RLock()
+	defer n.waiting.RUnlock()
+	return n.send(code, head, payload)
+}
+
 // InodeNotify drops a node's attributes and, unless off is negative, its pages.
 func (n *notifier) InodeNotify(node uint64, off, length int64) fuse.Status {
-	return n.send(fuse.NOTIFY_INVAL_INODE, fuse.NotifyInvalInodeOut{Ino: node, Off: off, Length: length}, nil)
+	send := n.sendAndWait
+	if off < 0 {
+		send = n.send
+	}
+	return send(fuse.NOTIFY_INVAL_INODE, fuse.NotifyInvalInodeOut{Ino: node, Off: off, Length: length}, nil)
 }
 
 // InodeNotifyStoreCache puts data into a node's pages, and extends its size to their end.
 func (n *notifier) InodeNotifyStoreCache(node uint64, off int64, data []byte) fuse.Status {
-	return n.send(fuse.NOTIFY_STORE_CACHE, fuse.NotifyStoreOut{Nodeid: node, Offset: uint64(off), Size: uint32(len(data))}, data)
+	return n.sendAndWait(fuse.NOTIFY_STORE_CACHE, fuse.NotifyStoreOut{Nodeid: node, Offset: uint64(off), Size: uint32(len(data))}, data)
 }
 
 // prune asks the kernel to forget those of the nodes that are not in use. Before
 // Linux 6.18 it refuses, and keeps them until its memory runs short.
 func (n *notifier) prune(nodes []uint64) {
 	ids, _ := binary.Append(nil, binary.NativeEndian, nodes)
-	n.send(fuse.NOTIFY_PRUNE, [4]uint32{uint32(len(nodes))}, ids)
+	n.sendAndWait(fuse.NOTIFY_PRUNE, [4]uint32{uint32(len(nodes))}, ids)
 }

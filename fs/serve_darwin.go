@@ -2,6 +2,7 @@ package fs
 
 import (
 	"fmt"
+	"sync"
 	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -15,7 +16,10 @@ import (
 const helperLimit = 15 * time.Second
 
 // notifier is unused: macFUSE is sent no notifications.
-type notifier struct{ gofs.ServerCallbacks }
+type notifier struct {
+	gofs.ServerCallbacks
+	waiting *sync.RWMutex
+}
 
 // startServer runs prepare, mounts and serves. Requests cannot wait for prepare,
 // since macOS finishes a mount only once it answers. wait returns when the kernel

@@ -167,9 +167,9 @@ func (i Info) isLive() bool {
 	if i.Adopted == "" {
 		conn, err := dial(i.daemon)
 		if err == nil {
-			_ = conn.Close()
+			defer conn.Close()
 		}
-		if err == nil || errors.Is(err, ErrNoAnswer) {
+		if err == nil && !peerIsKilled(conn) || errors.Is(err, ErrNoAnswer) {
 			return true
 		}
 	}
@@ -179,14 +179,42 @@ func (i Info) isLive() bool {
 // isDead opens the mountpoint, since a stat may be answered from the kernel's
 // cache. A mount that is slow to answer, or is another user's, counts as live.
 func isDead(mountpoint string) bool {
-	err := within(answerLimit, func() error {
+	open := func() error {
 		fd, err := syscall.Open(mountpoint, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
 		if err == nil {
 			_ = syscall.Close(fd)
 		}
 		return err
-	})
+	}
+	err := within(answerLimit, open)
+	if errors.Is(err, ErrNoAnswer) {
+		abortIfKilled(mountpoint)
+		err = within(answerLimit/10, open)
+	}
 	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED) || errors.Is(err, syscall.ENXIO)
+}
+
+// abortIfKilled aborts every mount of the daemon that serves a mountpoint, if that has
+// been killed and has not exited. Any one of them may be what holds it up.
+func abortIfKilled(mountpoint string) {
+	info, err := find(mountpoint)
+	if err != nil {
+		return
+	}
+	conn, err := dial(info.daemon)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	if !peerIsKilled(conn) {
+		return
+	}
+	mounts, _ := visibleMounts()
+	for _, m := range mounts {
+		if m.daemon == info.daemon {
+			m.abort()
+		}
+	}
 }
 
 // within stops waiting for a call that cannot be cancelled. The call goes on.

@@ -15,8 +15,8 @@ import (
 //   - It misses a change that keeps both, as redact makes.
 //
 // No other file needs a notification, since its next open drops the pages. Send as few
-// as possible: one waits for any READ of its pages, and cannot be killed meanwhile.
-// macFUSE's notifications are unreliable, and none is sent there.
+// as possible: one waits for any READ of its pages, and cannot be killed meanwhile (see
+// fs/killed_linux.go). macFUSE's notifications are unreliable, and none is sent there.
 
 // cachedPages describes what may be in the page cache of a fileNode.
 type cachedPages struct {
