@@ -35,7 +35,7 @@ func TestHistoryOfEveryAgent(t *testing.T) {
 		links += assertLinksOpen(t, m.Path(page))
 		assert.Equal(t, m.Sh(`cat `+page), m.CLI("show", page))
 	}
-	assert.Equal(t, 21, links)
+	assert.Equal(t, 22, links)
 	assert.Equal(t, "PNG", m.Sh(`cd history/shop; head -c 4 $(grep -ho '\.\./.*\.png' *_c1a0de01.md) | tail -c 3`))
 	before := m.Sh(`ls -liR history; grep -r '' history`)
 	m.Remount()

@@ -105,7 +105,7 @@ func dirsWithHistory(warn func(message string)) (dirs []Dir, _ error) {
 		if shared < 0 {
 			dirs = append(dirs, found...)
 		} else if piHome := dirs[shared].home; agents.IsOhMyPiHome(piHome) || !exists(piHome) && exists(found[0].home) {
-			dirs[shared] = found[0]
+			dirs = slices.Replace(dirs, shared, shared+1, found...)
 		}
 	}
 	if dirs == nil {

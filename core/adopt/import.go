@@ -54,8 +54,8 @@ func Import(ctx context.Context, storeDir string, dir Dir, opts ImportOptions) (
 	if source, connected := state.source(""); connected && state.belongsTo(storeDir) {
 		return Imported{Name: source.Name, Adopted: true}, nil
 	}
-	if dir.Agent == agents.OhMyPi && store.Within(store.RealPath(dir.Path), store.RealPath(storeDir+"/sessions")) {
-		return Imported{Adopted: true}, nil // its home is the store
+	if dir.Agent == agents.OhMyPi && isInStore(dir, storeDir) {
+		return Imported{Adopted: true, Absent: !exists(dir.Path)}, nil
 	}
 	if err := opts.checkSource(dir, storeDir); err != nil {
 		return Imported{}, err
@@ -126,10 +126,17 @@ func forecastImport(e agents.RegistryEntry, opts ImportOptions) (Imported, error
 	}
 	err := withImportable(e, opts.Warn, func(all *merge.Listing, _ bool) (err error) {
 		result.Added, result.Copied = len(all.Files), all.Bytes
-		result.Disk, err = merge.EstimateDisk(all.Ranges(), opts.Progress)
+		result.Disk, err = estimateDisk(e, all.Ranges(), opts)
 		return err
 	})
 	return result, err
+}
+
+func estimateDisk(e agents.RegistryEntry, copied []merge.Range, opts ImportOptions) (int64, error) {
+	if isOhMyPi(e) { // sessions/ is not compressed
+		return merge.TotalSize(copied), nil
+	}
+	return merge.EstimateDisk(copied, opts.Progress)
 }
 
 func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts ImportOptions) (Imported, error) {
@@ -171,7 +178,7 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 		}
 		job.LossyRepairs = s.tree.LossyRepairs()
 		pending := job.Pending()
-		if len(pending) > 0 && !isOhMyPi(e) {
+		if len(pending) > 0 {
 			moveErr = job.FollowMoves(ctx, pending, s.formerFiles(e, job))
 		}
 		forgot := complete && job.History.NoteRemovals(all)
@@ -180,7 +187,7 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 			job.Tally.Unchanged = len(all.Files)
 		case opts.DryRun:
 			runErr := job.Run(ctx, pending)
-			result.Disk, err = merge.EstimateDisk(job.Copied, opts.Progress)
+			result.Disk, err = estimateDisk(e, job.Copied, opts)
 			err = errors.Join(runErr, err)
 		default:
 			if err := merge.CheckRoom(e.Store, job.Missing(pending)); err != nil {
@@ -207,11 +214,19 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 }
 
 // formerFiles returns what was imported from a source, and from the other directories in
-// its agent's home: Codex moves a conversation between two.
+// its agent's home: Codex and oh-my-pi move a conversation between two.
 func (s openStore) formerFiles(e agents.RegistryEntry, job *merge.Job) (former []merge.Former) {
 	add := func(from agents.RegistryEntry, top string, history *merge.History) {
+		if isOhMyPi(from) { // both go to sessions/
+			top = ""
+		}
 		for name, merged := range history.Files {
-			former = append(former, merge.Former{Merged: merged, Path: filepath.Join(from.Path, name), Name: top + name})
+			// The Path of a gzipped transcript names no file. So one that comes back from
+			// the archive is followed, also if it stays there too.
+			former = append(former, merge.Former{
+				Merged: merged, Path: filepath.Join(from.Path, name), Name: top + name,
+				UniqueName: isOhMyPi(from) && isSessionFile(name),
+			})
 		}
 	}
 	add(e, "", job.History)

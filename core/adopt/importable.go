@@ -23,14 +23,10 @@ func withImportable(e agents.RegistryEntry, warn func(string), do func(all *merg
 	}
 	defer dir.Close()
 	var src merge.Tree = dir
-	var unreadable error
-	if archiveDir := archiveOf(e); archiveDir != "" {
-		var archive *merge.Plain
-		if archive, unreadable = merge.OpenPlain(archiveDir); unreadable == nil {
-			defer archive.Close()
-			src = unarchived{dir, archive}
-		}
+	if isOhMyPiArchive(e) {
+		src = unarchived{dir}
 	}
+	var unreadable error
 	filter := importFilter{top: top, storeDir: e.Store, agent: agents.Named(e.Agent), warn: warn}
 	all, _ := merge.Scanner{
 		Choose: func(dir string, children []string) []string { return filter.choose(src.Path(dir), children) },
@@ -42,6 +38,9 @@ func withImportable(e agents.RegistryEntry, warn func(string), do func(all *merg
 			}
 		},
 	}.Scan(src, ".")
+	if isOhMyPi(e) { // its directories come with their files, so that a removed session leaves none
+		all.Dirs = nil
+	}
 	for _, it := range all.Files {
 		if it.LeadsOut() || filepath.IsAbs(it.Target) && !store.Within(it.Target, top) {
 			warn(src.Path(it.Name()) + " is a link out of the directory, and what it leads to is not copied")

@@ -3,7 +3,10 @@ package adopt
 import (
 	"context"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"agentfs/core/adopt/internal/merge"
 	"agentfs/core/agents"
@@ -18,19 +21,35 @@ import (
 
 func isOhMyPi(e agents.RegistryEntry) bool { return e.Agent == agents.OhMyPi.Name }
 
+// isInStore reports whether one of oh-my-pi's directories is the store's own.
+func isInStore(dir Dir, storeDir string) bool {
+	return slices.ContainsFunc(agents.OhMyPi.Dirs, func(own string) bool {
+		return store.Within(store.RealPath(dir.Path), store.RealPath(filepath.Join(storeDir, own)))
+	})
+}
+
+// isSessionFile reports whether a path in sessions/ is a session's own transcript, which has
+// the id in its name. A move to another project keeps that name, and rewrites the header.
+func isSessionFile(name string) bool { return merge.IsLines(name) && strings.Count(name, "/") == 1 }
+
 // sessionsTree is the store's sessions/ as the target of a merge.
 type sessionsTree struct {
 	*merge.Plain
 	catalog *sessions.Catalog
 }
 
-// Rename moves a file that it replaces to the trash.
+// Rename moves a file that it replaces to the trash, and removes an artifact directory
+// that it empties.
 func (t sessionsTree) Rename(ctx context.Context, from, to string, mode store.RenameMode) error {
 	rename := func() error { return t.Plain.Rename(ctx, from, to, mode) }
-	if mode != store.Replace {
-		return rename()
+	if mode == store.Replace {
+		return t.catalog.Supersede(ctx, to, rename)
 	}
-	return t.catalog.Supersede(ctx, to, rename)
+	err := rename()
+	for dir := path.Dir(from); strings.Contains(dir, "/"); dir = path.Dir(dir) {
+		_ = t.Remove(dir) // fails unless it is empty
+	}
+	return err
 }
 
 // importBlobs stores the blobs that some transcripts refer to, and returns their size.
@@ -38,17 +57,17 @@ func (t sessionsTree) Rename(ctx context.Context, from, to string, mode store.Re
 func (s openStore) importBlobs(e agents.RegistryEntry, src merge.Tree, transcripts []*merge.Item, opts ImportOptions) (copied int64, _ error) {
 	var stored []blobstore.Hash
 	for hash := range referencedBlobs(src, transcripts) {
-		path := filepath.Join(e.Home, "blobs", hash.String())
+		file := filepath.Join(e.Home, "blobs", hash.String())
 		info, err := s.Blobs.Stat(hash)
-		if err == nil && info.Size() > 0 && !opts.Again || !exists(path) { // oh-my-pi, too, shows a lost blob as its reference
+		if err == nil && info.Size() > 0 && !opts.Again || !exists(file) { // oh-my-pi, too, shows a lost blob as its reference
 			continue
 		}
-		data, err := os.ReadFile(path)
+		data, err := os.ReadFile(file)
 		if err != nil {
 			return copied, err
 		}
 		if blobstore.Sum(data) != hash {
-			opts.Warn("left out " + path + ": its content does not match its name")
+			opts.Warn("left out " + file + ": its content does not match its name")
 			continue
 		}
 		if _, err := s.Blobs.Put(data); err != nil {

@@ -18,81 +18,55 @@ import (
 	"agentfs/core/adopt/internal/merge"
 	"agentfs/core/agents"
 	"agentfs/core/files"
-	"agentfs/core/store"
 	"agentfs/core/transcript"
 )
 
-// gzipSuffix is what oh-my-pi's gc adds to the name of a transcript that it archives.
-const gzipSuffix = ".gz"
+const (
+	gzipSuffix = ".gz"
+	// These bound the disk that a small file can ask for. Real transcripts shrink to about a seventh.
+	maxGzipRatio  = 200 // after the first gzipRatioFrom bytes
+	gzipRatioFrom = 64 << 20
+)
 
-// archiveOf returns the directory to which that gc has moved a source's old sessions, or "".
-// It has the layout of sessions/. A session directory outside the home has no archive.
-func archiveOf(e agents.RegistryEntry) string {
-	archive := filepath.Join(e.Home, "archive", "sessions")
-	if !isOhMyPi(e) || store.RealPath(e.Path) != store.RealPath(filepath.Join(e.Home, "sessions")) || !exists(archive) {
-		return ""
-	}
-	return store.RealPath(archive)
+// isOhMyPiArchive reports whether a source is where oh-my-pi's gc moves old sessions. That
+// has the layout of sessions/, with each session's own transcript gzipped.
+func isOhMyPiArchive(e agents.RegistryEntry) bool {
+	return isOhMyPi(e) && e.Name == agents.OhMyPi.TopName(agents.OhMyPi.Dirs[1])
 }
 
-// unarchived shows oh-my-pi's sessions/ with the archived sessions back in their places.
-// A session so keeps its name, and an edit or a removal of its copy lasts. It is only read.
-type unarchived struct {
-	*merge.Plain
-	archive *merge.Plain
-}
+// unarchived shows such a directory as it was before: NAME.jsonl.gz is NAME.jsonl. It is only read.
+type unarchived struct{ *merge.Plain }
 
-// locate returns the tree that has a file, and whether it is gzipped there.
-func (u unarchived) locate(name string) (_ *merge.Plain, gzipped bool) {
-	has := func(tree *merge.Plain, name string) bool {
-		_, err := tree.Stat(name)
-		return !errors.Is(err, fs.ErrNotExist)
+func (u unarchived) isGzipped(name string) bool {
+	if !merge.IsLines(name) {
+		return false
 	}
-	switch {
-	case has(u.Plain, name):
-		return u.Plain, false
-	case merge.IsLines(name) && has(u.archive, name+gzipSuffix):
-		return u.archive, true
-	}
-	return u.archive, false
+	_, err := u.Plain.Stat(name + gzipSuffix)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func (u unarchived) Path(name string) string {
-	tree, gzipped := u.locate(name)
-	if gzipped {
+	if u.isGzipped(name) {
 		name += gzipSuffix
 	}
-	return tree.Path(name)
-}
-
-func (u unarchived) Readlink(name string) (string, error) {
-	tree, _ := u.locate(name)
-	return tree.Readlink(name)
+	return u.Plain.Path(name)
 }
 
 func (u unarchived) List(dir string) ([]string, error) {
 	names, err := u.Plain.List(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	archived, err := u.archive.List(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, name := range archived {
+	for i, name := range names {
 		if original := strings.TrimSuffix(name, gzipSuffix); merge.IsLines(original) {
-			name = original
+			names[i] = original
 		}
-		names = append(names, name)
 	}
+	isUnfinished := func(name string) bool { return strings.Contains(name, ".jsonl.gz.") && filepath.Ext(name) == ".tmp" }
 	slices.Sort(names)
-	return slices.Compact(names), nil
+	return slices.DeleteFunc(slices.Compact(names), isUnfinished), err
 }
 
 func (u unarchived) Stat(name string) (files.Info, error) {
-	tree, gzipped := u.locate(name)
-	if !gzipped {
-		return tree.Stat(name)
+	if !u.isGzipped(name) {
+		return u.Plain.Stat(name)
 	}
 	f, info, err := u.openGzipped(name)
 	if err != nil {
@@ -103,9 +77,8 @@ func (u unarchived) Stat(name string) (files.Info, error) {
 
 // Open checks a gzipped transcript whole, since a merge stops short of its checksum.
 func (u unarchived) Open(name string, flag int) (merge.File, error) {
-	tree, gzipped := u.locate(name)
-	if !gzipped {
-		return tree.Open(name, flag)
+	if !u.isGzipped(name) {
+		return u.Plain.Open(name, flag)
 	}
 	f, info, err := u.openGzipped(name)
 	if err != nil {
@@ -129,23 +102,27 @@ func (u unarchived) Open(name string, flag int) (merge.File, error) {
 // openGzipped also describes the transcript, with the size in gzip's trailer.
 func (u unarchived) openGzipped(name string) (merge.File, files.Info, error) {
 	name += gzipSuffix
-	info, err := u.archive.Stat(name)
+	info, err := u.Plain.Stat(name)
 	if err != nil {
 		return nil, info, err
 	}
 	var trailer [4]byte
 	if info.Type() != unix.S_IFREG || info.Size < int64(len(trailer)) {
-		return nil, info, fmt.Errorf("%s is not a gzip file", u.archive.Path(name))
+		return nil, info, fmt.Errorf("%s is not a gzip file", u.Plain.Path(name))
 	}
-	f, err := u.archive.Open(name, os.O_RDONLY)
+	f, err := u.Plain.Open(name, os.O_RDONLY)
 	if err != nil {
 		return nil, info, err
 	}
-	if _, err := f.ReadAt(trailer[:], info.Size-int64(len(trailer))); err != nil {
+	_, err = f.ReadAt(trailer[:], info.Size-int64(len(trailer)))
+	size := int64(binary.LittleEndian.Uint32(trailer[:]))
+	if size > max(gzipRatioFrom, maxGzipRatio*info.Size) {
+		err = fmt.Errorf("%s is cut short, or decompresses to more than %d times its size", u.Plain.Path(name), maxGzipRatio)
+	}
+	if err != nil {
 		return nil, info, errors.Join(err, f.Close())
 	}
-	info.Size = int64(binary.LittleEndian.Uint32(trailer[:]))
-	info.Blocks = (info.Size + 511) / 512
+	info.Size, info.Blocks = size, (size+511)/512
 	return f, info, nil
 }
 

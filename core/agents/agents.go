@@ -57,7 +57,7 @@ var (
 	// sessions/ and blobs/, and not into files/.
 	OhMyPi = &Agent{
 		Name: "omp", Label: "oh-my-pi", Variable: "PI_CODING_AGENT_DIR", defaultHome: ".omp/agent",
-		Dirs: []string{"sessions"}, resume: []string{"omp", "--resume"},
+		Dirs: []string{"sessions", "archive/sessions"}, resume: []string{"omp", "--resume"},
 	}
 	Gemini = &Agent{
 		Name: "gemini", Label: "Gemini CLI", Variable: "GEMINI_CLI_HOME", belowVariable: ".gemini", defaultHome: ".gemini",

@@ -12,7 +12,7 @@ import (
 const KeptSuffix = ".kept"
 
 // TopName returns the usual name in files/ of one of the agent's Dirs.
-func (a *Agent) TopName(dir string) string { return a.Name + "-" + dir }
+func (a *Agent) TopName(dir string) string { return a.Name + "-" + strings.ReplaceAll(dir, "/", "-") }
 
 // IndexName returns the name in files/ of the copy of the agent's Index. top is the
 // name in files/ of the first of Dirs in the same home.

@@ -3,6 +3,7 @@ package conversation
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ type File struct {
 
 // Info describes a conversation: an agent and an id, in however many files.
 type Info struct {
-	// ID is the agent's own or, for a Session, its name under sessions/. A subagent's
+	// ID is the agent's own or, for a Session, the shortest of its Sessions. A subagent's
 	// starts with its parent's and a slash, if another conversation has the same.
 	ID string
 	// Session says that it is a directory of sessions/.
@@ -59,6 +60,22 @@ type Info struct {
 	Transcript string
 }
 
+// Sessions returns the names of the directories of sessions/ that have its Files.
+func (i Info) Sessions() (names []string) {
+	for _, f := range i.Files {
+		if name := SessionOf(f.Path); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+var copyMark = regexp.MustCompile(`(\.conflict-|~)\d+\b`)
+
+// WithoutCopyMarks removes what agentfs adds to a name that is taken: in an import's
+// conflict, in a kept directory, and for a second session with one id.
+func WithoutCopyMarks(name string) string { return copyMark.ReplaceAllString(name, "") }
+
 // Conversation is an Info with its relations.
 type Conversation struct {
 	Info
@@ -76,12 +93,17 @@ func Group(transcripts []*Transcript) []*Conversation {
 	places := make(map[identity]int, len(transcripts))
 	for _, t := range transcripts {
 		key := t.identity()
-		at, known := places[key]
-		if !known {
-			places[key] = len(groups)
+		exact := key
+		if SessionOf(t.Path) != "" { // a session that was copied to another name is its own
+			exact.inSessions = WithoutCopyMarks(t.Path)
 		}
-		if !known || SessionOf(t.Path) != "" { // two sessions are never one
+		at, known := places[exact]
+		if !known {
 			at, groups = len(groups), append(groups, nil)
+			places[exact] = at
+		}
+		if _, taken := places[key]; !taken {
+			places[key] = at
 		}
 		groups[at] = append(groups[at], t)
 	}
@@ -106,6 +128,9 @@ type identity struct {
 	id     string
 	// subagentOf is set for a subagent, whose id may be unique only within its parent.
 	subagentOf string
+	// inSessions is the path that all copies in sessions/ share. Those in files/ have none,
+	// and join the first session with their id.
+	inSessions string
 }
 
 // family returns one format for pi and oh-my-pi, which a file does not always tell apart.
@@ -217,7 +242,7 @@ func join(group []*Transcript) *Conversation {
 	}
 	c.Title, c.LastTurn = title.Title, cmp.Or(c.LastTurn, first.Modified).UTC()
 	if session := SessionOf(first.Path); first.Path == sessionPath(session) {
-		c.ID, c.Session = session, true
+		c.ID, c.Session = slices.MinFunc(c.Sessions(), shorterFirst), true
 	} else if session != "" {
 		c.ID, c.Parent, c.Subagent = withoutExtensions(path.Base(first.Path)), session, true
 	}

@@ -16,8 +16,9 @@ import (
 const maxLinks = 100
 
 var (
-	artifactURL = regexp.MustCompile(`artifact://(\d{1,18})\b`)
-	outputURL   = regexp.MustCompile(`agent://([\pL\pN_-](?:[\pL\pN_.-]{0,200}[\pL\pN_-])?)`)
+	artifactURL  = regexp.MustCompile(`artifact://(\d{1,18})\b`)
+	outputURL    = regexp.MustCompile(`agent://([\pL\pN_-](?:[\pL\pN_.-]{0,200}[\pL\pN_-])?)`)
+	conflictMark = regexp.MustCompile(`\.conflict-\d+/$`)
 	// reference may have lost its b to the backslash of an escape before it.
 	reference = regexp.MustCompile(`\x08?b?lob:sha256:[0-9a-f]{64}`)
 )
@@ -82,6 +83,7 @@ func (r *renderer) findLinks(text string) {
 	if session == "" {
 		return
 	}
+	session = conflictMark.ReplaceAllString(session, "/") // an import gives that copy no directory of its own
 	for _, m := range artifactURL.FindAllStringSubmatch(text, -1) {
 		r.addLink(m[0], session+"artifacts/"+m[1])
 	}

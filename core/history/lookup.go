@@ -101,7 +101,7 @@ func (t *Tree) Resolve(ctx context.Context, name string) (*Conversation, error) 
 		return name != "" && (strings.HasPrefix(id, name) || strings.HasSuffix(id, name))
 	}
 	for _, matches := range []func(*Conversation) bool{
-		func(c *Conversation) bool { return c.Session && c.ID == name },
+		func(c *Conversation) bool { return c.Session && slices.Contains(c.Sessions(), name) },
 		func(c *Conversation) bool {
 			return c.ID == name || c.Path == name || slices.ContainsFunc(c.Files, func(f conversation.File) bool { return f.Path == name })
 		},

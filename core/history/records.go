@@ -14,7 +14,7 @@ import (
 
 // cacheVersion must rise with any change to what the cache holds, and so to the body
 // of any page or to how a file is recognized or summarized.
-const cacheVersion = 10
+const cacheVersion = 11
 
 // record is what the cache keeps of a transcript, besides the text of its page.
 type record struct {

@@ -71,9 +71,11 @@ func (c *Conversation) PathsToRemove(ctx context.Context) ([]string, error) {
 			}
 		}
 	}
-	if c.Session { // its directory has all else that is in sessions/
+	if c.Session { // its directories have all else that is in sessions/
 		paths = slices.DeleteFunc(paths, func(name string) bool { return sessionDir(name) != "" })
-		paths = append(paths, "sessions/"+c.ID)
+		for _, name := range c.Sessions() {
+			paths = append(paths, "sessions/"+name)
+		}
 	}
 	slices.Sort(paths)
 	return slices.DeleteFunc(slices.Compact(paths), func(name string) bool { return tree.lacksFile(ctx, name) }), nil

@@ -10,18 +10,17 @@ import (
 	"strings"
 
 	"agentfs/core/agents"
+	"agentfs/core/conversation"
 	"agentfs/core/history"
 )
 
 var (
-	copyMark        = regexp.MustCompile(`(\.conflict-|~)\d+\b`)
 	notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
 	rolloutDate     = regexp.MustCompile(`^rollout-(\d{4})-(\d\d)-(\d\d)T`)
 )
 
-// ownName returns the name that an agent gave a stored file. An import's conflict, or a
-// second copy in a kept directory, adds a mark to it.
-func ownName(stored string) string { return copyMark.ReplaceAllString(path.Base(stored), "") }
+// ownName returns the name that an agent gave a stored file.
+func ownName(stored string) string { return conversation.WithoutCopyMarks(path.Base(stored)) }
 
 // destination returns the path at which the agent has a transcript or, if it has none,
 // would look for it. stored is its path in the store, which need not have the agent's layout.

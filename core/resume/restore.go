@@ -13,7 +13,6 @@ import (
 
 	"agentfs/core/agents"
 	"agentfs/core/history"
-	"agentfs/core/sessions"
 	"agentfs/core/store"
 	"agentfs/core/transcript"
 	"agentfs/core/trash"
@@ -105,64 +104,4 @@ func (p *preparation) restoreFile(ctx context.Context, stored, dest string, isTr
 		return fmt.Errorf("%s: %w", stored, err)
 	}
 	return err
-}
-
-// restoreSession gives oh-my-pi a session of sessions/ in the stored form, which is its
-// own, with the artifacts and blobs.
-func (p *preparation) restoreSession(ctx context.Context, c *history.Conversation) (string, error) {
-	s, err := p.repo.Sessions.Get(c.ID)
-	if err != nil {
-		return "", err
-	}
-	dest, err := p.destination(ctx, c, s.File())
-	if err != nil {
-		return "", err
-	}
-	sessions, artifacts := p.repo.Store.Sessions(), strings.TrimSuffix(s.File(), ".jsonl")
-	err = p.restoreBlobs(ctx, path.Dir(c.Transcript))
-	if _, statErr := sessions.Lstat(artifacts); err == nil && statErr == nil {
-		err = sessions.Walk(artifacts, func(name string, kind fs.FileMode, err error) error {
-			if err != nil || !kind.IsRegular() {
-				return err
-			}
-			return p.restorePlain(sessions, name, strings.TrimSuffix(dest, ".jsonl")+name[len(artifacts):], false)
-		})
-	}
-	if err != nil {
-		return "", err
-	}
-	return dest, p.restorePlain(sessions, s.File(), dest, true)
-}
-
-// restoreBlobs gives oh-my-pi the blobs of every transcript below a path in a mount.
-func (p *preparation) restoreBlobs(ctx context.Context, session string) error {
-	home, err := p.agent.Home()
-	if err != nil {
-		return err
-	}
-	return p.repo.Sessions.Walk(func(e sessions.File) error {
-		if e.Transcript == nil || !store.Within(e.Path, session) {
-			return nil
-		}
-		blobs, err := e.Transcript.Blobs(ctx)
-		for hash := range blobs {
-			if err == nil {
-				err = p.restorePlain(p.repo.Store.Blobs(), hash.String(), filepath.Join(home, "blobs", hash.String()), false)
-			}
-		}
-		return err
-	})
-}
-
-func (p *preparation) restorePlain(dir *store.Dir, name, dest string, isTranscript bool) error {
-	f, err := dir.Open(name)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	return p.put(source{f, info.Size(), info.ModTime(), isTranscript}, dest)
 }

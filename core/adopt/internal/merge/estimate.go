@@ -44,7 +44,8 @@ func (j *Job) Missing(pending []*Item) (ranges []Range) {
 	return ranges
 }
 
-func totalSize(ranges []Range) (bytes int64) {
+// TotalSize returns the bytes in the ranges.
+func TotalSize(ranges []Range) (bytes int64) {
 	for _, r := range ranges {
 		bytes += r.to - r.from
 	}
@@ -55,7 +56,7 @@ func totalSize(ranges []Range) (bytes int64) {
 func EstimateDisk(ranges []Range, progress func(done, total int64)) (int64, error) {
 	var estimate files.Estimate
 	var done int64
-	total := totalSize(ranges)
+	total := TotalSize(ranges)
 	for _, r := range ranges {
 		in, err := r.tree.Open(r.name, os.O_RDONLY)
 		if errors.Is(err, fs.ErrNotExist) { // its agent has removed it
@@ -96,7 +97,7 @@ func CheckRoom(storeDir string, ranges []Range) error {
 		return nil
 	}
 	free := disk.Bavail * uint64(disk.Bsize)
-	if free >= uint64(totalSize(ranges)+blockSize*int64(len(ranges))) {
+	if free >= uint64(TotalSize(ranges)+blockSize*int64(len(ranges))) {
 		return nil
 	}
 	need, err := EstimateDisk(ranges, func(int64, int64) {})

@@ -22,6 +22,8 @@ type Former struct {
 	Merged
 	// Path is where the source had it, and Name is its name relative to the job's target.
 	Path, Name string
+	// UniqueName says that any file with its base name is this one, also after a rewrite.
+	UniqueName bool
 }
 
 // FollowMoves finds the pending files that are former ones in another directory. Each
@@ -48,10 +50,11 @@ func (j *Job) FollowMoves(ctx context.Context, pending []*Item, former []Former)
 			continue
 		}
 		from, found := j.movedFrom(it, candidates)
+		sameName := from.Name == it.Name() // in another source with the same target
 		switch {
 		case !found:
 			continue
-		case !j.hasCopy(from.Name, from.Merged): // it was removed, or an interrupted merge has moved it
+		case sameName, !j.hasCopy(from.Name, from.Merged): // or it was removed, or an interrupted merge has moved it
 			if from.Source.Size < last.Source.Size {
 				continue
 			}
@@ -63,7 +66,9 @@ func (j *Job) FollowMoves(ctx context.Context, pending []*Item, former []Former)
 				continue
 			}
 		}
-		from.Copy = 0
+		if !sameName {
+			from.Copy = 0
+		}
 		j.History.Files[it.Name()] = from.Merged
 	}
 	return errs
@@ -84,7 +89,7 @@ func (j *Job) movedFrom(it *Item, candidates []Former) (best Former, found bool)
 	hash := xxhash.New()
 	var hashed int64
 	for _, c := range candidates {
-		if c.Source.Size > it.Size || c.Source.Size < it.Size && !IsLines(c.Name) {
+		if !c.UniqueName && (c.Source.Size > it.Size || c.Source.Size < it.Size && !IsLines(c.Name)) {
 			continue
 		}
 		n, _ := io.Copy(hash, io.NewSectionReader(content, hashed, c.Source.Size-hashed)) // after an error no sum matches
@@ -93,7 +98,7 @@ func (j *Job) movedFrom(it *Item, candidates []Former) (best Former, found bool)
 		if c.Sum == 0 { // an earlier release kept no sum
 			matches = c.Source.Size == it.Size && c.Source.Modified == it.Mtime.UnixNano()
 		}
-		if matches && (!found || j.hasCopy(c.Name, c.Merged) || !j.hasCopy(best.Name, best.Merged)) {
+		if (matches || c.UniqueName) && (!found || j.hasCopy(c.Name, c.Merged) || !j.hasCopy(best.Name, best.Merged)) {
 			best, found = c, true
 		}
 	}
