@@ -79,6 +79,16 @@ func TestRedactRefusesAndReports(t *testing.T) {
 	assert.Contains(t, out, "files/cut.jsonl.zst: it does not decompress")
 }
 
+func TestRedactFailsWhileWritesWaitForTheMount(t *testing.T) {
+	m, inPlace := withAdoptedDirs(t)
+	m.Stop()
+	const redact = `echo sk-live-12345678 | agentfs redact --apply`
+	m.Sh(redact + `; echo '{"key":"sk-live-12345678"}' >> "$P/old/a.jsonl"`)
+	assert.Contains(t, m.ShFails(redact), "1 file of "+inPlace+", written while the mount was down")
+	m.Start()
+	assert.Contains(t, m.Sh(redact), "Replaced the text at 1 place")
+}
+
 func TestATranscriptThatSedReplacedIsCompressedAgain(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	out := m.Sh(withHistory + `cp "$WORK/t.jsonl" files/; sed -i s/reads/wrote/ files/t.jsonl "$WORK/t.jsonl"; chmod 640 files/t.jsonl

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"agentfs/core/history"
 	"agentfs/core/redact"
 	"agentfs/core/store"
+	"agentfs/fs/service"
 )
 
 var redactCommand = &cli.Command{
@@ -49,6 +51,7 @@ func redactStore(c *cli.Context) error {
 	if err != nil {
 		return usageError{err}
 	}
+	waiting := reportWaitingWrites(r.Store.Path()) // first, or they could be merged behind the search
 	findings, err := redact.Run(c.Context, r, secret, apply)
 	if apply {
 		err = errors.Join(err, history.ClearCache(r.Store.Path()))
@@ -57,6 +60,7 @@ func redactStore(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	failure = cmp.Or(failure, waiting)
 	amount := plural(places, "place") + " in " + plural(files, "file")
 	switch {
 	case files > 0 && apply:
@@ -76,6 +80,19 @@ func redactStore(c *cli.Context) error {
 	if len(copies) > 0 {
 		printLine("Until you clean those directories too, import copies the text back from them: when an agent rewrites or")
 		printLine("compresses its file, or to replace a removed or damaged copy. So does adopt.")
+	}
+	return failure
+}
+
+// reportWaitingWrites returns errReported if an adopted directory has writes that are not in the store yet.
+func reportWaitingWrites(storeDir string) (failure error) {
+	status, _ := service.ReadStatus(storeDir) // status reports what it cannot read
+	for _, dir := range status.Directories {
+		if dir.WaitingFiles > 0 {
+			printNote("agentfs: the text may be in %s of %s, written while the mount was down: mount the store, and run redact again",
+				plural(dir.WaitingFiles, "file"), dir.Path)
+			failure = errReported
+		}
 	}
 	return failure
 }

@@ -107,9 +107,24 @@ func spellings(r rune, nesting int) string {
 	}
 	pattern := "(?:" + strings.Join(all, "|") + ")"
 	if r == '\n' {
-		return spellings('\r', nesting) + "?" + pattern
+		return lineBreak(pattern, nesting)
 	}
 	return pattern
+}
+
+// lineBreak returns a regular expression for what stands between two lines of the text.
+// Agents store a file that they read or change with a line number, a diff's sign or an
+// indent before each line, and a patch as an array of lines.
+func lineBreak(newline string, nesting int) string {
+	if nesting > 0 {
+		quote := spellings('"', nesting-1)
+		newline = "(?:" + newline + "|" + quote + ", ?" + quote + ")"
+	}
+	margin := "[0-9]"
+	for _, r := range " \t→:|>+-" {
+		margin += "|" + spellings(r, nesting)
+	}
+	return spellings('\r', nesting) + "?" + newline + "(?:" + margin + ")*"
 }
 
 // Mask returns text with filler in the place of the secret, so that it can be printed.

@@ -49,6 +49,26 @@ func TestOtherEncodersSpellings(t *testing.T) {
 	}
 }
 
+func TestLinesAsAgentsShowThem(t *testing.T) {
+	const secret = "-----BEGIN KEY-----\n12c2VjcmV0\n-----END KEY-----"
+	lines := strings.Split(secret, "\n")
+	patch, _ := json.Marshal([]string{"+" + lines[0], "+" + lines[1], "+" + lines[2]})
+	texts := []string{string(patch)}
+	for _, margin := range []string{"    17\t", "   17→", "17: ", "17|", "+", "-", "> ", "    "} {
+		texts = append(texts, margin+strings.Join(lines, "\n"+margin))
+	}
+	for _, text := range texts {
+		for range maxNesting {
+			got := redacted(t, secret, text)
+			assert.NotRegexp(t, "KEY|c2VjcmV0", got)
+			assert.Equal(t, json.Valid([]byte(text)), json.Valid([]byte(got)), got)
+			text = quoted(text)
+		}
+	}
+	other := lines[0] + "\nanother\n" + lines[1] + "\n" + lines[2]
+	assert.Equal(t, other, redacted(t, secret, other))
+}
+
 func TestJSONStaysValid(t *testing.T) {
 	for secret, line := range map[string]string{
 		"token-12345":                  `{"a":"\token-12345"}`,

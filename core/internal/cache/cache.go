@@ -195,8 +195,12 @@ func removeIn(dir string, unwanted func(fs.DirEntry) bool) error {
 		return nil
 	}
 	for _, e := range entries {
-		if unwanted(e) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, e.Name())))
+		if !unwanted(e) {
+			continue
+		}
+		// What another process has added meanwhile is as new as what it adds afterwards.
+		if failure := os.RemoveAll(filepath.Join(dir, e.Name())); !errors.Is(failure, syscall.ENOTEMPTY) {
+			err = errors.Join(err, failure)
 		}
 	}
 	return err
