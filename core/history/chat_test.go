@@ -59,6 +59,14 @@ Thanks
 	assert.Equal(t, chat, f.chat("s", 3))
 }
 
+func TestTheLastPromptOfASubagentThatStartsWithItsParents(t *testing.T) {
+	f := newFixture(t)
+	fork := agentFiles(t)["codex/2026/03/04/rollout-019d0002-0000-7000-8000-0000c0de0002.jsonl"]
+	f.put("r.jsonl", os.O_TRUNC, strings.Replace(fork, `"forked_from_id"`, `"source":{"subagent":"review"},"forked_from_id"`, 1))
+	assert.Regexp(t, `(?s)## User.*## Task`, f.chat("c0de0002", 0))
+	assert.Regexp(t, `^\n## Task`, body(f.chat("c0de0002", 1)))
+}
+
 func TestChatsOfEveryFormat(t *testing.T) {
 	f := withAgents(t)
 	var chats strings.Builder

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"slices"
 
 	"agentfs/core/conversation"
 	"agentfs/core/transcript"
@@ -19,11 +20,11 @@ func (p *Page) Print(ctx context.Context, w io.Writer, view View, lastPrompts in
 	defer h.Close()
 	text := io.NewSectionReader(transcript.ReaderAt(ctx, h.Pread), 0, unknownSize)
 	if lastPrompts > 0 {
-		heading := "## User"
-		if p.Conversation().setting.subagent {
-			heading = "## Task"
+		headings := []string{"## User"}
+		if p.Conversation().setting.subagent { // it may start with its parent's prompts
+			headings = append(headings, "## Task")
 		}
-		prompts, err := linesStartingWith(text, heading)
+		prompts, err := linesStartingWith(text, headings)
 		if err != nil {
 			return err
 		}
@@ -40,10 +41,10 @@ func (p *Page) Print(ctx context.Context, w io.Writer, view View, lastPrompts in
 
 // linesStartingWith returns the offsets of those lines. It can find a page's headings,
 // since the renderer lets no message's line look like one.
-func linesStartingWith(text io.ReaderAt, prefix string) (offsets []int64, err error) {
+func linesStartingWith(text io.ReaderAt, prefixes []string) (offsets []int64, err error) {
 	var offset int64
 	err = conversation.EachLine(text, 0, unknownSize, func(l conversation.Line) bool {
-		if bytes.HasPrefix(l.Text, []byte(prefix)) {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return bytes.HasPrefix(l.Text, []byte(prefix)) }) {
 			offsets = append(offsets, offset)
 		}
 		offset += l.Size
