@@ -208,8 +208,10 @@ func (s *Server) Wait(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	s.mu.Lock()
-	if s.leave() {
+	if !s.left {
+		s.stopWork()
 		s.failure = s.removeMain()
+		s.control.close() // only now, since abortIfKilled finds a mount's process by it
 		s.handOverDirs()
 	}
 	err := s.failure
@@ -233,19 +235,19 @@ func (s *Server) Wait(ctx context.Context) error {
 	return errors.Join(err, s.covered.Close(), s.root.Close())
 }
 
-// leave stops all that is done for adopted and followed directories, and gives up
-// the socket. It reports whether this is the first call. The caller holds mu.
-func (s *Server) leave() (first bool) {
-	if s.left {
-		return false
-	}
+// stopWork stops all that is done beside serving the main mount. The caller holds mu.
+func (s *Server) stopWork() {
 	s.left = true
 	if s.stopCompressing != nil {
 		s.stopCompressing()
 	}
 	s.stopDirs()
+}
+
+// leave is stopWork, and gives up the socket for a successor.
+func (s *Server) leave() {
+	s.stopWork()
 	s.control.close()
-	return true
 }
 
 func (s *Server) removeMain() error {

@@ -59,7 +59,7 @@ func Unmount(path string, force bool) error {
 	daemonStays := info.Adopted != "" || force && slices.ContainsFunc(append(inPlace, info), inUse)
 	if err := unmount(info.Mountpoint, force); errors.Is(err, ErrBusy) {
 		return busyError(info.Mountpoint, adopt.UsedBy(info.Mountpoint))
-	} else if err != nil {
+	} else if err != nil && info.isMounted() { // the watcher may have removed a dead one
 		return err
 	}
 	if dialErr == nil { // the kernel tells it of a forced unmount only when the last file is closed

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -87,7 +88,13 @@ func TestUnmountEndsADaemonThatCannotExit(t *testing.T) {
 func TestADaemonThatIsTerminatedLetsItsNotificationsEnd(t *testing.T) {
 	m, readersEnd := withWaitingNotification(t)
 	require.NoError(t, syscall.Kill(m.Pid(), syscall.SIGCONT))
+	socket := strings.TrimSpace(m.Sh(`jq -r .socket .status`))
 	require.NoError(t, syscall.Kill(m.Pid(), syscall.SIGTERM))
+	harness.Eventually(t, "it has given up its socket", func() bool {
+		_, err := os.Lstat(socket)
+		return err != nil
+	})
+	assertNotMounted(t, m.Dir) // or after a kill nothing could find the mount's process
 	require.Equal(t, 0, m.Wait())
 	readersEnd()
 }

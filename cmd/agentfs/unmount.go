@@ -44,5 +44,8 @@ func unmount(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return fs.Unmount(mount.Mountpoint, c.Bool("force"))
+	if err := fs.Unmount(mount.Mountpoint, c.Bool("force")); !errors.Is(err, fs.ErrNotMounted) {
+		return err
+	}
+	return nil // its daemon's watcher was first
 }
