@@ -30,7 +30,7 @@ func TestRedactLeavesNoCopyAndLosesNothingElse(t *testing.T) {
 		zstd -q < "$WORK/t.jsonl" > files/p/packed.jsonl.zst; gzip < "$WORK/t.jsonl" > files/p/notes.gz
 		echo "KEY=$secret" > files/p/env; chmod 400 files/p/env
 		cat "$WORK/t.jsonl" >> sessions/s/session.jsonl; { seq 20000; echo $secret; } > sessions/s/spill/bash
-		agentfs search again > /dev/null; grep -q 4f9a27c1 <(find history); cat history/*/*.md > /dev/null`)
+		agentfs search again > /dev/null; find history | grep 4f9a27c1; cat history/*/*.md > /dev/null`)
 	open := openPath(t, m.Path("files/p/open.jsonl"), os.O_RDWR|os.O_APPEND)
 	defer open.Close()
 	m.Sh(`rm files/p/open.jsonl`)
@@ -61,7 +61,7 @@ func TestRedactLeavesNoCopyAndLosesNothingElse(t *testing.T) {
 func TestRedactReachesBlobs(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	const script = withSecret + `image() { printf '{"type":"message","message":{"content":[{"type":"image","data":"%s"}]}}\n' "$({ seq 9000; echo "$1"; } | base64 -w0)"; }
-		token=$(head -c 16000 <(seq 9000 | gzip | base64 -w0))
+		token=$(seq 9000 | gzip | base64 -w0); token=${token:0:16000}
 		`
 	m.Sh(script + `mkdir sessions/s; image $secret | tee files/image.jsonl >> sessions/s/session.jsonl; say 1 "key-$token" > files/token.jsonl
 		test $(ls blobs | wc -l) = 2; redact --apply; echo "key-$token" | agentfs redact --apply
@@ -74,7 +74,7 @@ func TestRedactRefusesAndReports(t *testing.T) {
 	m := harness.Mount(t, harness.Options{})
 	assert.Contains(t, m.ShFails(`echo short | agentfs redact --apply`), "too short")
 	assert.NotContains(t, m.ShFails(`agentfs redact sk-live-4f9a27c1 < /dev/null`), "4f9a27c1")
-	out := m.ShFails(withSecret + `touch files/$secret.txt; head -c 500 <(zstd -q < "$WORK/t.jsonl") > files/cut.jsonl.zst; redact --apply`)
+	out := m.ShFails(withSecret + `touch files/$secret.txt; zstd -q "$WORK/t.jsonl"; head -c 500 "$WORK/t.jsonl.zst" > files/cut.jsonl.zst; redact --apply`)
 	assert.Contains(t, out, "files/XXXXXXXXXXXXXXXX.txt: its name")
 	assert.Contains(t, out, "files/cut.jsonl.zst: it does not decompress")
 }
