@@ -100,6 +100,7 @@ func TestWhatOhMyPiMovesRevivesNothing(t *testing.T) {
 func TestOhMyPisSessionKeepsEveryTurn(t *testing.T) {
 	for name, story := range map[string]string{
 		"moved with a new header":       `agentfs import; say one; relocate; sed -i '2s|/shop"|/elsewhere"|' "$S"; say two`,
+		"another has the same artifact": `say one; say two; agentfs import; mv "${S%.jsonl}" "${S%/*}/2027_new"; rm "$S"; echo {} > "${S%/*}/2027_new.jsonl"`,
 		"an old archive stays behind":   `say one; archive; agentfs import; resume; retitle; say two; agentfs import; rm -r "$S" "${S%.jsonl}"`,
 		"the archive has later turns":   `agentfs import; say one; archive; resume; grep -q '"one"' "$S"; say two`,
 		"it goes on after its archival": `say one; archive; agentfs import; say two`,

@@ -176,6 +176,9 @@ func (s openStore) importEntry(ctx context.Context, e agents.RegistryEntry, opts
 		if opts.Again {
 			job.History.ForgetSource()
 		}
+		if isOhMyPi(e) {
+			job.Identity = withoutProject
+		}
 		job.LossyRepairs = s.tree.LossyRepairs()
 		pending := job.Pending()
 		if len(pending) > 0 {
@@ -223,10 +226,7 @@ func (s openStore) formerFiles(e agents.RegistryEntry, job *merge.Job) (former [
 		for name, merged := range history.Files {
 			// The Path of a gzipped transcript names no file. So one that comes back from
 			// the archive is followed, also if it stays there too.
-			former = append(former, merge.Former{
-				Merged: merged, Path: filepath.Join(from.Path, name), Name: top + name,
-				UniqueName: isOhMyPi(from) && isSessionFile(name),
-			})
+			former = append(former, merge.Former{Merged: merged, Path: filepath.Join(from.Path, name), Name: top + name})
 		}
 	}
 	add(e, "", job.History)

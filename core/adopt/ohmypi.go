@@ -28,9 +28,14 @@ func isInStore(dir Dir, storeDir string) bool {
 	})
 }
 
-// isSessionFile reports whether a path in sessions/ is a session's own transcript, which has
-// the id in its name. A move to another project keeps that name, and rewrites the header.
-func isSessionFile(name string) bool { return merge.IsLines(name) && strings.Count(name, "/") == 1 }
+// withoutProject returns the part of a path in sessions/ that starts with the session's time
+// and id. A move to another project keeps that, and rewrites the header.
+func withoutProject(name string) string {
+	if project, rest, found := strings.Cut(name, "/"); found && strings.HasPrefix(project, "-") {
+		return rest
+	}
+	return name
+}
 
 // sessionsTree is the store's sessions/ as the target of a merge.
 type sessionsTree struct {

@@ -40,6 +40,9 @@ type Job struct {
 	Live bool
 	// Done, if set, is called for each file once it is in the target and on the disk.
 	Done func(*Item) error
+	// Identity, if set, returns the part of a name that tells a file from all others, also
+	// after a move and a rewrite. Otherwise a moved file is known by its base name and content.
+	Identity func(name string) string
 	// LossyRepairs identifies, by the Path of a stored file, the last repair that lost lines of it.
 	LossyRepairs map[string]string
 

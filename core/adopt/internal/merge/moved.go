@@ -22,8 +22,6 @@ type Former struct {
 	Merged
 	// Path is where the source had it, and Name is its name relative to the job's target.
 	Path, Name string
-	// UniqueName says that any file with its base name is this one, also after a rewrite.
-	UniqueName bool
 }
 
 // FollowMoves finds the pending files that are former ones in another directory. Each
@@ -31,20 +29,24 @@ type Former struct {
 // It goes on after an error.
 func (j *Job) FollowMoves(ctx context.Context, pending []*Item, former []Former) (errs error) {
 	slices.SortFunc(former, func(a, b Former) int { return cmp.Compare(a.Source.Size, b.Source.Size) })
-	gone := map[string][]Former{} // by base name
+	key := path.Base
+	if j.Identity != nil {
+		key = j.Identity
+	}
+	gone := map[string][]Former{}
 	for _, it := range pending {
-		gone[path.Base(it.Name())] = nil
+		gone[key(it.Name())] = nil
 	}
 	for _, f := range former {
-		if _, wanted := gone[path.Base(f.Name)]; !wanted {
+		if _, wanted := gone[key(f.Name)]; !wanted {
 			continue
 		}
 		if _, err := os.Lstat(f.Path); errors.Is(err, fs.ErrNotExist) && f.Source.Size > 0 {
-			gone[path.Base(f.Name)] = append(gone[path.Base(f.Name)], f)
+			gone[key(f.Name)] = append(gone[key(f.Name)], f)
 		}
 	}
 	for _, it := range pending {
-		candidates := gone[path.Base(it.Name())]
+		candidates := gone[key(it.Name())]
 		last, known := j.History.Files[it.Name()]
 		if len(candidates) == 0 || it.Type() != unix.S_IFREG || known && j.hasCopy(it.Name(), last) {
 			continue
@@ -89,7 +91,7 @@ func (j *Job) movedFrom(it *Item, candidates []Former) (best Former, found bool)
 	hash := xxhash.New()
 	var hashed int64
 	for _, c := range candidates {
-		if !c.UniqueName && (c.Source.Size > it.Size || c.Source.Size < it.Size && !IsLines(c.Name)) {
+		if j.Identity == nil && (c.Source.Size > it.Size || c.Source.Size < it.Size && !IsLines(c.Name)) {
 			continue
 		}
 		n, _ := io.Copy(hash, io.NewSectionReader(content, hashed, c.Source.Size-hashed)) // after an error no sum matches
@@ -98,7 +100,7 @@ func (j *Job) movedFrom(it *Item, candidates []Former) (best Former, found bool)
 		if c.Sum == 0 { // an earlier release kept no sum
 			matches = c.Source.Size == it.Size && c.Source.Modified == it.Mtime.UnixNano()
 		}
-		if (matches || c.UniqueName) && (!found || j.hasCopy(c.Name, c.Merged) || !j.hasCopy(best.Name, best.Merged)) {
+		if (matches || j.Identity != nil) && (!found || j.hasCopy(c.Name, c.Merged) || !j.hasCopy(best.Name, best.Merged)) {
 			best, found = c, true
 		}
 	}
