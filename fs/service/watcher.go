@@ -12,7 +12,7 @@ import (
 // It is a shell, with the paths in its environment, so that it costs little memory and a
 // kill of every process called agentfs misses it.
 const watcherScript = `died() { exec "$PROGRAM" unmount --dead --store "$STORE" "$MOUNTPOINT"; }
-trap died WINCH
+trap died URG
 read -r _ || died`
 
 // clearArgv is the command of watcherScript.
