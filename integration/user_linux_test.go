@@ -12,7 +12,7 @@ import (
 // becomeNobody runs $SCRIPT as nobody, in a mount namespace whose /dev/fuse is
 // open to all, as a workstation's is. The machine's own device stays as it is.
 const becomeNobody = `
-	umount -a -c -l -t fuse.agentfs || true # these copies would keep other tests' daemons alive
+	umount -a -c -l -t fuse.agentfs 2>/dev/null || true # these copies would keep other tests' daemons alive, and may go meanwhile
 	mount -t tmpfs scratch "$WORK"; cd "$WORK"
 	mknod -m 666 fuse c 10 229; mount --bind fuse /dev/fuse
 	chmod 711 ..
