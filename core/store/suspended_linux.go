@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,8 +20,7 @@ func suspendedCommands() (pids []int) {
 		if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); !isAgentfs(string(name)) {
 			continue
 		}
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		if bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" T")) {
+		if StateOf(pid).Stopped {
 			pids = append(pids, pid)
 		}
 	}
