@@ -80,18 +80,31 @@ func (j *Job) hasCopy(name string, m Merged) bool {
 	return !isAbsent(j.target, conflictName(name, m.Copy))
 }
 
-// movedFrom returns the longest candidate whose content a file starts with, preferring
-// one that has a stored copy. The candidates are sorted by size.
+// movedFrom returns the longest candidate that a file may be, preferring one that has a
+// stored copy. The candidates are sorted by size.
 func (j *Job) movedFrom(it *Item, candidates []Former) (best Former, found bool) {
 	content, err := j.From.Tree.Open(it.Name(), os.O_RDONLY)
 	if err != nil { // the merge itself reports it
 		return best, false
 	}
 	defer content.Close()
+	if j.Identity == nil {
+		candidates = startsOf(it, content, candidates)
+	}
+	for _, c := range candidates {
+		if !found || j.hasCopy(c.Name, c.Merged) || !j.hasCopy(best.Name, best.Merged) {
+			best, found = c, true
+		}
+	}
+	return best, found
+}
+
+// startsOf returns the candidates whose content a file starts with. They are sorted by size.
+func startsOf(it *Item, content io.ReaderAt, candidates []Former) (starts []Former) {
 	hash := xxhash.New()
 	var hashed int64
 	for _, c := range candidates {
-		if j.Identity == nil && (c.Source.Size > it.Size || c.Source.Size < it.Size && !IsLines(c.Name)) {
+		if c.Source.Size > it.Size || c.Source.Size < it.Size && !IsLines(c.Name) {
 			continue
 		}
 		n, _ := io.Copy(hash, io.NewSectionReader(content, hashed, c.Source.Size-hashed)) // after an error no sum matches
@@ -100,11 +113,11 @@ func (j *Job) movedFrom(it *Item, candidates []Former) (best Former, found bool)
 		if c.Sum == 0 { // an earlier release kept no sum
 			matches = c.Source.Size == it.Size && c.Source.Modified == it.Mtime.UnixNano()
 		}
-		if (matches || j.Identity != nil) && (!found || j.hasCopy(c.Name, c.Merged) || !j.hasCopy(best.Name, best.Merged)) {
-			best, found = c, true
+		if matches {
+			starts = append(starts, c)
 		}
 	}
-	return best, found
+	return starts
 }
 
 // moveCopy renames a stored file to the target's name for a source's name.
