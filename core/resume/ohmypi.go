@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -30,10 +31,14 @@ func (p *preparation) restoreSession(ctx context.Context, c *history.Conversatio
 	if err != nil {
 		return "", err
 	}
-	for _, name := range c.Sessions() {
+	names := c.Sessions()
+	if err := p.restoreBlobs(ctx, names); err != nil {
+		return "", err
+	}
+	for _, name := range names {
 		copied, err := p.repo.Sessions.Get(name)
 		if err == nil {
-			err = errors.Join(p.restoreBlobs(ctx, "sessions/"+name), p.restoreArtifacts(p.repo.Store.Sessions(), copied.File(), dest))
+			err = p.restoreArtifacts(p.repo.Store.Sessions(), copied.File(), dest)
 		}
 		if err != nil {
 			return "", err
@@ -98,14 +103,14 @@ func (p *preparation) restoreArtifacts(dir *store.Dir, transcript, dest string) 
 	})
 }
 
-// restoreBlobs gives oh-my-pi the blobs of every transcript below a path in a mount.
-func (p *preparation) restoreBlobs(ctx context.Context, session string) error {
+// restoreBlobs gives oh-my-pi the blobs of every transcript in the named sessions.
+func (p *preparation) restoreBlobs(ctx context.Context, names []string) error {
 	home, err := p.agent.Home()
 	if err != nil {
 		return err
 	}
 	return p.repo.Sessions.Walk(func(e sessions.File) error {
-		if e.Transcript == nil || !store.Within(e.Path, session) {
+		if e.Transcript == nil || !slices.Contains(names, conversation.SessionOf(e.Path)) {
 			return nil
 		}
 		blobs, err := e.Transcript.Blobs(ctx)
